@@ -1,0 +1,1 @@
+"""What people write: the SchedulingPolicy, as pydantic models."""
