@@ -1,0 +1,126 @@
+"""`spec.pricing`: where the price of a node comes from. All prices are per hour."""
+
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from bursar._api.base import Duration, Model, seconds
+
+DEFAULT_QUERY = "max by (node) (node_total_hourly_cost)"
+TOKEN_LABEL = "bursar.dev/price-source-token"
+MAX_PRICE = 1e9
+
+_Price = Annotated[float, Field(ge=0, le=MAX_PRICE)]
+_Name = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+_Key = Annotated[str, Field(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")]
+
+
+class TableSource(Model):
+    """A price table in a ConfigMap."""
+
+    config_map: _Name = Field(description="The name of the ConfigMap.")
+    key: _Key | None = Field(None, description="The key that holds the table. Default: every key, in name order.")
+    namespace: _Name | None = Field(None, description="The ConfigMap's namespace. Default: bursar's own.")
+
+
+class TokenSecret(Model):
+    """A bearer token in a Secret."""
+
+    name: _Name = Field(description=f"A Secret in bursar's namespace that has the label {TOKEN_LABEL}=true.")
+    key: _Key = Field("token", description="The key that holds the token.")
+
+
+class PrometheusSource(Model):
+    """Prices from a Prometheus query."""
+
+    url: str = Field(max_length=2048, description="The server's address, such as http://prometheus.monitoring:9090.")
+    query: str = Field(
+        DEFAULT_QUERY,
+        min_length=1,
+        max_length=4096,
+        description="An instant query that gives a price for each node. The default suits OpenCost and Kubecost.",
+    )
+    node_label: str = Field("node", min_length=1, max_length=253, description="The label that holds the node's name.")
+    token_secret: TokenSecret | None = Field(None, description="A bearer token to send with the query.")
+
+    @field_validator("url")
+    @classmethod
+    def _is_plain_http(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must start with http:// or https:// and name a host")
+        if "@" in parts.netloc:
+            raise ValueError("must not hold a user or password; use tokenSecret")
+        if "?" in url or "#" in url:
+            raise ValueError("must not hold ? or #; put the query in `query`")
+        return url
+
+
+class Rates(Model):
+    """A price for each unit of a node's capacity."""
+
+    cpu: _Price = Field(0, description="The price of one CPU.")
+    memory_gib: _Price = Field(0, alias="memoryGiB", description="The price of one GiB of memory.")
+    resources: dict[str, _Price] = Field(
+        default_factory=dict, max_length=64, description="The price of one unit of each extended resource."
+    )
+
+
+class RatesSource(Rates):
+    """Prices worked out from each node's capacity."""
+
+    spot: Rates | None = Field(None, description="Rates for spot nodes. A rate that is left out is the on-demand one.")
+
+    @model_validator(mode="after")
+    def _has_a_rate(self) -> Self:
+        if not (self.cpu or self.memory_gib or any(self.resources.values())):
+            raise ValueError("give cpu, memoryGiB or resources a rate above 0, or every node would be free")
+        return self
+
+
+class Source(Model):
+    """Exactly one of table, prometheus and rates."""
+
+    table: TableSource | None = Field(None, description="A price table in a ConfigMap.")
+    prometheus: PrometheusSource | None = Field(None, description="Prices from a Prometheus query.")
+    rates: RatesSource | None = Field(None, description="Prices worked out from each node's capacity.")
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.table, self.prometheus, self.rates)) != 1:
+            raise ValueError("give exactly one of table, prometheus and rates")
+        return self
+
+
+class Adjustment(Model):
+    """A change to the price that the sources gave."""
+
+    node_selector: dict[str, str] = Field(
+        default_factory=dict, max_length=64, description="The labels that a node must have. Default: every node."
+    )
+    discount_percent: float = Field(0, ge=0, le=100, description="Takes this share off the price.")
+    surcharge_percent: float = Field(0, ge=0, le=10_000, description="Adds this share to the price.")
+    surcharge: _Price = Field(0, description="Adds this amount, after the percentages.")
+    prepaid: bool = Field(False, description="Reserved or owned capacity: it adds nothing to the bill, so costs 0.")
+
+
+class Pricing(Model):
+    """Where node prices come from. Only one policy's pricing is used: the oldest that has any."""
+
+    interval: Duration = Field("5m", description="How often the sources are read again. At least 1s.")
+    sources: list[Source] = Field(
+        default_factory=list, max_length=16, description="Tried in order: the first that knows a node prices it."
+    )
+    adjustments: list[Adjustment] = Field(
+        default_factory=list,
+        max_length=128,
+        description="Each that selects a node applies, in order. A price that a user set on the node is not adjusted.",
+    )
+
+    @field_validator("interval")
+    @classmethod
+    def _is_not_a_busy_loop(cls, interval: str) -> str:
+        if seconds(interval) < 1:
+            raise ValueError("must be at least 1s")
+        return interval
