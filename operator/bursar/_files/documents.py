@@ -1,0 +1,160 @@
+"""JSON and YAML, as plain JSON values, within limits on nesting and aliases."""
+
+import os
+import re
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import orjson
+import yaml
+
+from bursar._errors import BursarError
+from bursar._files.text import MIB, display_name, quoted, read_text
+
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 100_000
+MAX_YAML_SIZE = 32 * MIB
+_ORJSON_MAX_DEPTH = 254
+
+if TYPE_CHECKING:
+    _SafeLoader = yaml.SafeLoader
+else:
+    _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def read_documents(path: str | os.PathLike[str], *, limit: int) -> list[Any]:
+    return load_documents(read_text(path, limit=limit), display_name(path))
+
+
+def load_documents(text: str, name: str) -> list[Any]:
+    """Each non-empty document of a YAML stream, or the one value of a JSON file, or each line of JSON Lines."""
+    if not re.match(r"\s*[\[{]", text):
+        return _load_yaml(text, name)
+    try:
+        return [load_json(text, name)]
+    except _MalformedJSON as not_json:
+        try:
+            return [load_json(line, name) for line in text.split("\n") if line.strip()]
+        except _MalformedJSON:
+            pass
+        # It may be YAML's flow style, but a large file is surely damaged JSON, and slow to find so as YAML.
+        if len(text) > MIB:
+            raise
+        try:
+            return _load_yaml(text, name)
+        except _MalformedYAML:
+            raise not_json from None
+
+
+def load_json(data: str | bytes, name: str) -> Any:
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise _too_deep(name) from error
+        raise _MalformedJSON(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from error
+    # orjson refuses to write past a fixed depth, and finds that out far faster than a walk in Python.
+    wrapped = value
+    for _ in range(_ORJSON_MAX_DEPTH - MAX_DEPTH):
+        wrapped = [wrapped]
+    try:
+        orjson.dumps(wrapped)
+    except orjson.JSONEncodeError as error:
+        raise _too_deep(name) from error
+    return value
+
+
+class _MalformedJSON(BursarError):
+    pass
+
+
+class _MalformedYAML(BursarError):
+    pass
+
+
+class _Loader(_SafeLoader):
+    """Builds only what JSON can hold, as Kubernetes does: dates stay text, and so do keys."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen: set[str] = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be text", problem_mark=key.start_mark)
+            if key.value in seen and key.value != "<<":
+                raise yaml.MarkedYAMLError(problem=f"{quoted(key.value)} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        # Merged in here, so that the mapping that is merged from stays as it was written.
+        mapping: dict[Hashable, Any] = {}
+        for key, value in node.value:
+            if key.tag != "tag:yaml.org,2002:merge":
+                mapping[key.value] = self.construct_object(value, deep=True)
+                continue
+            merged = self.construct_object(value, deep=True)
+            for other in merged if isinstance(merged, list) else [merged]:
+                mapping = other | mapping
+        return mapping
+
+    def construct_integer(self, node: yaml.ScalarNode) -> int | str:
+        # YAML 1.1 reads 1:30 as 90; Kubernetes does not.
+        return str(node.value) if ":" in node.value else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
+for _tag in ("timestamp", "value", "binary"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+for _tag in ("set", "omap", "pairs"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_undefined)
+
+
+def _load_yaml(text: str, name: str) -> list[Any]:
+    if len(text) > MAX_YAML_SIZE:
+        raise BursarError(f"{name} is larger than the limit of {MAX_YAML_SIZE // MIB} MiB for YAML; use JSON")
+    try:
+        _check_limits(text, name)
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except yaml.MarkedYAMLError as error:
+        where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = "; indent with spaces, not tabs" if re.search(r"^ *\t", text, re.MULTILINE) else ""
+        raise _MalformedYAML(f"{name}{where}: not valid YAML: {(error.problem or '')[:200]}{hint}") from error
+    except (yaml.YAMLError, ValueError, LookupError, TypeError, OverflowError) as error:
+        # PyYAML lets Python's own errors out when a value does not suit its tag, as in `!!int x`.
+        raise _MalformedYAML(f"{name}: not valid YAML: {' '.join(str(error).split())[:200]}") from error
+
+
+def _check_limits(text: str, name: str) -> None:
+    """Measures the document as it would be with its aliases written out, before anything is built."""
+    anchors: dict[str | None, tuple[int, int]] = {}  # values, and levels of nesting
+    open_collections: list[tuple[str | None, int]] = []  # its anchor, and the count of values before it
+    deepest = [0]  # the deepest level reached inside each open collection
+    values = aliased = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            # A long string costs whoever writes it out as much as many short ones.
+            size = 1 + len(event.value) // 100
+            values += size
+            anchors[event.anchor] = (size, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            anchors.pop(event.anchor, None)
+            open_collections.append((event.anchor, values))
+            deepest.append(len(open_collections))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_collections.pop()
+            reached = deepest.pop()
+            anchors[anchor] = (values - before, reached - len(open_collections))
+            deepest[-1] = max(deepest[-1], reached)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise BursarError(f"{name}: the alias {quoted(event.anchor)} is not defined, or contains itself")
+            size, levels = anchors[event.anchor]
+            values += size
+            aliased += size
+            deepest[-1] = max(deepest[-1], len(open_collections) + levels)
+            if aliased > MAX_ALIASED_VALUES:
+                raise BursarError(f"{name}: its aliases expand past the limit of {MAX_ALIASED_VALUES:,} values")
+        if deepest[-1] > MAX_DEPTH:
+            raise _too_deep(name)
+
+
+def _too_deep(name: str) -> BursarError:
+    return BursarError(f"{name} is nested deeper than the limit of {MAX_DEPTH} levels")
