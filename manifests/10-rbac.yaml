@@ -1,0 +1,101 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: bursar, namespace: bursar-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: bursar}
+rules:
+  # The view of the cluster that decisions are made on.
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes]
+    verbs: [list]
+  # Policies, and noticing when their definition is installed.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+  - apiGroups: [bursar.dev]
+    resources: [schedulingpolicies]
+    verbs: [list, watch]
+  - apiGroups: [bursar.dev]
+    resources: [schedulingpolicies/status]
+    verbs: [patch]
+  # Binding pods and their volumes, and saying why not.
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get, patch, update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Settling a bind whose answer was lost, and preemption.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, delete]
+  # Price annotations.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: bursar}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: bursar}
+subjects: [{kind: ServiceAccount, name: bursar, namespace: bursar-system}]
+---
+# Price tables, and the credentials that a policy names: in bursar's own namespace only.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: bursar, namespace: bursar-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: bursar, namespace: bursar-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bursar}
+subjects: [{kind: ServiceAccount, name: bursar, namespace: bursar-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: bursar-leader-election, namespace: kube-system}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [bursar]
+    verbs: [get, update]
+  # RBAC cannot limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: bursar-leader-election, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bursar-leader-election}
+subjects: [{kind: ServiceAccount, name: bursar, namespace: bursar-system}]

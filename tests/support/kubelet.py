@@ -1,0 +1,54 @@
+"""The part of a kubelet that a scheduler can see."""
+
+import threading
+
+import urllib3
+
+from tests.support.kube import ApiError, Kube
+
+
+class Kubelet:
+    """Finishes terminating pods after `delay` seconds and, with `run_pods`, reports bound pods Running and Ready."""
+
+    def __init__(self, control_plane, *, run_pods=False, delay=0.0):
+        self._kube = Kube(control_plane)
+        self._run_pods = run_pods
+        self._delay = delay
+        self._stopped = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def stop(self):
+        self._stopped.set()
+
+    def _watch(self):
+        while not self._stopped.is_set():
+            try:
+                # A watch with no resourceVersion starts with every pod, so a reconnection misses nothing.
+                for event in self._kube.watch("pods", fieldSelector="spec.nodeName!=", timeoutSeconds=30):
+                    if self._stopped.is_set():
+                        return
+                    if event.get("type") in ("ADDED", "MODIFIED"):
+                        self._sync(event["object"])
+            except urllib3.exceptions.HTTPError:
+                self._stopped.wait(0.2)
+
+    def _sync(self, pod):
+        meta = pod["metadata"]
+        path = self._kube.path("pods", meta["name"], meta["namespace"])
+        if "deletionTimestamp" in meta:
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
+            timer = threading.Timer(self._delay, self._send, ("DELETE", path, options))
+            timer.daemon = True
+            timer.start()
+        elif self._run_pods and pod["status"]["phase"] == "Pending":
+            status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+            headers = {"Content-Type": "application/strategic-merge-patch+json"}
+            self._send("PATCH", f"{path}/status", {"metadata": {"uid": meta["uid"]}, "status": status}, headers)
+
+    def _send(self, method, path, body, headers=None):
+        try:
+            if not self._stopped.is_set():
+                self._kube.request(method, path, body, headers=headers)
+        except ApiError as error:
+            if error.status not in (404, 409, 422):  # the pod is gone, or another has its name
+                raise

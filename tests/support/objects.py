@@ -1,0 +1,84 @@
+"""Kubernetes objects as plain dicts, with defaults for whatever a test does not care about.
+
+Extra keyword arguments become fields of `spec`, under Kubernetes' own names: `pod("a", nodeName="n1")`.
+"""
+
+import uuid
+
+
+def node(
+    name="node", *, cpu="4", memory="16Gi", pods=110, resources=None, price=None, labels=None, annotations=None, **spec
+):
+    allocatable = _quantities({"cpu": cpu, "memory": memory, "pods": pods, **(resources or {})})
+    priced = {} if price is None else {"bursar.dev/cost-override": str(price)}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": _metadata(name, {"kubernetes.io/hostname": name, **(labels or {})}, priced | (annotations or {})),
+        "spec": spec,
+        "status": {
+            "allocatable": allocatable,
+            "capacity": dict(allocatable),
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    }
+
+
+def pod(
+    name="pod",
+    *,
+    namespace="default",
+    cpu="100m",
+    memory="128Mi",
+    resources=None,
+    labels=None,
+    annotations=None,
+    owner=None,
+    container=None,
+    metadata=None,
+    **spec,
+):
+    """`resources` adds extended resources; `owner` is a controller's kind; `container` adds fields to the container."""
+    extended = _quantities(resources or {})
+    needs = {"requests": _quantities({"cpu": cpu, "memory": memory}) | extended}
+    if extended:
+        needs["limits"] = extended
+    meta = _metadata(name, labels, annotations) | {"namespace": namespace, "creationTimestamp": "2025-01-01T00:00:00Z"}
+    if owner:
+        api_version = "batch/v1" if owner == "Job" else "apps/v1"
+        meta["ownerReferences"] = [
+            {"apiVersion": api_version, "kind": owner, "name": "owner", "uid": f"uid-{owner}", "controller": True}
+        ]
+    main = {"name": "main", "image": "app", "resources": needs, **(container or {})}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": meta | (metadata or {}),
+        "spec": {"schedulerName": "bursar", "containers": [main], **spec},
+        "status": {"phase": "Pending"},
+    }
+
+
+def policy(name="bursar", **spec):
+    """In `filters`, `scores` and `permits`, a bare plugin name stands for `{"name": ...}`."""
+    for chain in {"filters", "scores", "permits"} & spec.keys():
+        spec[chain] = [{"name": entry} if isinstance(entry, str) else entry for entry in spec[chain]]
+    return {"apiVersion": "bursar.dev/v1alpha1", "kind": "SchedulingPolicy", "metadata": {"name": name}, "spec": spec}
+
+
+def namespace(name, labels=None):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}}
+
+
+def priority_class(name, value, **fields):
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return {**kind, "metadata": {"name": name}, "value": value, **fields}
+
+
+def _metadata(name, labels, annotations):
+    # The API server replaces the uid; code under test with no cluster needs one.
+    return {"name": name, "uid": str(uuid.uuid4()), "labels": labels or {}, "annotations": annotations or {}}
+
+
+def _quantities(amounts):
+    return {name: str(amount) for name, amount in amounts.items() if amount is not None}

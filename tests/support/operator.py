@@ -1,0 +1,54 @@
+"""bursar as it is deployed: the Deployment's own command, under its ServiceAccount."""
+
+import sys
+from pathlib import Path
+
+import urllib3
+import yaml
+
+from bursar._sandbox.control_plane import answers_http
+from bursar._sandbox.process import free_port
+from tests.support import ROOT
+
+SCRIPTS = Path(sys.executable).parent
+
+
+def shipped_objects(folder="manifests"):
+    return [body for path in sorted((ROOT / folder).glob("*.yaml")) for body in yaml.safe_load_all(path.read_text())]
+
+
+def deployment():
+    return next(body for body in shipped_objects() if body["kind"] == "Deployment")
+
+
+def install(control_plane):
+    """Applies crds/ and manifests/, and returns a kubeconfig for the ServiceAccount."""
+    if any((ROOT / "crds").glob("*.yaml")):
+        control_plane.kubectl("apply", "-f", ROOT / "crds")
+        control_plane.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
+    control_plane.kubectl("apply", "-f", ROOT / "manifests")
+    return control_plane.service_account_kubeconfig("bursar-system", "bursar")
+
+
+class Operator:
+    """One replica. `process` has its `pid`, `returncode`, `send_signal` and `wait`."""
+
+    def __init__(self, control_plane, kubeconfig, *, env=None, command=None):
+        container = deployment()["spec"]["template"]["spec"]["containers"][0]
+        program, *arguments = command or container["command"] + container.get("args", [])
+        environment = {entry["name"]: entry["value"] for entry in container.get("env", ()) if "value" in entry}
+        environment |= {"KUBECONFIG": str(kubeconfig), "BURSAR_HTTP_ADDRESS": f"127.0.0.1:{free_port()}", **(env or {})}
+        self.address = environment["BURSAR_HTTP_ADDRESS"]
+        self.process = control_plane.spawn([SCRIPTS / program, *arguments], environment)
+        self.log, self.stop, self.kill = self.process.log, self.process.stop, self.process.kill
+
+    def is_ready(self):
+        return answers_http(self.address, "/readyz")
+
+    def wait_ready(self, timeout=120):
+        self.process.wait_until(self.is_ready, "/readyz answered", timeout)
+        return self
+
+    def get(self, path):
+        """The `status` and `data` of one of its HTTP endpoints."""
+        return urllib3.request("GET", f"http://{self.address}{path}", timeout=30, retries=False)
