@@ -1,0 +1,73 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Each test process runs an API server of its own.
+JOBS ?= 2
+
+.DEFAULT_GOAL := help
+.PHONY: help venv demo test test-system lint format generate check-install conformance chaos bench bench-growth bench-cost lock
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+venv: $(VENV)/.dev ## Install bursar and the development tools into .venv, from the lock
+
+demo: $(VENV)/.image ## Watch bursar place pods on a throwaway control plane (ARGS=--keep leaves it up)
+	@$(BIN)/bursar demo $(ARGS)
+
+test: venv ## Run the tests that need nothing but Python (ARGS go to pytest)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not system" $(ARGS)
+
+test-system: venv ## Run the tests that need Debian's chromium, golang-go and golang-github-vmware-govmomi-dev
+	$(BIN)/pytest -m system $(ARGS)
+
+lint: venv ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: venv ## Fix what ruff can fix
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+generate: venv ## Regenerate crds/ and docs/reference.md from the models
+	$(call generate,bursar._api.crd,crds/schedulingpolicies.yaml)
+	$(if $(wildcard operator/bursar/_engine/reference.py),$(call generate,bursar._engine.reference,docs/reference.md))
+
+check-install: venv ## Install the wheel, the sdist and the last commit into empty environments, and run each
+	$(BIN)/python -m tests.install
+
+conformance: venv ## Compare bursar's verdicts with kube-scheduler's on 10,000 random cases
+	$(BIN)/python -m tests.conformance --cases 10000 $(ARGS)
+
+chaos: venv ## Run two replicas through injected faults, and check the API server's history
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: venv ## Race bursar against kube-scheduler on a real API server (ARGS=--help)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-growth: venv ## Time one decision as nodes and bound pods grow, with no API server
+	$(BIN)/python -m benchmarks.growth $(ARGS)
+
+bench-cost: venv ## Compare the bills of several policies on a trace (DATA=a folder with nodes.csv and pods.csv)
+	$(BIN)/python -m benchmarks.cost $(DATA)
+
+lock: venv ## Update requirements/ from pyproject.toml (ARGS=--upgrade for newer versions)
+	$(LOCK) --extra dev -o requirements/dev.txt $(ARGS)
+	$(LOCK) --extra vsphere -c requirements/dev.txt -o requirements/image.txt
+
+LOCK = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make lock"
+
+# Through a temporary file, so that a generator that fails leaves the old file in place.
+generate = mkdir -p $(dir $2) && $(BIN)/python -m $1 > $2.$$$$ && mv $2.$$$$ $2 || { rm -f $2.$$$$; exit 1; }
+
+$(VENV)/.dev $(VENV)/.image: $(VENV)/.%: requirements/%.txt | $(BIN)/bursar
+	$(BIN)/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+$(BIN)/bursar:
+	@$(PYTHON) -c 'import sys; sys.exit("bursar needs Python 3.11 or later: set PYTHON" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
