@@ -113,6 +113,8 @@ def _load_yaml(text: str, name: str) -> list[Any]:
         _check_limits(text, name)
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or ""):
+            raise _too_deep(name) from error
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if re.search(r"^ *\t", text, re.MULTILINE) else ""
         raise _MalformedYAML(f"{name}{where}: not valid YAML: {(error.problem or '')[:200]}{hint}") from error

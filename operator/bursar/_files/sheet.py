@@ -15,7 +15,7 @@ MAX_LINE = 100_000
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _ROWS_ABOVE_HEADER = 50
 _LINES_IN_A_ROW = 20
-_RULE = re.compile(r"[-=:+| ]*")
+_RULE = re.compile(r"[-=:+| ]*|```\w*")
 _PADDING = " \t\xa0\u202f\u3000\u200b\ufeff\n"
 
 
@@ -27,6 +27,8 @@ class Row:
     """Stripped, and exactly as many as the sheet has columns."""
     problem: str | None = None
     """Why the cells cannot be trusted. Report it, and do not use them."""
+    trimmed: bool = False
+    """Whether it had empty cells beyond the last column."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,4 +167,4 @@ def _fitted(row: Row, width: int, separator: str) -> Row:
     if any(row.cells[width:]):
         hint = "; put a number with a decimal comma in quotes" if separator == "," else ""
         problem = f"it has {len(row.cells)} cells but the table has {width} columns{hint}"
-    return Row(row.line, row.cells[:width] + [""] * (width - len(row.cells)), problem)
+    return Row(row.line, row.cells[:width] + [""] * (width - len(row.cells)), problem, len(row.cells) > width)

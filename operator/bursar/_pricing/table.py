@@ -1,0 +1,103 @@
+"""A price table, whatever format it came in, and finding the row for a node."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from bursar._api.pricing import RatesSource
+from bursar._errors import BursarError
+
+GPU = "nvidia.com/gpu"
+SPOT, ON_DEMAND = "spot", "on-demand"
+LABEL, ANNOTATION = "label:", "annotation:"
+MAX_ROWS = 200_000
+MAX_SHAPES = 256
+
+# From the most specific to the least. A row is ranked by the first of these that it has, then by the next.
+_SPECIFICITY = ("node", "providerID", ANNOTATION, LABEL, "instanceType", "os", "capacityType", "zone", "region")
+
+Match = Mapping[str, str]
+"""What a node must have. Keys are those of `_SPECIFICITY`, with a label's or annotation's key after the colon.
+`name` stands for either `node` or `instanceType`."""
+
+
+@dataclass(frozen=True, slots=True)
+class PriceRow:
+    line: int
+    match: Match
+    price: float
+    per: str = "node"
+    """`node`, or the resource of which one unit costs this much."""
+
+
+class Problem(NamedTuple):
+    line: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.cause}"
+
+
+class Index:
+    """Rows by what they match, so that finding one costs a look-up for each shape of row and not for each row."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[tuple[str, ...], dict[tuple[str, ...], PriceRow]] = {}
+
+    def add(self, row: PriceRow) -> PriceRow:
+        """Returns the row that holds the place: an earlier one, if it matches the same nodes."""
+        if "name" not in row.match:
+            return self._put(row.match, row)
+        rest = {key: value for key, value in row.match.items() if key != "name"}
+        self._put({**rest, "instanceType": row.match["name"]}, row)
+        return self._put({**rest, "node": row.match["name"]}, row)
+
+    def find(self, facts: Match) -> PriceRow | None:
+        """The most specific row for a node; of equals, the first. `facts` is in lower case."""
+        best: PriceRow | None = None
+        best_shape: tuple[str, ...] = ()
+        for shape, rows in self._shapes.items():
+            row = rows.get(tuple([facts.get(key, "") for key in shape]))
+            if row and (best is None or (_rank(shape), -row.line) > (_rank(best_shape), -best.line)):
+                best, best_shape = row, shape
+        return best
+
+    def _put(self, match: Match, row: PriceRow) -> PriceRow:
+        pairs = sorted((key.lower(), value.lower()) for key, value in match.items())
+        rows = self._shapes.setdefault(tuple(key for key, _ in pairs), {})
+        if len(self._shapes) > MAX_SHAPES:
+            raise BursarError(f"the table matches on more than the limit of {MAX_SHAPES} sets of columns and labels")
+        return rows.setdefault(tuple(value for _, value in pairs), row)
+
+
+def _rank(shape: Iterable[str]) -> list[int]:
+    return [sum(key.startswith(kind.lower()) for key in shape) for kind in _SPECIFICITY]
+
+
+@dataclass
+class Table:
+    format: str
+    rows: list[PriceRow] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    """Rows that could not be read. The others still count."""
+    notes: list[str] = field(default_factory=list)
+    """What was left out on purpose."""
+    rates: RatesSource | None = None
+    nodes: Index = field(default_factory=Index)
+    gpus: Index = field(default_factory=Index)
+
+    def add(self, row: PriceRow) -> None:
+        holder = (self.gpus if row.per == GPU else self.nodes).add(row)
+        if holder.price == row.price:
+            self.rows.append(row)
+        else:
+            self.refuse(row.line, f"line {holder.line} gives the same nodes another price, and is the one used")
+
+    def refuse(self, line: int, cause: object) -> None:
+        self.problems.append(Problem(line, str(cause)))
+
+
+def provider_id(text: str) -> str:
+    """One spelling for a provider ID and for the short forms that OpenCost's tables use."""
+    text = text.lower()
+    return text.rpartition("/")[2] if text.startswith("aws://") else text.removeprefix("azure://")
