@@ -1,16 +1,14 @@
 """Put a cluster back as it was.
 
-This writes to etcd itself: one request undoes objects of any kind, whatever their finalizers, and brings back what a
-test edited or deleted. The API server follows through its watches.
+Writing to etcd undoes objects of any kind, whatever their finalizers, and brings back what was edited or deleted.
 """
 
-from base64 import b64decode, b64encode
+from tests.support.etcd import Etcd
 
-import urllib3
-
+_ROOT = "/registry/"
 # The API server looks after these itself.
 _UNTOUCHED = tuple(
-    f"/registry/{prefix}".encode()
+    _ROOT + prefix
     for prefix in (
         "apiregistration.k8s.io/",
         "configmaps/kube-system/extension-apiserver-",
@@ -23,37 +21,22 @@ _UNTOUCHED = tuple(
         "servicecidrs/",
     )
 )
-_BATCH = 1000
 
 
 class Checkpoint:
     def __init__(self, control_plane):
-        self._etcd = urllib3.HTTPConnectionPool("127.0.0.1", control_plane.etcd_port, timeout=120)
-        self._saved = self._read(keys_only=False)
+        self._etcd = Etcd(control_plane)
+        self._revisions = self._etcd.revisions(_ROOT)
+        self._values = self._etcd.values(_ROOT)
 
     def restore(self):
         """Returns the keys that had changed."""
-        now = self._read(keys_only=True)
-        changes = {key: {"requestDeleteRange": {"key": now[key]["key"]}} for key in now.keys() - self._saved.keys()}
-        edited = [
-            key for key, old in self._saved.items() if now.get(key, {}).get("mod_revision") != old["mod_revision"]
+        now = self._etcd.revisions(_ROOT)
+        changed = [
+            key
+            for key in sorted(now.keys() | self._values.keys())
+            if now.get(key) != self._revisions.get(key) and not key.startswith(_UNTOUCHED)
         ]
-        changes |= {key: {"requestPut": {part: self._saved[key][part] for part in ("key", "value")}} for key in edited}
-        operations = list(changes.values())
-        for start in range(0, len(operations), _BATCH):
-            self._call("txn", {"success": operations[start : start + _BATCH]})
-        if edited:
-            self._saved = self._read(keys_only=False)
-        return [key.decode() for key in changes]
-
-    def _read(self, keys_only):
-        span = {"key": b64encode(b"/registry/").decode(), "range_end": b64encode(b"/registry0").decode()}
-        entries = {
-            b64decode(entry["key"]): entry for entry in self._call("range", {**span, "keys_only": keys_only})["kvs"]
-        }
-        return {key: entry for key, entry in entries.items() if not key.startswith(_UNTOUCHED)}
-
-    def _call(self, method, body):
-        response = self._etcd.request("POST", f"/v3/kv/{method}", json=body)
-        assert response.status == 200, response.data
-        return response.json()
+        written = self._etcd.write((key, self._values.get(key)) for key in changed)
+        self._revisions |= {key: revision for key, revision in written.items() if key in self._values}
+        return changed

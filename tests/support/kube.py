@@ -60,10 +60,11 @@ class Kube:
     def list(self, resource, namespace=None, **query):
         return self.request("GET", self.path(resource, None, namespace), **query)["items"]
 
-    def watch(self, resource, **query):
+    def watch(self, resource, *, headers=None, **query):
         """Yields the events of one watch request, in all namespaces."""
         url = f"{self.path(resource, None, None)}?{urlencode({'watch': 'true', **query})}"
-        response = self._pool.request("GET", url, headers=self._authorization, preload_content=False)
+        headers = self._authorization | (headers or {})
+        response = self._pool.request("GET", url, headers=headers, preload_content=False)
         try:
             yield from map(json.loads, response)
         finally:

@@ -18,13 +18,9 @@ from bursar._sandbox.programs import kubernetes_program
 
 
 class ControlPlane:
-    """Use as a context manager: leaving it stops everything it started and removes its files.
+    """Use as a context manager: leaving it stops everything it started and removes its files."""
 
-    `seed` is a folder written by `save`, whose objects the new cluster starts with.
-    """
-
-    def __init__(self, *, seed: Path | None = None, api_server_flags: Sequence[str] = ()) -> None:
-        self._seed = seed
+    def __init__(self, *, api_server_flags: Sequence[str] = ()) -> None:
         self._api_server_flags = api_server_flags
         self._processes: list[Process] = []
         self.token = secrets.token_hex(16)
@@ -34,8 +30,6 @@ class ControlPlane:
         self.kubeconfig = self.directory / "admin.kubeconfig"
         self.ca_file = self.directory / "certs" / "apiserver.crt"
         try:
-            if self._seed:
-                shutil.copytree(self._seed, self.directory / "etcd")
             try:
                 self._start()
             except ExitedError:  # another program may have taken a port between our choosing and binding it
@@ -156,12 +150,6 @@ class ControlPlane:
         self.stop_api_server()
         self.start_api_server()
 
-    def save(self, seed: Path) -> None:
-        """Stops the cluster and copies its objects to a new folder, for other control planes to start from."""
-        self.stop_api_server()
-        self.etcd.stop()
-        shutil.copytree(self.directory / "etcd", seed)
-
     def _start(self) -> None:
         self.port, self.etcd_port = free_port(), free_port()
         client, peer = f"http://127.0.0.1:{self.etcd_port}", f"http://127.0.0.1:{free_port()}"
@@ -176,7 +164,10 @@ class ControlPlane:
                 f"--initial-advertise-peer-urls={peer}",
                 f"--initial-cluster=default={peer}",
                 "--unsafe-no-fsync",
+                # Room for tests and benchmarks to write objects in bulk.
                 "--max-txn-ops=1024",
+                f"--max-request-bytes={16 * 2**20}",
+                f"--quota-backend-bytes={8 * 2**30}",
                 "--snapshot-count=10000",
             ],
             env={"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine in ("aarch64", "arm64") else None,

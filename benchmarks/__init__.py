@@ -1,0 +1,1 @@
+"""Measurements of speed and cost, each against a peer in the same run."""

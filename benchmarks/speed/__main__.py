@@ -1,0 +1,88 @@
+"""`make bench`."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import click
+
+from benchmarks.speed import report, workloads
+from benchmarks.speed.arena import SCHEDULERS, Arena
+from benchmarks.speed.turns import Turn, api_server_limit
+from bursar._errors import BursarError
+from bursar._sandbox.control_plane import ControlPlane
+
+WORKLOADS = {
+    "plain": (workloads.plain, Turn.throughput),
+    "varied": (workloads.varied, Turn.throughput),
+    "zone-spread": (workloads.zone_spread, Turn.throughput),
+    "anti-affinity": (workloads.anti_affinity, Turn.throughput),
+    "preferred-affinity": (workloads.preferred_affinity, Turn.throughput),
+    "blocked": (workloads.blocked, Turn.throughput_while_nodes_change),
+    "preemption": (workloads.preemption, Turn.throughput),
+    "latency": (workloads.empty, Turn.latency),
+    "idle": (workloads.empty, Turn.idle),
+    "memory": (workloads.populated, Turn.footprint),
+}
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
+@click.option("--nodes", default=5000, type=click.IntRange(30, 50_000), help="Pod counts scale with this.")
+@click.option("--rounds", default=3, type=click.IntRange(1), help="Turns for each scheduler; the median is reported.")
+@click.option(
+    "--seconds", default=120.0, type=click.FloatRange(1), help="Cut a turn short this long after its first bind."
+)
+@click.option("--only", type=click.Choice(SCHEDULERS), help="Run one scheduler, while tuning.")
+@click.option("--out", default="build/speed", type=click.Path(path_type=Path), help="Write OUT.md and OUT.json.")
+def main(names: tuple[str, ...], nodes: int, rounds: int, seconds: float, only: str | None, out: Path) -> None:
+    """Race bursar against kube-scheduler on the named workloads (default: all). Linux only."""
+    method = {"nodes": nodes, "rounds": rounds, "seconds": seconds, "cores": len(os.sched_getaffinity(0))}
+    results = {"method": method, "workloads": {}}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    failed = []
+    for name in names or WORKLOADS:
+        try:
+            with ControlPlane() as control_plane:
+                arena = Arena(control_plane)
+                method["kubernetes"] = arena.kube.request("GET", "/version")["gitVersion"]
+                results["workloads"][name] = _race(arena, name, (only,) if only else SCHEDULERS, method)
+        except BursarError as error:
+            _progress(f"{name} failed: {error}")
+            failed.append(name)
+            continue
+        # After every workload, so that an interrupted run keeps what it measured.
+        Path(f"{out}.json").write_text(json.dumps(results, indent=2))
+        Path(f"{out}.md").write_text(report.markdown(results))
+    if results["workloads"]:
+        click.echo(report.markdown(results))
+    if failed:
+        raise click.ClickException(f"not measured: {', '.join(failed)}")
+
+
+def _race(arena: Arena, name: str, schedulers: tuple[str, ...], method: dict) -> dict:
+    populate, measure = WORKLOADS[name]
+    nodes = method["nodes"]
+    pods = populate(arena, nodes)
+    workloads.add_starter(arena)
+    result = {"pods": pods, "turns": {scheduler: [] for scheduler in schedulers}}
+    _progress(f"{name}: set up")
+    for number in range(method["rounds"]):
+        for scheduler in reversed(schedulers) if number % 2 else schedulers:
+            arena.reset()
+            figures = measure(Turn(arena, scheduler, nodes, pods, method["seconds"]))
+            result["turns"][scheduler].append(figures)
+            _progress(f"{name}: {scheduler}: " + ", ".join(f"{key} {value:.4g}" for key, value in figures.items()))
+    if pods:
+        arena.reset()
+        result["api_server_limit"] = api_server_limit(arena, nodes, pods)
+    return result
+
+
+def _progress(message: str) -> None:
+    click.echo(f"{time.strftime('%X')} {message}", err=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The cluster that the schedulers take turns on."""
+
+import contextlib
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import psutil
+
+from bursar._sandbox.control_plane import ControlPlane
+from bursar._sandbox.process import Process
+from tests.support.checkpoint import Checkpoint
+from tests.support.etcd import Etcd
+from tests.support.kube import Kube
+from tests.support.operator import Operator, install
+
+BURSAR, PEER = SCHEDULERS = ("bursar", "kube-scheduler")
+
+
+class Arena:
+    def __init__(self, control_plane: ControlPlane) -> None:
+        self.control_plane = control_plane
+        self.kube = Kube(control_plane)
+        self.etcd = Etcd(control_plane)
+        self._checkpoint: Checkpoint | None = None
+        install(control_plane)
+
+    def clone(self, template: dict, variants: Iterable[dict[str, str]]) -> None:
+        """Stores a copy of the template for each variant, which maps placeholders to text of the same length.
+
+        The API server admits, defaults and encodes the template once; the copies of its bytes go straight to etcd,
+        which is many times faster than creating each. Equal lengths keep the protobuf valid.
+        """
+        stored = self.kube.create(template)
+        name, uid = stored["metadata"]["name"], stored["metadata"]["uid"]
+        if template["status"].get("phase") == "Running":
+            path = self.kube.path("pods", name, subresource="status")
+            merge = {"Content-Type": "application/merge-patch+json"}
+            self.kube.request("PATCH", path, {"status": template["status"]}, headers=merge, fieldManager="kubelet")
+        folder = "minions" if template["kind"] == "Node" else "pods/default"
+        ((key, value),) = self.etcd.values(f"/registry/{folder}/{name}").items()
+
+        def copy(variant: dict[str, str]) -> tuple[str, bytes]:
+            new_key, new_value = key, value.replace(uid.encode(), str(uuid.uuid4()).encode())
+            for placeholder, text in variant.items():
+                assert len(text) == len(placeholder), (placeholder, text)
+                new_key = new_key.replace(placeholder, text)
+                new_value = new_value.replace(placeholder.encode(), text.encode())
+            return new_key, new_value
+
+        self.etcd.write([(key, None)])
+        self.etcd.write(map(copy, variants))
+
+    def reset(self) -> None:
+        """Puts every object back as it was at the first call, and waits for the servers to fall quiet."""
+        if self._checkpoint:
+            self._checkpoint.restore()
+        else:
+            self._checkpoint = Checkpoint(self.control_plane)
+        servers = (self.control_plane.api_server, self.control_plane.etcd)
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            before = sum(map(cpu_seconds, servers))
+            time.sleep(0.25)
+            if sum(map(cpu_seconds, servers)) - before < 0.04:
+                return
+
+    @contextlib.contextmanager
+    def running(self, scheduler: str) -> Iterator[Process]:
+        """Both answer to the same scheduler name, with the same credentials."""
+        if scheduler == BURSAR:
+            command = ["kopf", "run", "-A", "--standalone", "-m", "bursar.handlers"]
+            process = Operator(self.control_plane, self.control_plane.kubeconfig, command=command).process
+        else:
+            process = self.control_plane.start_scheduler({"profiles": [{"schedulerName": "bursar"}]})
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def cpu_seconds(process: Process) -> float:
+    times = psutil.Process(process.pid).cpu_times()
+    return times.user + times.system
+
+
+def peak_mib(process: Process) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024

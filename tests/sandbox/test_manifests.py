@@ -1,0 +1,92 @@
+"""The shipped manifests, as the API server judges them."""
+
+import pytest
+import yaml
+
+from tests.support import ROOT, eventually, node, pod, policy
+from tests.support.kube import ApiError
+from tests.support.operator import deployment, shipped_objects
+
+ROLES = [body for body in shipped_objects() + shipped_objects("manifests/optional") if body["kind"].endswith("Role")]
+
+
+def _replica():
+    spec = deployment()["spec"]["template"]["spec"]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "replica", "namespace": "bursar-system"},
+        "spec": spec,
+    }
+
+
+def _may(kube, verb, resource, namespace="", name="", group=""):
+    resource, _, subresource = resource.partition("/")
+    attributes = {"verb": verb, "resource": resource, "subresource": subresource, "group": group}
+    spec = {
+        "user": "system:serviceaccount:bursar-system:bursar",
+        "resourceAttributes": {**attributes, "namespace": namespace, "name": name},
+    }
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {}, "spec": spec}
+    return kube.create(review)["status"]["allowed"]
+
+
+def test_a_replica_is_admitted_where_the_restricted_level_refuses_an_ordinary_pod(kube):
+    with pytest.raises(ApiError, match=r"violates PodSecurity.*restricted"):
+        kube.create(pod(namespace="bursar-system"))
+    assert kube.create(_replica())["spec"]["securityContext"]["runAsNonRoot"]
+
+
+def test_the_default_scheduler_places_a_replica(kube, start_scheduler):
+    kube.create(node(labels={"kubernetes.io/os": "linux"}), _replica())
+    start_scheduler()
+    assert kube.wait_bound("replica", "bursar-system") == "node"
+
+
+@pytest.mark.parametrize("role", ROLES, ids=lambda role: f"{role['kind']}-{role['metadata']['name']}")
+def test_no_role_has_a_wildcard(role):
+    assert "*" not in yaml.safe_dump(role["rules"])
+
+
+@pytest.mark.parametrize(
+    ("request_", "allowed"),
+    [
+        pytest.param(("get", "secrets", "bursar-system"), True, id="own secret"),
+        pytest.param(("list", "secrets", "bursar-system"), False, id="all own secrets"),
+        pytest.param(("get", "secrets", "kube-system"), False, id="another namespace's secret"),
+        pytest.param(("get", "configmaps", "default"), False, id="another namespace's configmap"),
+        pytest.param(("update", "leases", "kube-system", "bursar", "coordination.k8s.io"), True, id="own lease"),
+        pytest.param(
+            ("update", "leases", "kube-system", "kube-scheduler", "coordination.k8s.io"), False, id="other lease"
+        ),
+        pytest.param(("create", "pods", "default"), False, id="creating pods"),
+        pytest.param(("patch", "pods", "default"), False, id="editing pods"),
+        pytest.param(("delete", "nodes"), False, id="deleting nodes"),
+    ],
+)
+def test_the_service_account_has_only_what_it_needs(kube, request_, allowed):
+    assert _may(kube, *request_) is allowed
+
+
+def test_eviction_is_granted_only_by_the_optional_file(kube):
+    assert not _may(kube, "create", "pods/eviction", "default")
+    kube.kubectl("apply", "-f", ROOT / "manifests/optional")
+    eventually(lambda: _may(kube, "create", "pods/eviction", "default"))
+
+
+@pytest.mark.parametrize("order", [("crds", "manifests"), ("manifests", "crds")], ids="-then-".join)
+def test_uninstall_after_the_operator_died_neither_hangs_nor_leaves_a_finalizer(
+    kube, start_operator, start_controller_manager, order
+):
+    kube.create(node(), pod(), policy(pricing={"sources": [{"rates": {"cpu": 0.03, "memoryGiB": 0.004}}]}))
+    operator = start_operator()
+    kube.wait_bound("pod")
+    kube.wait_policy()
+    eventually(lambda: "bursar.dev/cost" in kube.get("nodes", "node")["metadata"].get("annotations", {}))
+    operator.kill()
+    start_controller_manager("namespace")
+    for folder in order:
+        kube.kubectl("delete", "-f", ROOT / folder, "--timeout=120s")
+    assert not kube.exists("namespaces", "bursar-system")
+    assert not kube.exists("customresourcedefinitions", "schedulingpolicies.bursar.dev")
+    assert [body["metadata"].get("finalizers") for body in kube.list("nodes") + kube.list("pods")] == [None, None]
