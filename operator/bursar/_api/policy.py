@@ -1,0 +1,70 @@
+"""The SchedulingPolicy."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from bursar._api.base import Duration, Model
+from bursar._api.extender import Extender
+from bursar._api.pricing import Pricing
+from bursar._api.rebalance import Rebalance
+
+DEFAULT_SCHEDULER_NAME = "bursar"
+_MOST_PLUGINS = 64
+_MOST_EXTENDERS = 16
+
+
+class PluginEntry(Model):
+    name: str = Field(max_length=253, description="The plugin's name.")
+    enabled: bool = Field(True, description="False turns the plugin off.")
+    args: dict[str, Any] = Field({}, description="The plugin's own settings.")
+
+
+class ScoreEntry(PluginEntry):
+    weight: int = Field(1, ge=0, le=1_000_000, description="What the plugin's score of 0 to 100 is multiplied by.")
+
+
+class PolicySpec(Model):
+    scheduler_name: str | None = Field(
+        None, max_length=253, description="The spec.schedulerName of the pods that it steers. Default: metadata.name."
+    )
+    filters: tuple[PluginEntry, ...] = Field(
+        (),
+        max_length=_MOST_PLUGINS,
+        description="Kubernetes' own filters always run; an entry adds a filter, configures one, or disables it.",
+    )
+    scores: tuple[ScoreEntry, ...] | None = Field(
+        None, max_length=_MOST_PLUGINS, description="Replaces the default chain. The node with the highest sum wins."
+    )
+    permits: tuple[PluginEntry, ...] = Field(
+        (),
+        max_length=_MOST_PLUGINS,
+        description="Plugins that may hold a bind. Gang always runs; an entry adds, configures or disables one.",
+    )
+    extenders: tuple[Extender, ...] = Field(
+        (), max_length=_MOST_EXTENDERS, description="HTTP extenders, as in kube-scheduler's configuration."
+    )
+    preemption: bool = Field(True, description="Whether a pod that fits nowhere may evict pods of lower priority.")
+    filter_deadline: Duration = Field(
+        "5m",
+        description="How long bursar's own filters may hold back a pod before they give way. Autoscalers do not know "
+        "those filters, and so would add no node for it.",
+    )
+    pricing: Pricing | None = Field(None, description="Where node prices come from. Only one policy may set it.")
+    rebalance: Rebalance | None = Field(None, description="Empties nodes whose pods fit elsewhere. Off when absent.")
+
+
+class Condition(Model):
+    type: str = Field(description="Ready, or the part of bursar that this is about.")
+    status: Literal["True", "False", "Unknown"] = Field(description="Whether it holds.")
+    reason: str = Field("", description="Why, in one word.")
+    message: str = Field("", description="Why, for people.")
+    last_transition_time: str = Field("", description="When the status last changed.")
+
+
+class PolicyStatus(Model):
+    observed_generation: int = Field(0, description="The metadata.generation that the conditions are about.")
+    scheduler_name: str = Field("", description="The scheduler name that the policy serves now.")
+    scores: str = Field("", description="The score chain in force.")
+    conditions: tuple[Condition, ...] = Field((), description="Ready says whether the spec is in force.")
+    last_good_spec: str = Field("", description="The spec in force, as JSON, so that it outlasts a bad edit.")

@@ -1,0 +1,28 @@
+"""The things that happen in a cluster and may let a waiting pod in."""
+
+import enum
+
+
+class Change(enum.IntFlag):
+    NONE = 0
+    NODE_ADDED = enum.auto()
+    NODE_CHANGED = enum.auto()
+    NODE_REMOVED = enum.auto()
+    POD_ADDED = enum.auto()
+    POD_CHANGED = enum.auto()
+    """A placed pod was relabelled or resized, or began to terminate."""
+    POD_REMOVED = enum.auto()
+    NAMESPACE = enum.auto()
+    STORAGE = enum.auto()
+    OTHER = enum.auto()
+    """Any other kind: workloads, budgets, pod groups, node metrics."""
+    ANY = (1 << 9) - 1
+
+
+_STORAGE_KINDS = ("PersistentVolume", "StorageClass", "CSI", "VolumeAttachment")
+
+
+def change_of(kind: str) -> Change:
+    if kind == "Namespace":
+        return Change.NAMESPACE
+    return Change.STORAGE if kind.startswith(_STORAGE_KINDS) else Change.OTHER

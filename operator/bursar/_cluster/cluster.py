@@ -1,0 +1,265 @@
+"""Nodes and the pods on them, as columns that are kept current one change at a time."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from bursar._cluster.change import Change, change_of
+from bursar._cluster.columns import Amounts, Domains, Recent
+from bursar._cluster.node import Node, Taint
+from bursar._cluster.objects import object_key, trim_object
+from bursar._cluster.pod import Pod
+from bursar._cluster.quantity import PODS
+from bursar._cluster.types import Floats, Ints, Json, Labels, Mask
+
+T = TypeVar("T")
+IndexT = TypeVar("IndexT", bound="Index")
+
+_MOST_MEMOS = 256
+_MOST_LABEL_COLUMNS = 128
+
+
+class Index:
+    """Something derived from the cluster and kept current, so that no decision has to walk the pods.
+
+    `Cluster.index` builds it on first use, by replaying what the cluster holds, and anew when the columns grow.
+    """
+
+    def __init__(self, cluster: "Cluster") -> None:
+        self.cluster = cluster
+
+    def count_pod(self, pod: Pod, row: int, step: int) -> None:
+        """A pod came to the node in this row (step 1), or left it (step -1)."""
+
+    def count_node(self, node: Node, row: int, step: int) -> None:
+        """A node came or went. One that changes goes and comes again, while its pods stay."""
+
+    def count_object(self, kind: str, raw: Json, step: int) -> None:
+        """An object of another kind came or went. One that changes goes and comes again."""
+
+
+class Cluster:
+    """Each node has a row in every column. Rows without a node are spare: `present` tells them apart.
+
+    A pod counts on its node whether it is bound, reserved or nominated.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.nodes: dict[str, Node] = {}
+        self.row_of: dict[str, int] = {}
+        self.present: Mask = np.zeros(0, np.bool_)
+        self.unschedulable: Mask = np.zeros(0, np.bool_)
+        self.price: Floats = np.zeros(0)
+        self.allocatable, self.requested = Amounts(), Amounts()
+        self.revision: Ints = np.zeros(0, np.int64)
+        """Rises whenever the row's node or its pods change."""
+        self.taints: Domains[tuple[Taint, ...]] = Domains(0)
+        self.pods: dict[str, Pod] = {}
+        self.nominees: dict[str, Pod] = {}
+        self.objects: defaultdict[str, dict[str, Json]] = defaultdict(dict)
+        """Other kinds, by kind and then `namespace/name`."""
+        self.clock: Callable[[], float] = time.time
+        self._names: list[str] = []
+        self._spare: list[int] = []
+        self._pods_on: dict[str, dict[str, Pod]] = {}
+        self._labels: Recent[str, Domains[str]] = Recent(_MOST_LABEL_COLUMNS)
+        self._memos: Recent[Hashable, Any] = Recent(_MOST_MEMOS)
+        self._indexes: dict[type[Index], Index] = {}
+        self._name_rank: Ints | None = None
+
+    # Reading
+
+    @property
+    def now(self) -> float:
+        return self.clock()
+
+    def node_at(self, row: int) -> Node:
+        return self.nodes[self._names[row]]
+
+    def pods_on(self, node: str) -> Collection[Pod]:
+        return self._pods_on.get(node, {}).values()
+
+    def free(self, resource: str) -> Ints:
+        return self.allocatable[resource] - self.requested[resource]
+
+    def named(self, names: Iterable[str]) -> Mask:
+        mask = np.zeros(self.size, np.bool_)
+        mask[[self.row_of[name] for name in names if name in self.row_of]] = True
+        return mask
+
+    def label(self, key: str) -> Domains[str]:
+        def build() -> Domains[str]:
+            domains: Domains[str] = Domains(self.size)
+            for name, node in self.nodes.items():
+                if key in node.labels:
+                    domains.set(self.row_of[name], node.labels[key])
+            return domains
+
+        return self._labels.fetch(key, build)
+
+    def namespace_labels(self, namespace: str) -> Labels:
+        raw = self.objects["Namespace"].get(namespace)
+        return (raw["metadata"].get("labels") or {}) if raw else {"kubernetes.io/metadata.name": namespace}
+
+    def first_by_name(self, nodes: Mask) -> int:
+        """Breaks a tie in a way that does not depend on the order in which nodes were seen."""
+        if self._name_rank is None:
+            self._name_rank = np.zeros(self.size, np.int64)
+            self._name_rank[[self.row_of[name] for name in sorted(self.row_of)]] = np.arange(len(self.row_of))
+        rows = nodes.nonzero()[0]
+        return int(rows[self._name_rank.take(rows).argmin()])
+
+    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Remembers something that depends on the nodes alone, until one changes. Do not write to the result."""
+        return cast(T, self._memos.fetch(key, compute))
+
+    def index(self, kind: type[IndexT]) -> IndexT:
+        if kind not in self._indexes:
+            index = kind(self)
+            for name, node in self.nodes.items():
+                index.count_node(node, self.row_of[name], 1)
+            for object_kind, objects in list(self.objects.items()):
+                for raw in objects.values():
+                    index.count_object(object_kind, raw, 1)
+            for name, row in self.row_of.items():
+                for pod in self.pods_on(name):
+                    index.count_pod(pod, row, 1)
+            self._indexes[kind] = index
+        return cast(IndexT, self._indexes[kind])
+
+    # Writing. Each returns what changed, for the queue to wake the pods that it could help.
+
+    def put_node(self, node: Node) -> Change:
+        old = self.nodes.get(node.name)
+        if old == node:
+            return Change.NONE
+        if old is not None:
+            self._count_node(old, -1)
+        else:
+            self._take_row(node.name)
+        self.nodes[node.name] = node
+        self._count_node(node, 1)
+        if old is not None:
+            return Change.NODE_CHANGED
+        for pod in self.pods_on(node.name):
+            self._count_pod(pod, 1)
+        return Change.NODE_ADDED
+
+    def drop_node(self, name: str) -> Change:
+        """Its pods are remembered: they count again if a node of that name returns."""
+        if name not in self.nodes:
+            return Change.NONE
+        for pod in self.pods_on(name):
+            self._count_pod(pod, -1)
+        self._count_node(self.nodes[name], -1)
+        del self.nodes[name]
+        self._spare.append(self.row_of.pop(name))
+        return Change.NODE_REMOVED
+
+    def put_pod(self, pod: Pod, *, nominated: bool = False) -> Change:
+        """Counts the pod on `pod.node`, in place of any earlier record of it."""
+        old = self.pods.get(pod.uid)
+        was_nominated = pod.uid in self.nominees
+        self.drop_pod(pod.uid)
+        self.pods[pod.uid] = self._pods_on.setdefault(pod.node, {})[pod.uid] = pod
+        if nominated:
+            self.nominees[pod.uid] = pod
+        self._count_pod(pod, 1)
+        if old is None:
+            return Change.POD_ADDED
+        if old.node != pod.node:
+            return Change.POD_ADDED | Change.POD_REMOVED
+        same = old.spec is pod.spec and old.labels == pod.labels and old.deleting == pod.deleting
+        return (Change.NONE if same else Change.POD_CHANGED) | (Change.POD_ADDED if was_nominated else Change.NONE)
+
+    def drop_pod(self, uid: str) -> Change:
+        pod = self.pods.pop(uid, None)
+        if pod is None:
+            return Change.NONE
+        self.nominees.pop(uid, None)
+        del self._pods_on[pod.node][uid]
+        if not self._pods_on[pod.node]:
+            del self._pods_on[pod.node]
+        self._count_pod(pod, -1)
+        return Change.POD_REMOVED
+
+    def put_object(self, kind: str, raw: Json) -> Change:
+        trimmed = trim_object(kind, raw)
+        key = object_key(trimmed)
+        if self.objects[kind].get(key) == trimmed:
+            return Change.NONE
+        self.drop_object(kind, key)
+        self.objects[kind][key] = trimmed
+        for index in self._indexes.values():
+            index.count_object(kind, trimmed, 1)
+        return change_of(kind)
+
+    def drop_object(self, kind: str, key: str) -> Change:
+        raw = self.objects[kind].pop(key, None)
+        if raw is None:
+            return Change.NONE
+        for index in self._indexes.values():
+            index.count_object(kind, raw, -1)
+        return change_of(kind)
+
+    @contextlib.contextmanager
+    def without(self, pods: Iterable[Pod]) -> Iterator[None]:
+        """The cluster as it would be with these pods gone."""
+        lifted = [(pod, pod.uid in self.nominees) for pod in pods if self.pods.get(pod.uid) is pod]
+        for pod, _ in lifted:
+            self.drop_pod(pod.uid)
+        try:
+            yield
+        finally:
+            for pod, nominated in lifted:
+                self.put_pod(pod, nominated=nominated)
+
+    def _count_pod(self, pod: Pod, step: int) -> None:
+        row = self.row_of.get(pod.node)
+        if row is not None:
+            self.revision[row] += 1
+            self.requested.add(row, (*pod.spec.requests.items(), (PODS, 1)), step)
+            for index in self._indexes.values():
+                index.count_pod(pod, row, step)
+
+    def _count_node(self, node: Node, step: int) -> None:
+        row, comes = self.row_of[node.name], step > 0
+        self.revision[row] += 1
+        self.present[row] = comes
+        self.unschedulable[row] = comes and node.unschedulable
+        self.price[row] = node.price if comes else np.nan
+        self.allocatable.add(row, node.allocatable.items(), step)
+        self.taints.set(row, (node.taints or None) if comes else None)
+        for key, domains in self._labels.items():
+            domains.set(row, node.labels.get(key) if comes else None)
+        self._memos.clear()
+        for index in self._indexes.values():
+            index.count_node(node, row, step)
+
+    def _take_row(self, name: str) -> None:
+        if not self._spare:
+            self._grow(self.size + self.size // 16 + 8)  # Slowly: every decision pays for the spare rows too.
+        row = self.row_of[name] = self._spare.pop()
+        self._names[row] = name
+        self._name_rank = None
+
+    def _grow(self, size: int) -> None:
+        more = (0, size - self.size)
+        self._spare.extend(reversed(range(self.size, size)))
+        self._names.extend([""] * (size - self.size))
+        self.present, self.unschedulable = np.pad(self.present, more), np.pad(self.unschedulable, more)
+        self.price, self.revision = np.pad(self.price, more, constant_values=np.nan), np.pad(self.revision, more)
+        self.allocatable.grow(size)
+        self.requested.grow(size)
+        self.taints = Domains(size)
+        for name, node in self.nodes.items():
+            if node.taints:
+                self.taints.set(self.row_of[name], node.taints)
+        self._labels.clear()
+        self._indexes.clear()
+        self.size = size

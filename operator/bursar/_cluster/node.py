@@ -1,0 +1,97 @@
+"""A node, cut down to what scheduling reads."""
+
+import functools
+import math
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from bursar._cluster.quantity import amount
+from bursar._cluster.types import Json, Labels
+
+USER_PRICE_ANNOTATIONS = ("bursar.dev/cost-override", "hightower.com/cost")
+PRICE_ANNOTATION = "bursar.dev/cost"
+PRICE_SOURCE_ANNOTATION = "bursar.dev/cost-source"
+
+_LONGEST_ANNOTATION = 1024
+_PRICE = re.compile(r"\+?(\d{1,12}(\.\d*)?|\.\d+)([eE](-\d{1,2}|\+?0?\d))?", re.ASCII)
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+class Image(NamedTuple):
+    name: str
+    size: int
+
+
+def parse_price(text: str) -> float:
+    """An annotation's hourly price. One that is negative or not a number is NaN: unknown, and never free."""
+    return float(text) if _PRICE.fullmatch(text.strip()) else math.nan
+
+
+def shared_labels(labels: Labels | None) -> dict[str, str]:
+    return {sys.intern(key): sys.intern(value) for key, value in (labels or {}).items()}
+
+
+def short_annotations(annotations: Labels | None) -> dict[str, str]:
+    return shared_labels({key: value[:_LONGEST_ANNOTATION] for key, value in (annotations or {}).items()})
+
+
+_shared_image = functools.lru_cache(maxsize=8192)(Image)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """Amounts are in millicores for `cpu`, and whole units (bytes, devices, pods) for the rest."""
+
+    name: str
+    uid: str = ""
+    labels: Labels = field(default_factory=dict)
+    annotations: Labels = field(default_factory=dict)
+    allocatable: Mapping[str, int] = field(default_factory=dict)
+    capacity: Mapping[str, int] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    images: tuple[Image, ...] = ()
+    provider_id: str = ""
+    system_uuid: str = ""
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+        allocatable = _amounts(status.get("allocatable") or status.get("capacity"))
+        return cls(
+            name=sys.intern(meta["name"]),
+            uid=meta.get("uid", ""),
+            labels=shared_labels(meta.get("labels")),
+            annotations=short_annotations(meta.get("annotations")),
+            allocatable=allocatable,
+            capacity=_amounts(status.get("capacity")) or allocatable,
+            taints=tuple(Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints") or ()),
+            unschedulable=bool(spec.get("unschedulable")),
+            images=tuple(
+                _shared_image(name, image.get("sizeBytes", 0))
+                for image in status.get("images") or ()
+                for name in image.get("names") or ()
+            ),
+            provider_id=spec.get("providerID", ""),
+            system_uuid=(status.get("nodeInfo") or {}).get("systemUUID", ""),
+        )
+
+    @property
+    def price(self) -> float:
+        """By the hour; NaN when unknown. A user's annotation wins over the one that bursar keeps."""
+        for key in (*USER_PRICE_ANNOTATIONS, PRICE_ANNOTATION):
+            if key in self.annotations:
+                return parse_price(self.annotations[key])
+        return math.nan
+
+
+def _amounts(quantities: Json | None) -> dict[str, int]:
+    return {sys.intern(name): amount(name, quantity) for name, quantity in (quantities or {}).items()}

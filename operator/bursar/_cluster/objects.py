@@ -1,0 +1,30 @@
+"""The other kinds that a decision reads, kept as raw JSON less what it never looks at."""
+
+from bursar._cluster.types import Json
+
+_METADATA = ("name", "namespace", "uid", "resourceVersion", "labels", "deletionTimestamp", "ownerReferences")
+_ANNOTATIONS = (
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/",
+    "storage.alpha.kubernetes.io/",
+)
+_SELECTING = ("Service", "ReplicationController", "ReplicaSet", "StatefulSet")
+_UNREAD = ("metadata", "kind", "apiVersion", "parameters", "mountOptions")
+
+
+def trim_object(kind: str, raw: Json) -> Json:
+    meta = raw["metadata"]
+    if kind in _SELECTING:  # Numerous, large, and read only for their selector.
+        names = {key: meta[key] for key in ("name", "namespace") if key in meta}
+        return {"metadata": names, "spec": {"selector": (raw.get("spec") or {}).get("selector")}}
+    kept = {key: meta[key] for key in _METADATA if key in meta}
+    if annotations := {k: v for k, v in (meta.get("annotations") or {}).items() if k.startswith(_ANNOTATIONS)}:
+        kept["annotations"] = annotations
+    return {"metadata": kept} | {key: value for key, value in raw.items() if key not in _UNREAD}
+
+
+def object_key(raw: Json) -> str:
+    """`namespace/name`, or the bare name of a cluster-scoped object."""
+    meta = raw["metadata"]
+    return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])

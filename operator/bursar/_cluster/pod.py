@@ -1,0 +1,113 @@
+"""A pod, cut down to what scheduling reads."""
+
+import datetime
+import functools
+import sys
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from bursar._cluster.node import shared_labels, short_annotations
+from bursar._cluster.requests import Requests
+from bursar._cluster.spec import Spec
+from bursar._cluster.types import Json, Labels
+
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+# Bound pods are many, and most of their annotations are noise that differs from pod to pod.
+KEPT_ANNOTATIONS = ("bursar.dev/", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/", MIRROR_ANNOTATION)
+
+
+class Owner(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+def timestamp(text: str | None) -> float:
+    """Seconds since the epoch; 0 for none."""
+    return datetime.datetime.fromisoformat(text).timestamp() if text else 0.0
+
+
+def scheduled_condition(raw: Json) -> Json:
+    conditions = (raw.get("status") or {}).get("conditions") or ()
+    return next((condition for condition in conditions if condition["type"] == "PodScheduled"), {})
+
+
+_shared_owner = functools.lru_cache(maxsize=2048)(Owner)
+
+
+@functools.lru_cache(maxsize=2048)
+def _shared_map(items: tuple[tuple[str, str], ...]) -> Labels:
+    return shared_labels(dict(items))
+
+
+@dataclass(slots=True, eq=False)
+class Pod:
+    """Do not change one that a Cluster holds: its indexes rely on the fields staying as they were."""
+
+    uid: str
+    namespace: str
+    name: str
+    spec: Spec
+    labels: Labels
+    annotations: Labels
+    """All of a pending pod's; of a bound pod's, those of bursar and the autoscalers."""
+    owner: Owner | None = None
+    """Its controller."""
+    node: str = ""
+    """Where it is bound, reserved or nominated."""
+    nominated_node: str = ""
+    """As `status.nominatedNodeName` has it."""
+    created: float = 0.0
+    placed: float = 0.0
+    started: float = 0.0
+    deleting: bool = False
+    preempted: bool = False
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        meta, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+        namespace, node = sys.intern(meta.get("namespace") or "default"), sys.intern(spec.get("nodeName") or "")
+        annotations = meta.get("annotations") or {}
+        kept = {k: v for k, v in annotations.items() if k.startswith(KEPT_ANNOTATIONS)} if node else annotations
+        pod = cls(
+            uid=meta.get("uid") or f"{namespace}/{meta['name']}",
+            namespace=namespace,
+            name=meta["name"],
+            spec=Spec.parse(spec, status, namespace),
+            labels=_shared_map(tuple((meta.get("labels") or {}).items())),
+            annotations=short_annotations(kept) if kept else _shared_map(()),
+            node=node,
+            nominated_node=status.get("nominatedNodeName") or "",
+            created=timestamp(meta.get("creationTimestamp")),
+            started=timestamp(status.get("startTime")),
+            deleting=bool(meta.get("deletionTimestamp")),
+        )
+        if node:
+            pod.placed = timestamp(scheduled_condition(raw).get("lastTransitionTime")) or pod.created
+        for owner in meta.get("ownerReferences") or ():
+            if owner.get("controller"):
+                pod.owner = _shared_owner(
+                    owner.get("apiVersion", ""), owner["kind"], owner["name"], owner.get("uid", "")
+                )
+        if pod.deleting:
+            pod.preempted = any(c.get("reason") == "PreemptionByScheduler" for c in status.get("conditions") or ())
+        return pod
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def requests(self) -> Requests:
+        """Millicores for `cpu`, whole units for the rest."""
+        return self.spec.requests
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def is_daemon(self) -> bool:
+        """Whether it belongs to its node, as DaemonSet and mirror pods do, and needs no new home when that goes."""
+        return (self.owner is not None and self.owner.kind == "DaemonSet") or MIRROR_ANNOTATION in self.annotations

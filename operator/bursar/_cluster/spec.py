@@ -1,0 +1,154 @@
+"""The part of a pod's spec that scheduling reads. Replicas share one, so it is parsed and stored once."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from bursar._cluster import requests
+from bursar._cluster.constraints import ANY_ADDRESS, HostPort, NodeRules, PodTerm, Spread, Toleration
+from bursar._cluster.node import Taint
+from bursar._cluster.types import Json
+
+_KEPT = (
+    "schedulerName",
+    "priority",
+    "preemptionPolicy",
+    "schedulingGates",
+    "nodeSelector",
+    "affinity",
+    "tolerations",
+    "topologySpreadConstraints",
+    "overhead",
+    "resources",
+    "resourceClaims",
+)
+# The volume sources that bear on placement, and those of their fields that do.
+_KEPT_OF_VOLUMES = {
+    "persistentVolumeClaim": ("claimName", "readOnly"),
+    "ephemeral": (),
+    "emptyDir": ("medium",),
+    "hostPath": (),
+    "csi": ("driver",),
+    "awsElasticBlockStore": ("volumeID", "readOnly"),
+    "gcePersistentDisk": ("pdName", "readOnly"),
+    "iscsi": ("iqn", "readOnly"),
+    "rbd": ("monitors", "pool", "image", "readOnly"),
+    "azureDisk": ("diskName", "diskURI"),
+    "cinder": ("volumeID",),
+    "portworxVolume": ("volumeID",),
+}
+_NO_NODE_RULES = NodeRules.parse({}, {})
+
+
+def trim_spec(spec: Json, status: Json) -> Json:
+    """An allow-list, so that env, args and the like are never held. A resize under way is folded into the requests."""
+    trimmed = {key: spec[key] for key in _KEPT if key in spec}
+    trimmed["containers"] = [_trim_container(raw, status, "containerStatuses") for raw in spec.get("containers") or ()]
+    if "initContainers" in spec:
+        trimmed["initContainers"] = [
+            _trim_container(raw, status if requests.is_sidecar(raw) else {}, "initContainerStatuses")
+            for raw in spec["initContainers"] or ()
+        ]
+    volumes = [
+        {"name": raw["name"], source: {key: value for key, value in (raw[source] or {}).items() if key in kept}}
+        for raw in spec.get("volumes") or ()
+        for source in raw
+        if (kept := _KEPT_OF_VOLUMES.get(source)) is not None
+    ]
+    if volumes:
+        trimmed["volumes"] = volumes
+    return trimmed
+
+
+def _trim_container(raw: Json, status: Json, statuses: str) -> Json:
+    container = {"name": raw.get("name"), "image": raw.get("image", ""), "resources": raw.get("resources") or {}}
+    if "restartPolicy" in raw:
+        container["restartPolicy"] = raw["restartPolicy"]
+    if ports := [port for port in raw.get("ports") or () if port.get("hostPort")]:
+        container["ports"] = ports
+    for now in status.get(statuses) or ():
+        if now["name"] == container["name"] and now.get("resources") is not None:
+            wanted = container["resources"].get("requests")
+            if not wanted == now["resources"].get("requests") == now.get("allocatedResources", wanted):
+                resized = requests.resized_requests(raw, now, infeasible=_resize_is_infeasible(status))
+                container["resources"] = container["resources"] | {"requests": resized}
+    return container
+
+
+def _resize_is_infeasible(status: Json) -> bool:
+    conditions = status.get("conditions") or ()
+    return any(c["type"] == "PodResizePending" and c.get("reason") == "Infeasible" for c in conditions)
+
+
+def _host_ports(spec: Json) -> Iterator[HostPort]:
+    for container in (*filter(requests.is_sidecar, spec.get("initContainers", ())), *spec["containers"]):
+        for port in container.get("ports", ()):
+            yield HostPort(port.get("protocol") or "TCP", port["hostPort"], port.get("hostIP") or ANY_ADDRESS)
+
+
+class Spec:
+    """Equal specs are the same object, so one can key a cache."""
+
+    __slots__ = (
+        "__weakref__",
+        "_json",
+        "gated",
+        "has_resource_claims",
+        "host_ports",
+        "images",
+        "incoming_non_zero",
+        "may_preempt",
+        "node_rules",
+        "non_zero",
+        "pod_terms",
+        "priority",
+        "requests",
+        "scheduler_name",
+        "spread",
+        "tolerations",
+        "volumes",
+    )
+    _shared: "weakref.WeakValueDictionary[bytes, Spec]" = weakref.WeakValueDictionary()
+
+    def __init__(self, spec: Json, namespace: str, json: bytes) -> None:
+        affinity = spec.get("affinity") or {}
+        self._json = json
+        self.scheduler_name: str = spec.get("schedulerName") or "default-scheduler"
+        self.priority: int = spec.get("priority") or 0
+        self.may_preempt: bool = spec.get("preemptionPolicy") != "Never"
+        self.gated = bool(spec.get("schedulingGates"))
+        self.has_resource_claims = bool(spec.get("resourceClaims"))
+        self.requests = requests.pod_requests(spec)
+        self.non_zero = self._unless_equal(requests.placed_non_zero_requests(spec))
+        self.incoming_non_zero = self._unless_equal(requests.incoming_non_zero_requests(spec))
+        self.tolerations = tuple(map(Toleration.parse, spec.get("tolerations") or ()))
+        by_label, by_affinity = spec.get("nodeSelector") or {}, affinity.get("nodeAffinity") or {}
+        self.node_rules = NodeRules.parse(by_label, by_affinity) if by_label or by_affinity else _NO_NODE_RULES
+        self.pod_terms = tuple(PodTerm.parse_all(affinity, namespace))
+        self.spread = tuple(map(Spread.parse, spec.get("topologySpreadConstraints") or ()))
+        self.host_ports = tuple(_host_ports(spec))
+        self.images: tuple[str, ...] = tuple(c["image"] for c in (*spec.get("initContainers", ()), *spec["containers"]))
+        self.volumes: tuple[Json, ...] = tuple(spec.get("volumes", ()))
+
+    @classmethod
+    def parse(cls, spec: Json, status: Json, namespace: str) -> "Spec":
+        trimmed = trim_spec(spec, status)
+        json = orjson.dumps((namespace, trimmed))
+        shared = cls._shared.get(json)
+        if shared is None:
+            json = bytes(memoryview(json))  # orjson leaves spare room behind its result.
+            shared = cls._shared[json] = cls(trimmed, namespace, json)
+        return shared
+
+    @property
+    def raw(self) -> Any:
+        """The kept fields as the API spells them, parsed anew on each call."""
+        return orjson.loads(self._json)[1]
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+    def _unless_equal(self, other: requests.Requests) -> requests.Requests:
+        return self.requests if other == self.requests else other

@@ -1,0 +1,14 @@
+"""Names for the shapes of data. Every array has one entry a row of the cluster."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Json = dict[str, Any]
+Labels = Mapping[str, str]
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Counts = NDArray[np.int32]

@@ -1,0 +1,111 @@
+"""One decision: filter, pre-score, score, and pick. It leaves the cluster as it was."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bursar._cluster.types import Floats
+from bursar._engine.filtering import PluginError, Verdict, run_filters
+from bursar._engine.profile import Profile
+from bursar.framework import Cluster, Filter, Mask, Node, Pod, Score, Scores
+
+
+@dataclass
+class Decision:
+    pod: Pod
+    verdict: Verdict
+    node: Node | None = None
+    scores: dict[str, Scores] = field(default_factory=dict)
+    """Each plugin's score before its weight. A plugin with no opinion is absent."""
+    total: Floats | None = None
+    """The weighted sum; minus infinity for a node that is refused or avoided."""
+    retry_in: float | None = None
+    """Seconds until the filters that alone hold the pod back give way."""
+
+
+def decide(
+    profile: Profile,
+    pod: Pod,
+    cluster: Cluster,
+    *,
+    among: Mask | None = None,
+    extra_scores: Mapping[str, Scores] | None = None,
+) -> Decision:
+    """The best node for a pod, of all nodes or of those `among`. `extra_scores` are added as they are."""
+    nodes = cluster.present.copy() if among is None else cluster.present & among
+    with outranked_nominees_gone(pod, cluster):
+        decision = Decision(pod, judge(profile.filters, pod, cluster, nodes))
+        if not decision.verdict.feasible.any():
+            _waive_overdue_filters(profile, decision, cluster)
+        if decision.verdict.feasible.any():
+            decision.total = _total(profile, decision, cluster, extra_scores or {})
+            row = cluster.row_of.get(pod.nominated_node)
+            if row is None or not decision.verdict.feasible[row]:  # Otherwise it takes the room that it made.
+                row = cluster.first_by_name(decision.total == decision.total.max())
+            decision.node = cluster.node_at(row)
+    return decision
+
+
+def outranked_nominees_gone(pod: Pod, cluster: Cluster) -> contextlib.AbstractContextManager[None]:
+    """A nomination holds room against pods of the same or lower priority, but not against its own pod."""
+    if not cluster.nominees:
+        return contextlib.nullcontext()
+    priority, uid = pod.priority, pod.uid
+    return cluster.without([n for n in cluster.nominees.values() if n.spec.priority < priority or n.uid == uid])
+
+
+def judge(filters: list[Filter[Any]], pod: Pod, cluster: Cluster, nodes: Mask) -> Verdict:
+    verdict = run_filters(filters, pod, cluster, nodes)
+    if cluster.nominees and (pod.spec.pod_terms or pod.spec.spread) and verdict.feasible.any():
+        # A nominated pod may never arrive, so an affinity or a spread must also hold without it.
+        others = [plugin for plugin in filters if plugin.name in ("InterPodAffinity", "PodTopologySpread")]
+        with cluster.without([n for n in cluster.nominees.values() if any(p.minds(pod, n, cluster) for p in others)]):
+            for plugin, refusals in run_filters(others, pod, cluster, verdict.feasible.copy()).refusals.items():
+                for refusal in refusals:
+                    verdict.refuse(plugin, refusal)
+    return verdict
+
+
+def _waive_overdue_filters(profile: Profile, decision: Decision, cluster: Cluster) -> None:
+    if not any(plugin.gives_way for plugin in decision.verdict.refusals):
+        return
+    left = decision.pod.created + profile.filter_deadline - cluster.now
+    if left > 0:
+        decision.retry_in = left
+    else:
+        firm = [plugin for plugin in profile.filters if not plugin.gives_way]
+        decision.verdict = judge(firm, decision.pod, cluster, decision.verdict.nodes)
+
+
+def _total(profile: Profile, decision: Decision, cluster: Cluster, extra: Mapping[str, Scores]) -> Floats:
+    pod, feasible, total = decision.pod, decision.verdict.feasible, np.zeros(cluster.size)
+    wanted = feasible
+    with np.errstate(all="ignore"):  # Spare and refused rows may divide by zero; nobody reads them.
+        for plugin, weight in profile.scores:
+            try:
+                avoided = plugin.avoid(pod, cluster)
+                if avoided is not None and (wanted & ~avoided).any():
+                    wanted = wanted & ~avoided
+                if (scores := _score(plugin, pod, cluster, feasible)) is not None:
+                    decision.scores[plugin.name] = scores
+                    total += scores * float(weight)
+            except Exception as error:
+                raise PluginError(plugin, error) from error
+        for name, scores in extra.items():
+            decision.scores[name] = scores
+            total += scores
+    total[~wanted] = -np.inf
+    if not np.isfinite(total[wanted]).all():
+        culprit = next(p for p, _ in profile.scores if not np.isfinite(decision.scores.get(p.name, 0)).all())
+        raise PluginError(culprit, ValueError("a feasible node's score is not a finite number"))
+    return total
+
+
+def _score(plugin: Score[Any], pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
+    scores = plugin.score(pod, cluster, feasible) if plugin.pre_score(pod, cluster, feasible) else None
+    if scores is not None and scores.shape != feasible.shape:
+        raise TypeError("score must return one number for each row of the cluster")
+    return scores

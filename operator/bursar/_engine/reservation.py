@@ -1,0 +1,39 @@
+"""Counting a pod on its chosen node at once, before the API server knows of it."""
+
+import dataclasses
+import logging
+
+from bursar._engine.filtering import PluginError
+from bursar._engine.profile import Profile
+from bursar.framework import Change, Cluster, Node, Pod, Unschedulable
+
+log = logging.getLogger("bursar")
+
+
+def placed_on(pod: Pod, node: str, cluster: Cluster) -> Pod:
+    return dataclasses.replace(pod, node=node, placed=cluster.now)
+
+
+def reserve(profile: Profile, pod: Pod, node: Node, cluster: Cluster) -> Pod:
+    """Returns the record that the cluster now holds. If a plugin raises, nothing stays reserved."""
+    placed = placed_on(pod, node.name, cluster)
+    cluster.put_pod(placed)
+    for plugin in profile.reservers:
+        try:
+            plugin.reserve(placed, node, cluster)
+        except Exception as error:
+            unreserve(profile, placed, cluster)
+            if isinstance(error, Unschedulable):
+                raise
+            raise PluginError(plugin, error) from error
+    return placed
+
+
+def unreserve(profile: Profile, placed: Pod, cluster: Cluster) -> Change:
+    """Gives the room back, unless the pod has since been seen bound."""
+    for plugin in reversed(profile.reservers):
+        try:
+            plugin.unreserve(placed, cluster)
+        except Exception:
+            log.exception("%s failed to unreserve %s", plugin.name, placed.key)
+    return cluster.drop_pod(placed.uid) | Change.STORAGE if cluster.pods.get(placed.uid) is placed else Change.NONE

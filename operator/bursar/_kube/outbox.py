@@ -1,0 +1,126 @@
+"""Writes that can wait: conditions, annotations and Events go out behind the binds."""
+
+import asyncio
+import contextlib
+import datetime
+import logging
+import secrets
+import socket
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+
+from prometheus_client import Counter
+
+from bursar._kube.client import ApiError, Client, Json
+from bursar._kube.resources import EVENTS, Resource
+
+log = logging.getLogger("bursar")
+
+Write = Callable[[], Awaitable[object]]
+
+_WORKERS = 8
+_MOST_EVENTS = 20_000
+_NOTE_BYTES = 1024
+_BUSY_PAUSE_SECONDS = 0.05
+_DROPPED = Counter("bursar_events_dropped", "Events that were not written, for lack of room or after an error.")
+
+
+class Outbox:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._writes: OrderedDict[Hashable, Write] = OrderedDict()
+        self._events: OrderedDict[Hashable, Write] = OrderedDict()
+        self._in_flight: set[Hashable] = set()
+        self._urgent = 0
+        self._work = asyncio.Event()
+        self._instance = socket.gethostname()[:128]
+
+    def write(self, key: Hashable, write: Write) -> None:
+        """Queues a write, in place of any with the same key that has not gone out yet."""
+        self._writes[key] = write
+        self._work.set()
+
+    def event(
+        self,
+        about: Resource,
+        namespace: str,
+        name: str,
+        uid: str,
+        *,
+        reason: str,
+        action: str,
+        note: str,
+        warning: bool = False,
+        controller: str = "bursar",
+    ) -> None:
+        """Queues an Event, in place of any unsent one about the same object and reason."""
+        if len(self._events) >= _MOST_EVENTS:
+            _DROPPED.inc()
+            return
+        when = datetime.datetime.now(datetime.UTC)
+
+        async def post() -> None:
+            regarding = {"apiVersion": about.api_version, "kind": about.kind, "name": name, "uid": uid}
+            body: Json = {
+                "metadata": {"name": f"{name[:230].rstrip('.-')}.{secrets.token_hex(8)}"},
+                "eventTime": when.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+                "type": "Warning" if warning else "Normal",
+                "reason": reason,
+                "action": action,
+                "note": note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
+                "regarding": regarding | {"namespace": namespace},
+                "reportingController": controller,
+                "reportingInstance": self._instance,
+            }
+            try:
+                await self._client.request("POST", EVENTS.path(namespace=namespace or "default"), body)
+            except ApiError:
+                _DROPPED.inc()
+                raise
+
+        self._events[uid, reason] = post
+        self._work.set()
+
+    @contextlib.contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """While any caller is inside, the outbox slows to a trickle."""
+        self._urgent += 1
+        try:
+            yield
+        finally:
+            self._urgent -= 1
+
+    async def run(self) -> None:
+        await asyncio.gather(*(self._work_off(trickles=number == 0) for number in range(_WORKERS)))
+
+    async def flush(self) -> None:
+        while self._writes or self._events or self._in_flight:
+            await asyncio.sleep(0.02)
+
+    async def _work_off(self, *, trickles: bool) -> None:
+        while True:
+            await self._work.wait()
+            if self._urgent > _WORKERS:  # A few binds at a time leave the API server room for both.
+                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
+                if not trickles:
+                    continue
+            await self._send_next()
+
+    async def _send_next(self) -> None:
+        lane = self._writes or self._events
+        if not lane:
+            self._work.clear()
+            return
+        key, write = lane.popitem(last=False)
+        if key in self._in_flight:  # Two writes to one thing must not overtake each other.
+            lane[key] = write
+            await asyncio.sleep(0.01)
+            return
+        self._in_flight.add(key)
+        try:
+            await write()
+        except ApiError as error:
+            if error.status not in (404, 409):
+                log.warning("A write failed: %s", error)
+        finally:
+            self._in_flight.discard(key)

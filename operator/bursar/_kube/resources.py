@@ -1,0 +1,50 @@
+"""Where each kind lives in the API."""
+
+from typing import NamedTuple
+
+
+class Resource(NamedTuple):
+    kind: str
+    api_version: str
+    plural: str
+
+    def path(self, name: str = "", namespace: str = "", subresource: str = "") -> str:
+        root = "/api" if self.api_version == "v1" else "/apis"
+        scope = f"namespaces/{namespace}" if namespace else ""
+        return "/".join(part for part in (root, self.api_version, scope, self.plural, name, subresource) if part)
+
+
+NODES = Resource("Node", "v1", "nodes")
+PODS = Resource("Pod", "v1", "pods")
+CONFIG_MAPS = Resource("ConfigMap", "v1", "configmaps")
+SECRETS = Resource("Secret", "v1", "secrets")
+EVENTS = Resource("Event", "events.k8s.io/v1", "events")
+LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
+NODE_METRICS = Resource("NodeMetrics", "metrics.k8s.io/v1beta1", "nodes")
+POLICIES = Resource("SchedulingPolicy", "bursar.dev/v1alpha1", "schedulingpolicies")
+POD_GROUPS = Resource("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups")
+
+# What a decision reads besides nodes and pods, by kind.
+SUPPORTING = {
+    resource.kind: resource
+    for resource in (
+        Resource("Namespace", "v1", "namespaces"),
+        Resource("Service", "v1", "services"),
+        Resource("ReplicationController", "v1", "replicationcontrollers"),
+        Resource("ReplicaSet", "apps/v1", "replicasets"),
+        Resource("StatefulSet", "apps/v1", "statefulsets"),
+        Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets"),
+        Resource("PersistentVolume", "v1", "persistentvolumes"),
+        Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims"),
+        Resource("StorageClass", "storage.k8s.io/v1", "storageclasses"),
+        Resource("CSINode", "storage.k8s.io/v1", "csinodes"),
+        Resource("CSIDriver", "storage.k8s.io/v1", "csidrivers"),
+        Resource("CSIStorageCapacity", "storage.k8s.io/v1", "csistoragecapacities"),
+        Resource("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments"),
+        POD_GROUPS,
+    )
+}
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+BOUND_PODS = f"spec.nodeName!=,{_UNFINISHED}"
+PENDING_PODS = f"spec.nodeName=,{_UNFINISHED}"

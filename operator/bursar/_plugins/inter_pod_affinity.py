@@ -1,0 +1,164 @@
+"""Pod affinity and anti-affinity, in both directions: the pod's own terms, and those of the pods already placed."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from pydantic import Field
+
+from bursar._cluster.cluster import Index
+from bursar._cluster.columns import Tallies
+from bursar._cluster.constraints import PodTerm
+from bursar._cluster.pod_counts import PodCounts, PodQuery
+from bursar._cluster.selectors import Selector, SelectorIndex
+from bursar._cluster.types import Counts, Json
+from bursar._plugins._scaling import bounds
+from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal, Score, Scores
+
+_AFFINITY = "node(s) didn't match pod affinity rules"
+_ANTI_AFFINITY = "node(s) didn't match pod anti-affinity rules"
+_EXISTING = "node(s) didn't satisfy existing pods anti-affinity rules"
+
+
+class InterPodAffinityArgs(Args):
+    hard_pod_affinity_weight: int = Field(
+        1, ge=0, le=100, description="How much a placed pod's required affinity draws the pods that match it."
+    )
+    ignore_preferred_terms_of_existing_pods: bool = Field(
+        False, description="Skip the score for a pod that has no preferred terms of its own."
+    )
+
+
+class _PlacedTerms(Index):
+    """The terms of the placed pods, and how many pods on each node carry each."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._carriers: Tallies[PodTerm] = Tallies(cluster.size)
+        self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+
+    def count_pod(self, pod: Pod, row: int, step: int) -> None:
+        for term in pod.spec.pod_terms:
+            if term not in self._carriers:
+                self._terms.add(term, term.selector)
+            self._carriers.add(term, row, step)
+            if term not in self._carriers:
+                self._terms.discard(term)
+
+    def matching(self, pod: Pod) -> Iterator[tuple[PodTerm, Counts]]:
+        if self._terms:
+            namespace_labels = self.cluster.namespace_labels(pod.namespace)
+            for term in self._terms.matching(pod.labels):
+                if term.covers(pod.namespace, namespace_labels):
+                    yield term, self._carriers[term]
+
+
+class _Namespaces(Index):
+    """The namespaces that each namespaceSelector picks, remembered until a namespace changes."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._picked: dict[Selector, frozenset[str]] = {}
+
+    def count_object(self, kind: str, raw: Json, step: int) -> None:
+        if kind == "Namespace":
+            self._picked.clear()
+
+    def covered_by(self, term: PodTerm) -> frozenset[str] | None:
+        selector = term.namespace_selector
+        if selector is None:
+            return term.namespaces
+        if not selector:
+            return None
+        if selector not in self._picked:
+            if len(self._picked) > 1024:
+                self._picked.clear()
+            names = self.cluster.objects["Namespace"]
+            self._picked[selector] = frozenset(n for n in names if selector.matches(self.cluster.namespace_labels(n)))
+        return term.namespaces | self._picked[selector]
+
+
+def _query(cluster: Cluster, terms: list[PodTerm]) -> PodQuery:
+    """The pods that match all of these terms."""
+    scopes = [scope for term in terms if (scope := cluster.index(_Namespaces).covered_by(term)) is not None]
+    selector = terms[0].selector if len(terms) == 1 else Selector(each for term in terms for each in term.selector)
+    return PodQuery(selector, frozenset.intersection(*scopes) if scopes else None)
+
+
+def _matches(cluster: Cluster, terms: list[PodTerm]) -> Counts:
+    return cluster.index(PodCounts)[_query(cluster, terms)]
+
+
+def _required(pod: Pod, *, anti: bool) -> list[PodTerm]:
+    return [term for term in pod.spec.pod_terms if term.weight is None and term.anti == anti]
+
+
+def _attracted(pod: Pod, cluster: Cluster, terms: list[PodTerm]) -> Mask:
+    counts, domains = _matches(cluster, terms), [cluster.label(term.topology_key) for term in terms]
+    near = [domain.totals(counts) > 0 for domain in domains]
+    if not any(mask.any() for mask in near) and _query(cluster, terms).matches(pod):
+        near = [domain.has for domain in domains]  # The first of a group that wants to be together.
+    attracted: Mask = np.all(near, axis=0)
+    return attracted
+
+
+class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]):
+    """Applies pod affinity and anti-affinity: required terms filter, preferred terms score."""
+
+    wakes_on = Change.ANY & ~(Change.STORAGE | Change.OTHER)
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Refusal]:
+        left = cluster.present
+        if terms := _required(pod, anti=False):
+            left = _attracted(pod, cluster, terms)
+            yield Refusal(~left, _AFFINITY)
+        for reason, repelling in self._repelling(pod, cluster):
+            for term, counts in repelling:
+                repelled = cluster.label(term.topology_key).totals(counts) > 0
+                yield Refusal(left & repelled, reason, resolvable=True)
+                left = left & ~repelled
+
+    def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
+        labels = cluster.node_at(row).labels
+        if reason == _AFFINITY:
+            keys = sorted({term.topology_key for term in _required(pod, anti=False)})
+            return "no matching pod in " + ", ".join(f"{key}={labels.get(key, '(none)')}" for key in keys)
+        return "; ".join(
+            f"{count:g} such pod(s) in {term.topology_key}={labels[term.topology_key]}"
+            for term, counts in dict(self._repelling(pod, cluster))[reason]
+            if (count := cluster.label(term.topology_key).totals(counts)[row])
+        )
+
+    def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
+        if not pod.spec.pod_terms and not other.spec.pod_terms:
+            return False
+        pairs = [(term, other) for term in pod.spec.pod_terms if term.weight is None]
+        pairs += [(term, pod) for term in _required(other, anti=True)]
+        return any(
+            term.selector.matches(target.labels)
+            and term.covers(target.namespace, cluster.namespace_labels(target.namespace))
+            for term, target in pairs
+        )
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
+        own = [(term, _matches(cluster, [term])) for term in pod.spec.pod_terms if term.weight is not None]
+        if not own and self.args.ignore_preferred_terms_of_existing_pods:
+            return None
+        by_key: dict[str, Scores] = {}
+        for term, counts in (*own, *cluster.index(_PlacedTerms).matching(pod)):
+            if weight := self._signed_weight(term):
+                by_key[term.topology_key] = by_key.get(term.topology_key, 0) + counts * float(weight)
+        if not by_key:
+            return None
+        raw: Scores = np.sum([cluster.label(key).totals(pull) for key, pull in by_key.items()], axis=0)
+        least, most = bounds(raw, feasible)
+        return np.floor(100 * ((raw - least) / (most - least))) if most > least else None
+
+    def _signed_weight(self, term: PodTerm) -> int:
+        if term.weight is None:
+            return 0 if term.anti else self.args.hard_pod_affinity_weight
+        return -term.weight if term.anti else term.weight
+
+    def _repelling(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[str, Iterable[tuple[PodTerm, Counts]]]]:
+        yield _ANTI_AFFINITY, [(term, _matches(cluster, [term])) for term in _required(pod, anti=True)]
+        placed = cluster.index(_PlacedTerms).matching(pod)
+        yield _EXISTING, [(term, counts) for term, counts in placed if term.anti and term.weight is None]

@@ -1,0 +1,26 @@
+"""Taints and tolerations."""
+
+from bursar._cluster.matching import HARD_EFFECTS, untolerated
+from bursar._plugins._scaling import bounds, floor_divide
+from bursar.framework import Args, Cluster, Mask, Pod, Score, Scores
+from bursar.framework._plugin import NodeFilter
+
+
+class TaintToleration(NodeFilter[Args], Score[Args]):
+    """Refuses nodes with a NoSchedule or NoExecute taint that the pod does not tolerate; shuns PreferNoSchedule ones."""
+
+    reason = "node(s) had untolerated taint(s)"
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Mask | None:
+        return untolerated(cluster, pod.spec) == 0 if cluster.taints.has.any() else None
+
+    def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
+        taints = (t for t in cluster.node_at(row).taints if t.effect in HARD_EFFECTS and not pod.spec.tolerates(t))
+        return ", ".join(f"{t.key}{'=' if t.value else ''}{t.value}:{t.effect}" for t in taints)
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
+        if not cluster.taints.has.any():
+            return None
+        taints = untolerated(cluster, pod.spec, ("PreferNoSchedule",))
+        _, most = bounds(taints, feasible)
+        return 100 - floor_divide(100 * taints, most) if most else None

@@ -1,0 +1,143 @@
+"""The extension points, in the order in which a pod meets them: filter, pre-score, score, reserve, permit, bind."""
+
+import abc
+import typing
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from numpy.typing import NDArray
+
+from bursar._api.base import Model
+from bursar._cluster.change import Change
+from bursar._cluster.cluster import Cluster
+from bursar._cluster.node import Node
+from bursar._cluster.pod import Pod
+from bursar._cluster.types import Json, Mask
+
+Scores = NDArray[Any]
+"""From 0 to 100 for each feasible node, whole or not. The other rows are ignored."""
+
+
+class Args(Model):
+    """A plugin's settings in a policy. Subclass it, and give each field a default and a description."""
+
+
+ArgsT = TypeVar("ArgsT", bound=Args)
+
+
+class Unschedulable(Exception):
+    """Raised by a plugin to refuse the pod on every node, with the message that its author will read."""
+
+
+class Refusal(NamedTuple):
+    nodes: Mask
+    reason: str
+    """Completes "3 ...", as in "node(s) were unschedulable"."""
+    resolvable: bool = False
+    """Whether removing pods from such a node might help, so that preemption should look at it."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Holds a bind. The pod keeps its room, and no other pod waits for it."""
+
+    until: Callable[[float], bool]
+    """Asked now and then, with the seconds waited so far. It may raise Unschedulable."""
+    timeout: float
+    """Seconds after which the pod gives up its room and is tried again."""
+
+
+class Plugin(Generic[ArgsT]):
+    name: ClassVar[str]
+    """What a policy calls it: by default, the class's name."""
+    args_type: ClassVar[type[Args]] = Args
+    """Taken from the type parameter, as in `Filter[MyArgs]`."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.name = cls.__dict__.get("name", cls.__name__)
+        for base in cls.__dict__.get("__orig_bases__", ()):
+            for parameter in typing.get_args(base):
+                if isinstance(parameter, type) and issubclass(parameter, Args):
+                    cls.args_type = parameter
+
+    def __init__(self, args: ArgsT) -> None:
+        self.args = args
+
+
+class Filter(Plugin[ArgsT], abc.ABC):
+    reason: ClassVar[str] = ""
+    """Why nodes were refused, when `filter` returns a plain mask."""
+    wakes_on: ClassVar[Change] = Change.ANY
+    """What could change this filter's mind about a pod that it refused."""
+    gives_way: ClassVar[bool] = False
+    """Whether it is waived for a pod that it alone has held back past the policy's `filterDeadline`."""
+
+    @abc.abstractmethod
+    def filter(self, pod: Pod, cluster: Cluster) -> Mask | Iterable[Refusal] | None:
+        """The nodes that may take the pod; or, to give several reasons, those that may not; or None to pass all."""
+
+    def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
+        """The numbers behind one node's refusal, for `bursar explain`."""
+        return ""
+
+    def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
+        """Whether the presence of `other` can sway the verdict on `pod`. Preemption asks, to skip needless trials."""
+        return True
+
+
+class NodeFilter(Filter[ArgsT], abc.ABC):
+    """A filter that looks at the node alone, never at the pods on it."""
+
+    wakes_on = Change.NODE_CHANGED
+
+    def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
+        return False
+
+
+class Score(Plugin[ArgsT], abc.ABC):
+    def avoid(self, pod: Pod, cluster: Cluster) -> Mask | None:
+        """Nodes of last resort: they are chosen only when no other is feasible, whatever the scores say."""
+        return None
+
+    def pre_score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> bool:
+        """Work for this pod that `score`, which follows at once, may read from `self`. False skips the plugin."""
+        return True
+
+    @abc.abstractmethod
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
+        """Higher is better. None means no opinion."""
+
+
+class Reserve(Plugin[ArgsT], abc.ABC):
+    """For a plugin in any chain that keeps books of its own."""
+
+    @abc.abstractmethod
+    def reserve(self, pod: Pod, node: Node, cluster: Cluster) -> None:
+        """The pod now counts on the node. It may raise Unschedulable."""
+
+    @abc.abstractmethod
+    def unreserve(self, pod: Pod, cluster: Cluster) -> None:
+        """The pod will not be bound after all. It may be called for a pod that `reserve` never saw."""
+
+
+class Permit(Plugin[ArgsT], abc.ABC):
+    @abc.abstractmethod
+    def permit(self, pod: Pod, node: Node, cluster: Cluster) -> Wait | None:
+        """None lets the bind go ahead. It may raise Unschedulable."""
+
+
+class Patch(NamedTuple):
+    """A merge patch of a supporting object."""
+
+    kind: str
+    namespace: str
+    name: str
+    body: Json
+
+
+class PreBind(Plugin[ArgsT], abc.ABC):
+    @abc.abstractmethod
+    def pre_bind(self, pod: Pod, node: Node, cluster: Cluster) -> tuple[list[Patch], Wait] | None:
+        """What must be written, and then come true, before the pod is bound."""
