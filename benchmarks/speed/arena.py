@@ -39,7 +39,8 @@ class Arena:
             merge = {"Content-Type": "application/merge-patch+json"}
             self.kube.request("PATCH", path, {"status": template["status"]}, headers=merge, fieldManager="kubelet")
         folder = "minions" if template["kind"] == "Node" else "pods/default"
-        ((key, value),) = self.etcd.values(f"/registry/{folder}/{name}").items()
+        key = f"/registry/{folder}/{name}"
+        value = self.etcd.values([key])[key]
 
         def copy(variant: dict[str, str]) -> tuple[str, bytes]:
             new_key, new_value = key, value.replace(uid.encode(), str(uuid.uuid4()).encode())
@@ -57,7 +58,8 @@ class Arena:
         if self._checkpoint:
             self._checkpoint.restore()
         else:
-            self._checkpoint = Checkpoint(self.control_plane)
+            # No turn changes the running pods, and they are most of the bytes.
+            self._checkpoint = Checkpoint(self.control_plane, ignore=("/registry/pods/default/running-",))
         servers = (self.control_plane.api_server, self.control_plane.etcd)
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:

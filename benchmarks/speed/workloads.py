@@ -83,7 +83,7 @@ def populated(arena: Arena, nodes: int) -> int:
         {"iiiiii": f"{number:06}", "app-aaaa": f"app-{number // 50 % 10_000:04}", "nnnnnn": f"{number % nodes:06}"}
         for number in range(nodes * 10)
     )
-    arena.clone(realistic.running_pod("bound-iiiiii", "app-aaaa", "node-nnnnnn"), variants)
+    arena.clone(realistic.running_pod("running-iiiiii", "app-aaaa", "node-nnnnnn"), variants)
     return 0
 
 

@@ -24,10 +24,12 @@ _UNTOUCHED = tuple(
 
 
 class Checkpoint:
-    def __init__(self, control_plane):
+    def __init__(self, control_plane, ignore=()):
+        """`ignore` holds prefixes of etcd keys to leave as they are."""
+        self._ignored = _UNTOUCHED + ignore
         self._etcd = Etcd(control_plane)
         self._revisions = self._etcd.revisions(_ROOT)
-        self._values = self._etcd.values(_ROOT)
+        self._values = self._etcd.values(key for key in self._revisions if not key.startswith(self._ignored))
 
     def restore(self):
         """Returns the keys that had changed."""
@@ -35,7 +37,7 @@ class Checkpoint:
         changed = [
             key
             for key in sorted(now.keys() | self._values.keys())
-            if now.get(key) != self._revisions.get(key) and not key.startswith(_UNTOUCHED)
+            if now.get(key) != self._revisions.get(key) and not key.startswith(self._ignored)
         ]
         written = self._etcd.write((key, self._values.get(key)) for key in changed)
         self._revisions |= {key: revision for key, revision in written.items() if key in self._values}

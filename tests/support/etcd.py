@@ -5,7 +5,9 @@ from itertools import islice
 
 import urllib3
 
-_BATCH = 500
+# etcd's HTTP gateway refuses a reply of over 4 MiB.
+_BATCH = 250
+_KEYS_A_PAGE = 20_000
 
 
 class Etcd:
@@ -14,10 +16,20 @@ class Etcd:
 
     def revisions(self, prefix):
         """When each key was last written."""
-        return {_key(entry): entry["mod_revision"] for entry in self._range(prefix, keys_only=True).get("kvs", ())}
+        found, start = {}, prefix
+        while True:
+            page = self._range(prefix, key=_encode(start.encode()), keys_only=True, limit=_KEYS_A_PAGE)
+            found |= {_key(entry): entry["mod_revision"] for entry in page.get("kvs", ())}
+            if not page.get("more"):
+                return found
+            start = _key(page["kvs"][-1]) + "\0"
 
-    def values(self, prefix):
-        return {_key(entry): b64decode(entry["value"]) for entry in self._range(prefix).get("kvs", ())}
+    def values(self, keys):
+        keys, found = iter(keys), {}
+        while batch := [{"requestRange": {"key": _encode(key.encode())}} for key in islice(keys, _BATCH)]:
+            for reply in self._call("txn", {"success": batch})["responses"]:
+                found |= {_key(entry): b64decode(entry["value"]) for entry in reply["response_range"].get("kvs", ())}
+        return found
 
     def count(self, prefix):
         return int(self._range(prefix, count_only=True).get("count", 0))
