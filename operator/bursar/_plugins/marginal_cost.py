@@ -1,0 +1,121 @@
+"""What a pod adds to the bill. docs/cost.md gives the reasoning; measure any change with benchmarks/cost.py."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bursar._cluster.quantity import CPU, MEMORY, PODS, is_extended
+from bursar._cluster.types import Floats
+from bursar._plugins._scale_down import Hold, Occupancy, about_to_be_removed, hold_of
+from bursar.framework import Args, Cluster, Mask, Pod, Score, Scores
+
+# The discount on room that the node's scarcest resource has left unusable anyway.
+_LEFTOVER_DISCOUNT, _LEFTOVER_DISCOUNT_WITH_DEVICES = 0.2, 0.6
+# The surcharge on a node whose devices are all idle, for a pod that uses none of them.
+_STRANDING = 0.5
+# How much less a node costs for being full, and for each pod on it: it is the less likely to drain.
+_FULLNESS, _EACH_POD = 0.2, 0.01
+# A few empty nodes are headroom. As their share of the cluster passes from one figure to the other, they are surplus.
+_HEADROOM, _SURPLUS = 0.15, 0.35
+_KEEPING_A_SURPLUS_NODE = 2.0
+# For each kind of pod, the factor on a node by the Hold that is on it already.
+_PINNING = {
+    Hold.NONE: np.array([1.2, 1.1, 1.0]),
+    Hold.IMPLIED: np.array([1.5, 1.1, 1.0]),
+    Hold.DECLARED: np.array([2.5, 2.0, 1.0]),
+}
+# Where there is no price, size stands in for it: a CPU costs about as much as 8 GiB, and devices are dear.
+_BYTES_PER_MILLICORE, _DEVICES_FACTOR = 8 * 2**30 / 1000, 4
+
+
+class _Fleet(NamedTuple):
+    """What depends on the nodes alone."""
+
+    price: Floats
+    """Above 0 everywhere, so that prepaid nodes, and unpriced ones, can be compared among themselves."""
+    prepaid: Mask
+    priced: Mask
+    devices: list[str]
+    leftover_discount: Floats
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "_Fleet":
+        devices = [name for name, column in cluster.allocatable.items() if is_extended(name) and column.any()]
+        has_devices = np.zeros(cluster.size, np.bool_)
+        for name in devices:
+            has_devices |= cluster.allocatable[name] > 0
+        size = 1 + cluster.allocatable[CPU] + cluster.allocatable[MEMORY] / _BYTES_PER_MILLICORE
+        priced = cluster.price > 0
+        return cls(
+            price=np.where(priced, cluster.price, size * np.where(has_devices, _DEVICES_FACTOR, 1)),
+            prepaid=cluster.price == 0,
+            priced=priced,
+            devices=devices,
+            leftover_discount=np.where(has_devices, _LEFTOVER_DISCOUNT_WITH_DEVICES, _LEFTOVER_DISCOUNT),
+        )
+
+
+class MarginalCost(Score[Args]):
+    """Prefers the node where the pod adds least to the bill, so that dear and near-empty nodes can drain."""
+
+    def avoid(self, pod: Pod, cluster: Cluster) -> Mask | None:
+        return about_to_be_removed(cluster)
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores:
+        fleet, occupancy = cluster.memo(_Fleet, lambda: _Fleet.of(cluster)), cluster.index(Occupancy)
+        share, fullness = _share_and_fullness(pod, occupancy, fleet)
+        cost = fleet.price * share * _keeping(pod, cluster, occupancy)
+        cost /= 1 + _FULLNESS * fullness + _EACH_POD * occupancy.used[PODS]
+        return _ranked(cost, fleet, feasible)
+
+
+def _share_and_fullness(pod: Pod, occupancy: Occupancy, fleet: _Fleet) -> tuple[Floats, Floats]:
+    """The part of each node that the pod is charged for, and how full of CPU and memory the node would then be."""
+    requests = {**pod.requests, PODS: 1}
+    largest, peak_before, peak_after, fullness, idle_devices = np.zeros((5, occupancy.cluster.size))
+    for resource in sorted({*requests, *occupancy.used, *fleet.devices}):
+        per_unit = occupancy.per_unit(resource)
+        used = occupancy.used[resource] * per_unit
+        np.maximum(peak_before, used, out=peak_before)
+        if request := requests.get(resource):
+            asked = request * per_unit
+            used += asked
+            np.maximum(largest, asked, out=largest)
+            np.maximum(peak_after, used, out=peak_after)
+        elif resource in fleet.devices:
+            np.maximum(idle_devices, (per_unit > 0) - used, out=idle_devices)
+        if resource in (CPU, MEMORY):
+            fullness += used
+    # Pods come whole: one that takes 40% of a node leaves room for only one more like it, and so pays for half.
+    share = 1 / np.floor(1 / np.clip(largest, 1e-9, 1) + 1e-9)
+    share -= fleet.leftover_discount * (share - np.maximum(peak_after - peak_before, 0))
+    return share * (1 + _STRANDING * idle_devices), fullness / 2
+
+
+def _keeping(pod: Pod, cluster: Cluster, occupancy: Occupancy) -> Floats:
+    """The factor for keeping a node that an autoscaler could otherwise remove."""
+    factor: Floats = _PINNING[hold_of(pod)].take(occupancy.hold)
+    in_service = cluster.present & ~cluster.unschedulable
+    empty = in_service & (occupancy.used[PODS] == 0) & (occupancy.hold == Hold.NONE.value)
+    empty_share = np.count_nonzero(empty) / max(np.count_nonzero(in_service), 1)
+    if empty_share > _HEADROOM:
+        surplus = min((empty_share - _HEADROOM) / (_SURPLUS - _HEADROOM), 1)
+        factor *= 1 + empty * (surplus * (_KEEPING_A_SURPLUS_NODE - 1))
+    return factor
+
+
+def _ranked(cost: Floats, fleet: _Fleet, feasible: Mask) -> Scores:
+    """Prepaid nodes, then priced, then unpriced. Within each, twice the least cost earns half the points."""
+    prepaid, priced = feasible & fleet.prepaid, feasible & fleet.priced
+    unpriced = feasible ^ prepaid ^ priced
+    if prepaid.any():
+        # The gap is wider than ReplicaSpread can bridge at the default weights.
+        bands = [(prepaid, 65, 100), (priced, 1, 40), (unpriced, 0, 1)]
+    else:
+        bands = [(priced, 1, 100), (unpriced, 0, 1)] if priced.any() else [(unpriced, 0, 100)]
+    scores = np.zeros(len(cost))
+    for nodes, low, high in bands:
+        if nodes.any():
+            worth = nodes / cost
+            scores += worth / worth.max() * (high - low) + nodes * float(low)
+    return scores
