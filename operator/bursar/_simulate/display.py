@@ -1,0 +1,61 @@
+"""A comparison on a terminal."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+
+from bursar._simulate.bill import HOUR
+from bursar._simulate.comparison import Comparison, saving
+from bursar._simulate.replay import Outcome
+
+
+@contextlib.contextmanager
+def progress_bar(steps: int) -> Iterator[Callable[[], None]]:
+    """Yields the function that moves it one step. It shows on stderr, and only if that is a terminal."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Replaying", total=steps)
+        yield lambda: bar.advance(task)
+
+
+def show(comparison: Comparison, source: str) -> None:
+    # Without markup, a policy's name stays text.
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000
+    trace, baselines = comparison.trace, (comparison.kube_default, comparison.most_allocated)
+    console.print(
+        f"{source}: {len(trace.arrivals):,} pods over {(trace.end - trace.start) / HOUR:,.1f} hours, "
+        f"{len(trace.nodes):,} nodes, {comparison.fleet} fleet\n"
+    )
+    figures = ("BILL", "NODE-HOURS", "UNPLACED", "SAVING VS DEFAULT", "VS MOSTALLOCATED")
+    columns = (Column(heading, justify="right", overflow="fold") for heading in figures)
+    table = Table(Column("POLICY", overflow="fold"), *columns, box=None, pad_edge=False)
+    for outcome in (*baselines, *comparison.policies):
+        savings = (None if outcome is other else saving(outcome, other) for other in baselines)
+        table.add_row(
+            outcome.policy,
+            f"{outcome.bill.total:,.2f}",
+            f"{outcome.bill.node_hours:,.1f}",
+            f"{outcome.unplaced:,}",
+            *("-" if share is None else f"{share:.1%}" for share in savings),
+        )
+    console.print(table)
+    console.print()
+    for outcome in comparison.policies:
+        default, packed = (_against(outcome, other) for other in baselines)
+        console.print(f"{outcome.policy} {default} kube-scheduler's default, and {packed} MostAllocated.")
+
+
+def _against(outcome: Outcome, other: Outcome) -> str:
+    if outcome.unplaced > other.unplaced:
+        return "places fewer pods than"
+    share = saving(outcome, other)
+    if share is None:
+        return "costs more than" if outcome.bill.total else "costs the same as"
+    if round(share, 3) == 0:
+        return "costs the same as"
+    return f"saves {share:.1%} against" if share > 0 else f"costs {-share:.1%} more than"

@@ -1,0 +1,66 @@
+"""A workload to replay: nodes that can be had, and pods that come and go."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bursar._cluster.node import PRICE_ANNOTATION, Node
+from bursar._cluster.pod import Owner, Pod
+from bursar._cluster.quantity import CPU, PODS
+from bursar._cluster.spec import Spec
+
+PODS_PER_NODE = 110
+_NAMESPACE = "default"
+# A pod with no controller would count as one that blocks scale-down.
+_OWNER = Owner("batch/v1", "Job", "trace", "trace")
+_NOTHING: Mapping[str, str] = {}
+
+
+class Arrival(NamedTuple):
+    """The end stays out of the pod's record, which is all that a policy sees."""
+
+    pod: Pod
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Trace:
+    nodes: Sequence[Node]
+    """Each with a known price."""
+    arrivals: Sequence[Arrival]
+
+    @property
+    def start(self) -> float:
+        return min((each.start for each in self.arrivals), default=0.0)
+
+    @property
+    def end(self) -> float:
+        return max((each.end for each in self.arrivals), default=0.0)
+
+
+def priced_node(name: str, amounts: Mapping[str, int], price: float) -> Node:
+    """Amounts are in millicores for `cpu`, and whole units for the rest."""
+    allocatable = {PODS: PODS_PER_NODE, **amounts}
+    return Node(
+        name,
+        uid=name,
+        labels={"kubernetes.io/hostname": name},
+        annotations={PRICE_ANNOTATION: np.format_float_positional(price, trim="-")},
+        allocatable=allocatable,
+        capacity=allocatable,
+    )
+
+
+def arrival(name: str, start: float, end: float, amounts: Mapping[str, int]) -> Arrival:
+    spec = _spec(tuple(amounts.items()))
+    return Arrival(Pod(name, _NAMESPACE, name, spec, _NOTHING, _NOTHING, _OWNER, created=start), start, end)
+
+
+@functools.lru_cache(maxsize=4096)
+def _spec(amounts: tuple[tuple[str, int], ...]) -> Spec:
+    requests = {name: f"{value}m" if name == CPU else str(value) for name, value in amounts}
+    return Spec.parse({"containers": [{"name": "main", "resources": {"requests": requests}}]}, {}, _NAMESPACE)
