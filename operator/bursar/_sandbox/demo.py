@@ -54,8 +54,8 @@ class Demo:
         packed = self._place_under({})
         self._console.print(f"That is {1 - packed / spread:.0%} less, once an autoscaler removes the empty nodes.")
 
-        self._step("3. A day of pods coming and going: bursar simulate --sample")
-        if subprocess.run([*_BURSAR, "simulate", "--sample"], check=False).returncode:
+        self._step("3. A day of pods coming and going, replayed by `bursar simulate`")
+        if subprocess.run([*_BURSAR, "simulate"], check=False).returncode:
             raise BursarError("bursar simulate failed")
 
     def keep(self) -> None:
