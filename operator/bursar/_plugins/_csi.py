@@ -1,0 +1,121 @@
+"""CSI drivers: what each node says of them, and the in-tree volumes that they have taken over."""
+
+from typing import NamedTuple
+
+from bursar._cluster.cluster import Index
+from bursar._cluster.constraints import NodeTerm
+from bursar._cluster.selectors import Requirement, Selector
+from bursar._cluster.types import Counts, Json
+from bursar._plugins import _storage as storage
+from bursar.framework import Cluster, Mask, Node
+
+
+class Attachable(NamedTuple):
+    """A volume as its driver knows it."""
+
+    driver: str
+    handle: str
+
+
+class _InTree(NamedTuple):
+    plugin: str
+    driver: str
+    id_field: str
+    zone_key: str = ""
+    """The driver's own label for a node's zone."""
+
+
+_IN_TREE = {
+    "awsElasticBlockStore": _InTree(
+        "kubernetes.io/aws-ebs", "ebs.csi.aws.com", "volumeID", "topology.ebs.csi.aws.com/zone"
+    ),
+    "gcePersistentDisk": _InTree("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "pdName", "topology.gke.io/zone"),
+    "azureDisk": _InTree("kubernetes.io/azure-disk", "disk.csi.azure.com", "diskURI"),
+    "cinder": _InTree(
+        "kubernetes.io/cinder", "cinder.csi.openstack.org", "volumeID", "topology.cinder.csi.openstack.org/zone"
+    ),
+    "portworxVolume": _InTree("kubernetes.io/portworx-volume", "pxd.portworx.com", "volumeID"),
+}
+_DRIVER_OF_PLUGIN = {each.plugin: each.driver for each in _IN_TREE.values()}
+
+
+def driver_of(provisioner: str) -> str:
+    return _DRIVER_OF_PLUGIN.get(provisioner, provisioner)
+
+
+def migrated(sources: Json, zones: str = "") -> Attachable | None:
+    """The CSI form of a pod's inline volume or of a PersistentVolume's spec, if its kind has one."""
+    for source in sources.keys() & _IN_TREE.keys():
+        kind = _IN_TREE[source]
+        handle = sources[source].get(kind.id_field, "")
+        if source == "awsElasticBlockStore":  # Also written aws://zone/id.
+            handle = handle.rpartition("/")[2]
+        elif source == "gcePersistentDisk":  # A name is unique only in its zone, or a regional disk's in its region.
+            place = f"regions/{zones.rpartition('__')[2].rpartition('-')[0]}" if "__" in zones else f"zones/{zones}"
+            handle = f"projects/UNSPECIFIED/{place if zones else 'zones/UNSPECIFIED'}/disks/{handle}"
+        return Attachable(kind.driver, handle)
+    return None
+
+
+def attachable(volume: Json) -> Attachable | None:
+    spec, labels = storage.spec_of(volume), storage.labels_of(volume)
+    if csi := spec.get("csi"):
+        return Attachable(csi["driver"], csi["volumeHandle"])
+    return migrated(spec, labels.get(storage.BETA_ZONE) or labels.get(storage.ZONE, ""))
+
+
+class CsiNodes(Index):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._limits: storage.TalliesByName[str] = storage.TalliesByName(cluster.size)
+        self._limited: storage.TalliesByName[str] = storage.TalliesByName(cluster.size)
+        self._migrated: storage.TalliesByName[str] = storage.TalliesByName(cluster.size)
+
+    def count_node(self, node: Node, row: int, step: int) -> None:
+        for tallies in (self._limits, self._limited, self._migrated):
+            tallies.count_node(node.name, row, step)
+
+    def count_object(self, kind: str, raw: Json, step: int) -> None:
+        if kind != "CSINode":
+            return
+        node = raw["metadata"]["name"]
+        for driver in storage.spec_of(raw).get("drivers") or ():
+            if (count := (driver.get("allocatable") or {}).get("count")) is not None:
+                self._limited.add(driver["name"], node, step)
+                self._limits.add(driver["name"], node, step * count)
+        plugins = storage.annotations_of(raw).get("storage.alpha.kubernetes.io/migrated-plugins", "")
+        for plugin in _DRIVER_OF_PLUGIN.keys() & plugins.split(","):
+            self._migrated.add(plugin, node, step)
+
+    def limits(self, driver: str) -> tuple[Mask, Counts]:
+        """The nodes that limit this driver's volumes, and to how many."""
+        return self._limited[driver] > 0, self._limits[driver]
+
+    def has_migrated(self, plugin: str) -> Mask:
+        return self._migrated[plugin] > 0
+
+
+def reaching_bound(cluster: Cluster, volume: Json) -> Mask:
+    """The nodes that can use a bound volume. Where a driver has taken it over, that driver's zone label decides."""
+    affinity = storage.affinity_of(volume)
+    mask = storage.reaching(cluster, affinity)
+    for source in storage.spec_of(volume).keys() & _IN_TREE.keys():
+        if (kind := _IN_TREE[source]).zone_key:
+            taken_over = cluster.index(CsiNodes).has_migrated(kind.plugin)
+            translated = storage.reaching(cluster, _in_driver_terms(affinity, volume, kind.zone_key))
+            mask = (mask & ~taken_over) | (translated & taken_over)
+    return mask
+
+
+def _in_driver_terms(affinity: storage.Affinity, volume: Json, zone_key: str) -> storage.Affinity:
+    used, labels = {each.key for term in affinity or () for each in term.labels}, storage.labels_of(volume)
+    in_use = [key for keys in (used, labels) for key in (storage.ZONE, storage.BETA_ZONE) if key in keys]
+    if not in_use:
+        return affinity
+    zone = in_use[0]
+    renamed = {zone: zone_key} | ({storage.BETA_REGION: storage.REGION} if zone == storage.BETA_ZONE else {})
+    added = [] if zone in used else [Requirement(zone_key, "In", frozenset(labels[zone].split("__")) - {""})]
+    return tuple(
+        term._replace(labels=Selector([*(r._replace(key=renamed.get(r.key, r.key)) for r in term.labels), *added]))
+        for term in affinity or (NodeTerm(Selector(), Selector()),)
+    )

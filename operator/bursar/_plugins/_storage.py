@@ -1,0 +1,130 @@
+"""Reading claims, volumes and storage classes, for the four volume filters."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+from bursar._cluster.columns import Tallies
+from bursar._cluster.constraints import NodeTerm
+from bursar._cluster.matching import matching_selector
+from bursar._cluster.quantity import amount
+from bursar._cluster.types import Counts, Json
+from bursar.framework import Cluster, Mask, Pod, Unschedulable
+
+K = TypeVar("K", bound=Hashable)
+
+CLAIM, VOLUME, STORAGE_CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
+BETA_ZONE, BETA_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
+
+Affinity = tuple[NodeTerm, ...] | None
+"""The terms of a volume's node affinity; None if any node can reach it."""
+
+
+def claim_names(pod: Pod) -> Iterator[tuple[str, bool]]:
+    """The name of each of the pod's claims, and whether it is an ephemeral volume's."""
+    for volume in pod.spec.volumes:
+        if "persistentVolumeClaim" in volume:
+            yield volume["persistentVolumeClaim"].get("claimName", ""), False
+        elif "ephemeral" in volume:
+            yield f"{pod.name}-{volume['name']}", True
+
+
+def named_claims(pod: Pod, cluster: Cluster) -> list[Json]:
+    """The claims that the pod names itself. It cannot run if one is missing."""
+    return [required(cluster, CLAIM, name, pod.namespace) for name, ephemeral in claim_names(pod) if not ephemeral]
+
+
+def required(cluster: Cluster, kind: str, name: str, namespace: str = "") -> Json:
+    found = cluster.objects[kind].get(f"{namespace}/{name}" if namespace else name)
+    if found is None:
+        raise Unschedulable(f'{kind.lower()} "{name}" not found')
+    return found
+
+
+def spec_of(raw: Json) -> Json:
+    return raw.get("spec") or {}
+
+
+def phase_of(raw: Json) -> str:
+    return (raw.get("status") or {}).get("phase") or ""
+
+
+def annotations_of(raw: Json) -> dict[str, str]:
+    return raw["metadata"].get("annotations") or {}
+
+
+def labels_of(raw: Json) -> dict[str, str]:
+    return raw["metadata"].get("labels") or {}
+
+
+def class_name(raw: Json) -> str:
+    """Of a claim or a volume. The old annotation still wins over the field."""
+    named = spec_of(raw).get("storageClassName") or ""
+    return annotations_of(raw).get("volume.beta.kubernetes.io/storage-class", named)
+
+
+def volume_name(claim: Json) -> str:
+    return spec_of(claim).get("volumeName") or ""
+
+
+def requested_bytes(claim: Json) -> int:
+    return amount("storage", ((spec_of(claim).get("resources") or {}).get("requests") or {}).get("storage", 0))
+
+
+def is_bound(claim: Json) -> bool:
+    return bool(volume_name(claim)) and "pv.kubernetes.io/bind-completed" in annotations_of(claim)
+
+
+def is_meant_for(volume: Json, claim: Json) -> bool:
+    """Whether the volume's claimRef names this claim."""
+    reference, meta = spec_of(volume).get("claimRef") or {}, claim["metadata"]
+    same_name = (reference.get("namespace"), reference.get("name")) == (meta["namespace"], meta["name"])
+    return same_name and reference.get("uid") in (None, "", meta.get("uid"))
+
+
+def affinity_of(volume: Json) -> Affinity:
+    terms = (spec_of(volume).get("nodeAffinity") or {}).get("required")
+    return None if terms is None else tuple(map(NodeTerm.parse, terms.get("nodeSelectorTerms") or ()))
+
+
+def reaching(cluster: Cluster, affinity: Affinity) -> Mask:
+    """The nodes that can use a volume. Only labels are checked: upstream passes over `matchFields` here."""
+    if affinity is None:
+        return cluster.present
+    mask = cluster.named(())
+    for term in affinity:
+        if term.labels or term.fields:
+            mask |= matching_selector(cluster, term.labels)
+    return mask
+
+
+class TalliesByName(Generic[K]):
+    """Tallies fed by objects that name a node, which may come before that node does and outlast it."""
+
+    def __init__(self, size: int) -> None:
+        self._columns: Tallies[K] = Tallies(size)
+        self._by_node: dict[str, Counter[K]] = {}
+        self._rows: dict[str, int] = {}
+
+    def __getitem__(self, key: K) -> Counts:
+        return self._columns[key]
+
+    def add(self, key: K, node: str, step: int) -> None:
+        counts = self._by_node.setdefault(node, Counter())
+        counts[key] += step
+        if not counts[key]:
+            del counts[key]
+            if not counts:
+                del self._by_node[node]
+        if node in self._rows:
+            self._columns.add(key, self._rows[node], step)
+
+    def count_node(self, node: str, row: int, step: int) -> None:
+        for key, count in self._by_node.get(node, {}).items():
+            self._columns.add(key, row, step * count)
+        if step > 0:
+            self._rows[node] = row
+        else:
+            del self._rows[node]

@@ -1,0 +1,168 @@
+"""What unbound claims can be given: existing volumes, or room to provision new ones."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bursar._cluster.cluster import Index
+from bursar._cluster.columns import Recent
+from bursar._cluster.constraints import NodeTerm
+from bursar._cluster.objects import object_key
+from bursar._cluster.quantity import amount
+from bursar._cluster.selectors import Selector
+from bursar._cluster.types import Ints, Json, Labels
+from bursar._plugins import _storage as storage
+from bursar._plugins._volume_pool import Kind, Offer, Pool
+from bursar.framework import Cluster, Node
+
+RESERVATION = "VolumeReservation"
+"""What a reserved pod's claims were promised, until the API server shows it. It is kept among the cluster's objects,
+under the pod's uid, so that every policy sees it and it outlasts an edit of one."""
+
+_MOST_PLACES = 2**16
+
+
+class Supply(Index):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._offers: dict[str, dict[str, Offer]] = {}
+        self._pools: dict[str, Pool] = {}
+        self._meant_for: dict[str, set[str]] = {}
+        """By claim, the volumes whose claimRef names it."""
+        self._promises: dict[str, dict[str, Json]] = {}
+        """By claim, and then by pod: pods that share a claim share what it was promised."""
+        self._promised_volumes: dict[str, set[tuple[str, str]]] = {}
+        self._capacities: dict[str, dict[str, tuple[storage.Affinity, int]]] = {}
+        self._largest: dict[str, Ints] = {}
+        self._rows: Recent[storage.Affinity, Ints] = Recent(_MOST_PLACES)
+        self._node_labels: dict[int, Labels] = {}
+        self._touched: dict[int, Labels | None] = {}
+
+    def pool(self, class_name: str) -> Pool:
+        self._notice_relabelling()
+        if class_name not in self._pools:
+            pool = self._pools[class_name] = Pool(self._offers.get(class_name, {}), self._rows_of)
+            pool.free[[pool.number_of[name] for name in self._promised_volumes if name in pool.number_of]] = False
+        return self._pools[class_name]
+
+    def selected_node(self, claim: Json) -> str | None:
+        """The node that the claim's volume is being provisioned for."""
+        promised = (promise["node"] for promise in self._promises_to(claim) if not promise["volume"])
+        return storage.annotations_of(claim).get(storage.SELECTED_NODE, next(promised, None))
+
+    def meant_for(self, claim: Json) -> Json | None:
+        """The volume that has been set aside for this claim, if there is one that will do."""
+        volumes = self.cluster.objects[storage.VOLUME]
+        written = [volumes[name] for name in sorted(self._meant_for.get(object_key(claim), ()))]
+        promised = [volumes[each["volume"]] for each in self._promises_to(claim) if each["volume"] in volumes]
+        for volume in (
+            *(each for each in written if storage.is_meant_for(each, claim)),
+            *(each for each in promised if not storage.spec_of(each).get("claimRef")),
+        ):
+            offer = Offer.of(volume)
+            usable = storage.class_name(volume) == storage.class_name(claim) and not _is_deleted(volume)
+            if usable and offer.size >= storage.requested_bytes(claim) and offer.kind.is_like(Kind.of(claim)):
+                return volume
+        return None
+
+    def largest(self, class_name: str) -> Ints:
+        """For each node, the largest volume that CSIStorageCapacities say can be made for it; -1 if none does."""
+        self._notice_relabelling()
+        if class_name not in self._largest:
+            column = self._largest[class_name] = np.full(self.cluster.size, -1)
+            for place, size in sorted(self._capacities.get(class_name, {}).values(), key=lambda each: each[1]):
+                column[self._rows_of(place)] = size
+        return self._largest[class_name]
+
+    def count_node(self, node: Node, row: int, step: int) -> None:
+        self._touched[row] = node.labels if step > 0 else None
+
+    def count_object(self, kind: str, raw: Json, step: int) -> None:
+        if kind == storage.VOLUME:
+            self._count_volume(raw, step)
+        elif kind == RESERVATION:
+            for promise in raw["promises"]:
+                self._count_promise(object_key(raw), promise, step)
+        elif kind == "CSIStorageCapacity":
+            self._count_capacity(raw, step)
+        elif kind == storage.STORAGE_CLASS and step < 0:
+            self._pools.pop(object_key(raw), None)
+            self._largest.pop(object_key(raw), None)
+
+    def _count_volume(self, volume: Json, step: int) -> None:
+        name, class_name = object_key(volume), storage.class_name(volume)
+        if reference := storage.spec_of(volume).get("claimRef"):
+            claim = f"{reference.get('namespace')}/{reference.get('name')}"
+            self._meant_for.setdefault(claim, set()).symmetric_difference_update([name])
+            if not self._meant_for[claim]:
+                del self._meant_for[claim]
+        elif storage.phase_of(volume) == "Available" and not _is_deleted(volume):
+            offers = self._offers.setdefault(class_name, {})
+            if step > 0:
+                offers[name] = Offer.of(volume)
+            else:
+                del offers[name]
+            if not offers:
+                del self._offers[class_name]
+            self._refresh(class_name, name)
+
+    def _count_promise(self, pod: str, promise: Json, step: int) -> None:
+        claim, volume = promise["claim"], promise["volume"]
+        by_pod = self._promises.setdefault(claim, {})
+        if step > 0:
+            by_pod[pod] = promise
+        else:
+            del by_pod[pod]
+        if not by_pod:
+            del self._promises[claim]
+        if volume:
+            self._promised_volumes.setdefault(volume, set()).symmetric_difference_update([(claim, pod)])
+            if not self._promised_volumes[volume]:
+                del self._promised_volumes[volume]
+            for class_name in list(self._pools):
+                self._refresh(class_name, volume)
+
+    def _count_capacity(self, raw: Json, step: int) -> None:
+        size, topology = raw.get("maximumVolumeSize") or raw.get("capacity"), raw.get("nodeTopology")
+        if size is None or topology is None:
+            return
+        class_name, selector = raw["storageClassName"], Selector.parse(topology)
+        capacities = self._capacities.setdefault(class_name, {})
+        if step > 0:
+            place = (NodeTerm(selector, Selector()),) if selector else None
+            capacities[object_key(raw)] = (place, amount("storage", size))
+        else:
+            del capacities[object_key(raw)]
+        if not capacities:
+            del self._capacities[class_name]
+        self._largest.pop(class_name, None)
+
+    def _refresh(self, class_name: str, volume: str) -> None:
+        """Taking a volume, or giving it back, flips one flag. Only a volume that the pool never had rebuilds it."""
+        pool, offer = self._pools.get(class_name), self._offers.get(class_name, {}).get(volume)
+        if pool is None:
+            return
+        number = pool.number_of.get(volume)
+        if number is not None and offer in (None, pool.offers[number]):
+            pool.free[number] = offer is not None and volume not in self._promised_volumes
+        elif offer is not None:
+            del self._pools[class_name]
+
+    def _promises_to(self, claim: Json) -> Iterator[Json]:
+        promises = self._promises.get(object_key(claim), {}).values()
+        return (promise for promise in promises if promise["claimUid"] == claim["metadata"].get("uid"))
+
+    def _rows_of(self, affinity: storage.Affinity) -> Ints:
+        return self._rows.fetch(affinity, lambda: storage.reaching(self.cluster, affinity).nonzero()[0])
+
+    def _notice_relabelling(self) -> None:
+        """Nodes change often, as their prices do, but only their labels matter here."""
+        if any(self._node_labels.get(row) != labels for row, labels in self._touched.items()):
+            self._node_labels = {self.cluster.row_of[name]: node.labels for name, node in self.cluster.nodes.items()}
+            for cache in (self._rows, self._pools, self._largest):
+                cache.clear()
+        self._touched.clear()
+
+
+def _is_deleted(volume: Json) -> bool:
+    return bool(volume["metadata"].get("deletionTimestamp"))
