@@ -25,3 +25,13 @@ rules:
   - apiGroups: [bursar.dev]
     resources: [schedulingpolicies]
     verbs: [get, list, watch]
+  # `explain -f` completes a pod as admission would.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
