@@ -1,0 +1,87 @@
+"""The flags, and the loading, that the commands which work on a live cluster or a snapshot share."""
+
+import gc
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bursar._cli.options import F, cluster_options
+
+if TYPE_CHECKING:
+    from bursar._snapshot.contents import Snapshot
+    from bursar._snapshot.state import State
+
+FILE = click.Path(allow_dash=True, dir_okay=False)
+
+snapshot_option = click.option(
+    "--snapshot", type=FILE, help="Read this snapshot, or kubectl's JSON or YAML, in place of a cluster."
+)
+prices_option = click.option("--prices", type=FILE, help="Price the nodes from this table.")
+policy_option = click.option(
+    "--policy", "policies", type=FILE, multiple=True, help="Try the SchedulingPolicy in this file, without applying it."
+)
+
+
+def source_options(command: F) -> F:
+    """Adds the `snapshot`, `prices`, `policies`, `kubeconfig` and `context` arguments, which `load_state` takes."""
+    return snapshot_option(prices_option(policy_option(cluster_options(command))))
+
+
+def load_snapshot(snapshot: str | None, kubeconfig: str | None = None, context: str | None = None) -> "Snapshot":
+    if snapshot is not None:
+        if kubeconfig or context:
+            raise click.UsageError("--snapshot reads no cluster, so it does not go with --kubeconfig or --context")
+        from bursar._snapshot.file import read_snapshot
+
+        return read_snapshot(snapshot)
+    from bursar._kube.credentials import Credentials
+    from bursar._snapshot.live import take_snapshot
+
+    return take_snapshot(Credentials(kubeconfig, context))
+
+
+def load_state(
+    snapshot: str | None = None,
+    prices: str | None = None,
+    policies: Sequence[str] = (),
+    kubeconfig: str | None = None,
+    context: str | None = None,
+) -> "State":
+    """Also prints the notes, on standard error."""
+    check_one_stdin(snapshot, prices, *policies)
+    gc.disable()  # Loading makes millions of objects and no cycles; collecting meanwhile doubles its time.
+    try:
+        from bursar._pricing.offline import read_prices
+        from bursar._snapshot.policies import read_policies
+        from bursar._snapshot.state import build_state
+
+        table, tried = read_prices(prices), [profile for path in policies for profile in read_policies(path)]
+        state = build_state(load_snapshot(snapshot, kubeconfig, context), table=table, tried=tried)
+    finally:
+        gc.freeze()
+        gc.enable()
+    warn(state.notes)
+    return state
+
+
+def check_one_stdin(*paths: str | None) -> None:
+    if paths.count("-") > 1:
+        raise click.UsageError("only one file can be read from standard input")
+
+
+def warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Warning: {note if note.isprintable() else ascii(note)}", err=True)
+
+
+def write_file(path: str, data: bytes) -> None:
+    """To standard output for `-`. Called only once there is a result, so that a failed run spares an earlier file."""
+    if path == "-":
+        click.echo(data, nl=False)
+        return
+    try:
+        Path(path).write_bytes(data)
+    except OSError as error:
+        raise click.ClickException(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,0 +1,103 @@
+"""Which fields a snapshot may hold. A field that is not named here is never written, so a new one cannot leak."""
+
+import re
+from typing import Any
+
+from bursar._cluster.node import USER_PRICE_ANNOTATIONS
+from bursar._cluster.objects import trim_object
+from bursar._cluster.pod import KEPT_ANNOTATIONS
+from bursar._cluster.spec import trim_spec
+from bursar._cluster.types import Json
+from bursar._snapshot.contents import KINDS
+
+Shape = dict[str, Any]
+"""Field names, each with the shape of its value (or of each item, for a list), or None to keep the value whole."""
+
+
+def fields(names: str = "", /, **nested: Shape) -> Shape:
+    return dict.fromkeys(names.split()) | nested
+
+
+def keep(shape: Shape | None, value: Any) -> Any:
+    if shape is None or value is None:
+        return value
+    if isinstance(value, list):
+        return [keep(shape, item) for item in value]
+    return {name: keep(shape[name], inner) for name, inner in value.items() if name in shape}
+
+
+_METADATA = fields(
+    "name namespace uid generation labels creationTimestamp deletionTimestamp",
+    ownerReferences=fields("apiVersion kind name uid controller"),
+)
+_CONDITIONS = fields("type status reason lastTransitionTime")
+_SELECTING = fields(spec=fields("selector"))
+_SHAPES = {
+    "Node": fields(
+        spec=fields("providerID unschedulable taints"),
+        status=fields("allocatable capacity images", conditions=_CONDITIONS),
+    ),
+    "Pod": fields(
+        spec=fields("nodeName priorityClassName"),
+        status=fields("phase nominatedNodeName startTime", conditions=_CONDITIONS),
+    ),
+    "NodeMetrics": fields("timestamp window usage"),
+    "Namespace": fields(),
+    "Service": _SELECTING,
+    "ReplicationController": _SELECTING,
+    "ReplicaSet": _SELECTING,
+    "StatefulSet": _SELECTING,
+    "PodDisruptionBudget": fields(
+        spec=fields("selector minAvailable maxUnavailable unhealthyPodEvictionPolicy"),
+        status=fields("observedGeneration disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods"),
+    ),
+    "PersistentVolume": fields(
+        spec=fields(
+            "capacity accessModes storageClassName volumeMode volumeAttributesClassName nodeAffinity",
+            claimRef=fields("namespace name uid"),
+            csi=fields("driver volumeHandle"),
+            local=fields(),
+            hostPath=fields(),
+            awsElasticBlockStore=fields("volumeID"),
+            gcePersistentDisk=fields("pdName"),
+            azureDisk=fields("diskName diskURI"),
+            azureFile=fields("shareName"),
+            cinder=fields("volumeID"),
+            portworxVolume=fields("volumeID"),
+            vsphereVolume=fields("volumePath"),
+        ),
+        status=fields("phase"),
+    ),
+    "PersistentVolumeClaim": fields(
+        spec=fields("accessModes resources selector storageClassName volumeMode volumeName volumeAttributesClassName"),
+        status=fields("phase"),
+    ),
+    "StorageClass": fields("provisioner volumeBindingMode allowedTopologies"),
+    "CSINode": fields(spec=fields(drivers=fields("name allocatable topologyKeys"))),
+    "CSIDriver": fields(spec=fields("storageCapacity attachRequired")),
+    "CSIStorageCapacity": fields("storageClassName nodeTopology capacity maximumVolumeSize"),
+    "VolumeAttachment": fields(spec=fields("attacher nodeName", source=fields("persistentVolumeName"))),
+    "PodGroup": fields(spec=fields("minMember minResources scheduleTimeoutSeconds")),
+    "PriorityClass": fields("value globalDefault preemptionPolicy"),
+    "RuntimeClass": fields("overhead scheduling"),
+    "LimitRange": fields(spec=fields(limits=fields("type default defaultRequest"))),
+    "SchedulingPolicy": fields(),  # Its spec is added by `policies.shareable`.
+}
+_ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, "storageclass.kubernetes.io/is-default-class")
+_LOGIN_IN_IMAGE = re.compile(r"^.*@(?=[^@]*/)", re.DOTALL)
+
+
+def allowed(kind: str, raw: Json) -> Json:
+    """A copy of the object with only what scheduling reads."""
+    meta = keep(_METADATA, raw["metadata"])
+    annotations = {k: v for k, v in (raw["metadata"].get("annotations") or {}).items() if k.startswith(_ANNOTATIONS)}
+    if kind not in ("Pod", "Node"):
+        annotations |= trim_object(kind, raw)["metadata"].get("annotations", {})
+    if annotations:
+        meta["annotations"] = annotations
+    kept: Json = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": meta, **keep(_SHAPES[kind], raw)}
+    if kind == "Pod":
+        kept["spec"] |= trim_spec(raw["spec"], raw.get("status") or {})
+        for container in (*kept["spec"]["containers"], *kept["spec"].get("initContainers", ())):
+            container["image"] = _LOGIN_IN_IMAGE.sub("", container["image"])
+    return kept

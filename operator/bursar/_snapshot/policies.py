@@ -1,0 +1,120 @@
+"""Which policy steers which pods, worked out as the operator does."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bursar._api.policy import DEFAULT_SCHEDULER_NAME
+from bursar._api.pricing import Pricing
+from bursar._cluster.types import Json
+from bursar._engine.profile import Profile
+from bursar._engine.registry import built_in_plugins
+from bursar._engine.validation import PolicyError
+from bursar._errors import BursarError
+from bursar._files.documents import load_json, read_documents
+from bursar._files.text import MIB, display_name
+from bursar._snapshot.allow_list import allowed, fields, keep
+from bursar._snapshot.contents import Snapshot
+
+MAX_POLICY_FILE_SIZE = 4 * MIB
+
+_KIND = "SchedulingPolicy"
+_SHAREABLE = fields(
+    "schedulerName filters scores permits preemption filterDeadline rebalance",
+    extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
+    pricing=fields("adjustments", sources=fields("rates")),
+)
+_URL = re.compile(r"(\w{1,16}://)(?:\S*@)?([^/?#\s]*)\S*")
+
+
+@dataclass(frozen=True)
+class Policies:
+    by_scheduler_name: dict[str, Profile]
+    """Always has the name `bursar`."""
+    tried: tuple[Profile, ...]
+    """Those of `--policy`. Each has taken the place of the cluster's policy of its name."""
+    pricing: Pricing | None
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, tried: Sequence[Profile] = ()) -> "Policies":
+        edited = {profile.name for profile in tried}
+        profiles = [*tried, *(profile for _, _, profile in in_force(snapshot) if profile.name not in edited)]
+        serving: dict[str, Profile] = {}
+        for profile in profiles:
+            first = serving.setdefault(profile.scheduler_name, profile)
+            if first is not profile and profile not in tried:
+                snapshot.notes.append(
+                    f"policy {profile.name} is not in force: {first.name} has the scheduler name {first.scheduler_name}"
+                )
+        pricing = next((profile.spec.pricing for profile in serving.values() if profile.spec.pricing), None)
+        if DEFAULT_SCHEDULER_NAME not in serving:
+            serving[DEFAULT_SCHEDULER_NAME] = Profile()
+        return cls(serving, tuple(tried), pricing)
+
+    @property
+    def default(self) -> Profile:
+        """For a what-if on pods that no policy steers."""
+        return self.tried[0] if self.tried else self.by_scheduler_name[DEFAULT_SCHEDULER_NAME]
+
+
+def in_force(snapshot: Snapshot) -> list[tuple[Json, Json, Profile]]:
+    """Each policy that runs, oldest first, with the spec that it runs."""
+    running = []
+    for raw in snapshot.objects[_KIND]:
+        with snapshot.skipping(_KIND, raw):
+            name, spec = raw["metadata"]["name"], raw.get("spec") or {}
+            try:
+                profile = Profile(spec, name)
+            except PolicyError as error:
+                if not (last_good := (raw.get("status") or {}).get("lastGoodSpec")):
+                    raise
+                spec = load_json(last_good, "status.lastGoodSpec")
+                profile = Profile(spec, name)
+                snapshot.notes.append(f"policy {name} runs its last good spec, because of a mistake in {error}")
+            running.append((raw, spec, profile))
+    return sorted(running, key=lambda each: (str(each[0]["metadata"].get("creationTimestamp")), str(each[2].name)))
+
+
+def shareable(raw: Json, spec: Json) -> Json:
+    """The policy with no keys, no URL beyond its host, and no text among the args of another package's plugin."""
+    kept = _without_url_details(keep(_SHAREABLE, spec))
+    if pricing := kept.get("pricing"):
+        pricing["sources"] = [source for source in pricing.get("sources", ()) if source.get("rates")]
+    for entry in (entry for chain in ("filters", "scores", "permits") for entry in kept.get(chain) or ()):
+        if entry["name"] not in built_in_plugins():
+            entry["args"] = {k: v for k, v in entry.get("args", {}).items() if isinstance(v, int | float)}
+    return allowed(_KIND, raw) | {"spec": kept}
+
+
+def _without_url_details(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_url_details(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_without_url_details(inner) for inner in value]
+    return _URL.sub(r"\1\2", value) if isinstance(value, str) else value
+
+
+def read_policies(path: str) -> list[Profile]:
+    """The SchedulingPolicies in a file. Other objects beside them, as in a file made for kubectl, are passed over."""
+    name, profiles = display_name(path), []
+    for raw in _unwrapped(read_documents(path, limit=MAX_POLICY_FILE_SIZE)):
+        if isinstance(raw, dict) and raw.get("kind") == _KIND:
+            meta = raw.get("metadata")
+            if not isinstance(meta, dict) or not isinstance(meta.get("name"), str):
+                raise BursarError(f"{name}: the SchedulingPolicy needs a metadata.name")
+            if stray := raw.keys() - {"apiVersion", "kind", "metadata", "spec", "status"}:
+                raise BursarError(f"{name}: {min(stray)[:60]!r} is not a field of a policy; does it belong under spec?")
+            try:
+                profiles.append(Profile(raw.get("spec"), meta["name"]))
+            except PolicyError as error:
+                raise BursarError(f"{name}: {error}") from error
+    if not profiles:
+        raise BursarError(f"{name} holds no object with `kind: {_KIND}`")
+    return profiles
+
+
+def _unwrapped(documents: Iterable[Any]) -> Iterable[Any]:
+    for document in documents:
+        items = document.get("items") if isinstance(document, dict) else None
+        yield from items if isinstance(items, list) else [document]
