@@ -120,12 +120,77 @@ spec:
                     urlPrefix:
                       type: string
                       description: The URL that the verbs are appended to.
+                      maxLength: 2048
+                    filterVerb:
+                      type: string
+                      description: 'Called with the feasible nodes, to drop some. Empty: not called.'
+                      maxLength: 253
+                    prioritizeVerb:
+                      type: string
+                      description: Called to score the feasible nodes from 0 to 10.
+                      maxLength: 253
+                    preemptVerb:
+                      type: string
+                      description: Called to narrow the nodes and victims of a preemption.
+                      maxLength: 253
+                    bindVerb:
+                      type: string
+                      description: Called to bind the pod, in bursar's place. One extender at most.
+                      maxLength: 253
+                    weight:
+                      type: integer
+                      description: A score adds ten times this. Needed with prioritizeVerb.
+                    enableHTTPS:
+                      type: boolean
+                      description: 'As in kube-scheduler: with no authority in tlsConfig, the certificate is not verified.'
+                    tlsConfig:
+                      type: object
+                      description: Certificates for an https URL.
+                      properties:
+                        insecure:
+                          type: boolean
+                          description: Do not verify the extender's certificate.
+                        serverName:
+                          type: string
+                          description: 'The name to verify. Default: the URL''s host.'
+                          maxLength: 253
+                        certFile:
+                          type: string
+                          description: A client certificate. It must be under the directory that bursar's BURSAR_EXTENDER_TLS_DIR
+                            names.
+                          maxLength: 1024
+                        keyFile:
+                          type: string
+                          description: The client certificate's key. It must be under the directory that bursar's BURSAR_EXTENDER_TLS_DIR
+                            names.
+                          maxLength: 1024
+                        caFile:
+                          type: string
+                          description: The authorities to trust. It must be under the directory that bursar's BURSAR_EXTENDER_TLS_DIR
+                            names.
+                          maxLength: 1024
+                        certData:
+                          type: string
+                          description: 'A client certificate: PEM, in base64. Wins over certFile.'
+                          maxLength: 524288
+                        keyData:
+                          type: string
+                          description: 'Its key: PEM, in base64. Whoever can read the policy can read this.'
+                          maxLength: 524288
+                        caData:
+                          type: string
+                          description: 'The authorities to trust: PEM, in base64. Wins over caFile.'
+                          maxLength: 524288
                     httpTimeout:
                       type: string
-                      description: How long a call may take.
+                      description: How long a call may take. At most 10m.
+                    nodeCacheCapable:
+                      type: boolean
+                      description: Send the names of nodes instead of whole Node objects.
                     managedResources:
                       type: array
                       description: Call the extender only for pods that ask for one of these. Empty means for every pod.
+                      maxItems: 64
                       items:
                         type: object
                         required:
@@ -134,9 +199,13 @@ spec:
                           name:
                             type: string
                             description: An extended resource.
+                            maxLength: 317
                           ignoredByScheduler:
                             type: boolean
                             description: 'Leave it to the extender: NodeResourcesFit skips it.'
+                    ignorable:
+                      type: boolean
+                      description: Schedule without the extender when a call to it fails.
               preemption:
                 type: boolean
                 description: Whether a pod that fits nowhere may evict pods of lower priority.
