@@ -1,0 +1,84 @@
+"""What nodes really use: the last sample from metrics.k8s.io, plus the pods that it cannot have seen."""
+
+import numpy as np
+
+from bursar._cluster.cluster import Index
+from bursar._cluster.pod import timestamp
+from bursar._cluster.quantity import CPU, MEMORY, amount
+from bursar._cluster.types import Floats, Json
+from bursar.framework import Cluster, Mask, Node, Pod
+
+KIND = "NodeMetrics"
+STALE_AFTER_SECONDS = 180
+RESOURCES = (CPU, MEMORY)
+
+
+def read_sample(raw: Json) -> tuple[float, list[int]] | None:
+    """When it was taken, and the amount of each of RESOURCES; or None if it is garbled."""
+    try:
+        taken, used = timestamp(raw["timestamp"]), [amount(name, raw["usage"][name]) for name in RESOURCES]
+    except (KeyError, TypeError, ValueError):
+        return None
+    return (taken, used) if min(used) >= 0 else None
+
+
+class Usage(Index):
+    """Get it through `Usage.of`, which works out again only the nodes that changed since the last decision."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._sampled_at = np.full(cluster.size, -np.inf)
+        self._since_sample = np.zeros((len(RESOURCES), cluster.size))
+        self._requested = np.zeros((len(RESOURCES), cluster.size))
+        self._samples: dict[str, tuple[float, list[int]] | None] = {}
+        self._changed: set[str] = set()
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "Usage":
+        usage = cluster.index(cls)
+        while usage._changed:
+            usage._work_out(usage._changed.pop())
+        return usage
+
+    def measured(self) -> Mask:
+        return self._sampled_at >= self.cluster.now - STALE_AFTER_SECONDS
+
+    def used(self, resource: str) -> Floats:
+        """A node with no fresh sample is taken to use what its pods request."""
+        which = RESOURCES.index(resource)
+        return np.where(self.measured(), self._since_sample[which], self._requested[which])
+
+    def count_pod(self, pod: Pod, row: int, step: int) -> None:
+        self._changed.add(pod.node)
+        for which, resource in enumerate(RESOURCES):
+            self._requested[which, row] += step * pod.spec.non_zero.get(resource, 0)
+
+    def count_node(self, node: Node, row: int, step: int) -> None:
+        self._sampled_at[row] = -np.inf
+        if step > 0:
+            self._changed.add(node.name)
+        else:
+            self._changed.discard(node.name)
+
+    def count_object(self, kind: str, raw: Json, step: int) -> None:
+        if kind != KIND:
+            return
+        name = raw["metadata"]["name"]
+        if step > 0:
+            self._samples[name] = read_sample(raw)
+        else:
+            del self._samples[name]
+        if name in self.cluster.row_of:
+            self._changed.add(name)
+
+    def _work_out(self, name: str) -> None:
+        row, sample = self.cluster.row_of[name], self._samples.get(name)
+        if sample is None:
+            self._sampled_at[row] = -np.inf
+            return
+        taken, used = sample
+        # A pod's time is cut to whole seconds, so one from the sample's own second counts as later.
+        unseen = [pod.spec.non_zero for pod in self.cluster.pods_on(name) if pod.placed >= int(taken)]
+        self._sampled_at[row] = taken
+        for which, resource in enumerate(RESOURCES):
+            self._since_sample[which, row] = used[which] + sum(requests.get(resource, 0) for requests in unseen)
