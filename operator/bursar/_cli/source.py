@@ -1,7 +1,7 @@
 """The flags, and the loading, that the commands which work on a live cluster or a snapshot share."""
 
 import gc
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,8 +48,9 @@ def load_state(
     policies: Sequence[str] = (),
     kubeconfig: str | None = None,
     context: str | None = None,
+    edit: "Callable[[Snapshot], None]" = lambda _: None,
 ) -> "State":
-    """Also prints the notes, on standard error."""
+    """Also prints the notes, on standard error. `edit` may change the snapshot before anything is made of it."""
     check_one_stdin(snapshot, prices, *policies)
     gc.disable()  # Loading makes millions of objects and no cycles; collecting meanwhile doubles its time.
     try:
@@ -58,7 +59,9 @@ def load_state(
         from bursar._snapshot.state import build_state
 
         table, tried = read_prices(prices), [profile for path in policies for profile in read_policies(path)]
-        state = build_state(load_snapshot(snapshot, kubeconfig, context), table=table, tried=tried)
+        taken = load_snapshot(snapshot, kubeconfig, context)
+        edit(taken)
+        state = build_state(taken, table=table, tried=tried)
     finally:
         gc.freeze()
         gc.enable()

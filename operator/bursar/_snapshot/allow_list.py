@@ -80,7 +80,7 @@ _SHAPES = {
     "PodGroup": fields(spec=fields("minMember minResources scheduleTimeoutSeconds")),
     "PriorityClass": fields("value globalDefault preemptionPolicy"),
     "RuntimeClass": fields("overhead scheduling"),
-    "LimitRange": fields(spec=fields(limits=fields("type default defaultRequest"))),
+    "LimitRange": fields(spec=fields(limits=fields("type default defaultRequest max min"))),
     "SchedulingPolicy": fields(),  # Its spec is added by `policies.shareable`.
 }
 _ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, "storageclass.kubernetes.io/is-default-class")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import quoted
@@ -32,6 +33,32 @@ class Snapshot:
     notes: list[str] = field(default_factory=list)
     """What is missing from it, for people."""
     _skipped: int = 0
+    _positions: dict[str, dict[tuple[str, str], int]] = field(default_factory=dict)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def names(self, kind: str) -> dict[tuple[str, str], int]:
+        """Where each object of the kind is in its list, by namespace and name."""
+        if kind not in self._positions:
+            self._positions[kind] = {_identity(raw): n for n, raw in enumerate(self.objects[kind])}
+        return self._positions[kind]
+
+    def find(self, kind: str, name: str, namespace: str = "") -> Json | None:
+        position = self.names(kind).get((namespace, name))
+        return None if position is None else self.objects[kind][position]
+
+    def put(self, kind: str, raw: Json) -> None:
+        """Adds the object. One of the same name gives way to it, but leaves it its age and its status."""
+        objects = self.objects[kind]
+        position = self.names(kind).setdefault(_identity(raw), len(objects))
+        if position == len(objects):
+            objects.append(raw)
+        else:
+            old = objects[position]
+            meta = old["metadata"] | raw["metadata"]
+            objects[position] = raw | {"metadata": meta, "status": old.get("status")}
 
     @contextlib.contextmanager
     def skipping(self, kind: str, raw: Json) -> Iterator[None]:
@@ -49,10 +76,14 @@ class Snapshot:
             self.notes.append("left out more objects that cannot be read")
 
 
+def _identity(raw: Json) -> tuple[str, str]:
+    meta = raw["metadata"] if isinstance(raw.get("metadata"), dict) else {}
+    return str(meta.get("namespace") or ""), str(meta.get("name") or "")
+
+
 def describe(kind: str, raw: Json) -> str:
-    meta = raw.get("metadata")
-    parts = [str(meta[key]) for key in ("namespace", "name") if meta.get(key)] if isinstance(meta, dict) else []
-    return f"{kind} {quoted('/'.join(parts), 320)}" if parts else f"a {kind}"
+    name = "/".join(filter(None, _identity(raw)))
+    return f"{kind} {quoted(name, 320)}" if name else f"a {kind}"
 
 
 def cause(error: Exception) -> str:
@@ -63,3 +94,12 @@ def cause(error: Exception) -> str:
 
 def is_finished(pod: Json) -> bool:
     return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+
+
+def checked_pod(pod: Pod) -> Pod:
+    """A file has not been through the API server's validation, and these would fail only when next used."""
+    if not all(isinstance(text, str) for text in (pod.uid, pod.name, pod.nominated_node, pod.spec.scheduler_name)):
+        raise TypeError("a name is not text")
+    if not isinstance(pod.priority, int):
+        raise TypeError("spec.priority is not a whole number")
+    return pod

@@ -13,7 +13,7 @@ from bursar._errors import BursarError
 from bursar._kube.resources import NODE_METRICS, SUPPORTING
 from bursar._pricing.offline import price_nodes
 from bursar._pricing.table import Table
-from bursar._snapshot.contents import MALFORMED, Snapshot, is_finished
+from bursar._snapshot.contents import MALFORMED, Snapshot, checked_pod, is_finished
 from bursar._snapshot.policies import Policies
 
 
@@ -75,7 +75,7 @@ def _put_pods(snapshot: Snapshot, cluster: Cluster) -> list[Pod]:
     for raw in snapshot.objects["Pod"]:
         try:  # Not `skipping`: a context manager costs a tenth of the time here.
             if not is_finished(raw):
-                pod = _checked(Pod.parse(raw))
+                pod = checked_pod(Pod.parse(raw))
                 pods[pod.key] = pod
         except MALFORMED as error:
             snapshot.skip("Pod", raw, error)
@@ -92,12 +92,3 @@ def _put_pods(snapshot: Snapshot, cluster: Cluster) -> list[Pod]:
     if homeless:
         snapshot.notes.append(f"left out {homeless} pod(s) on nodes that are not listed")
     return sorted(pending, key=lambda pod: (-pod.priority, pod.created, pod.key))
-
-
-def _checked(pod: Pod) -> Pod:
-    """A file has not been through the API server's validation, and these would fail only when next used."""
-    if not all(isinstance(text, str) for text in (pod.uid, pod.name, pod.nominated_node, pod.spec.scheduler_name)):
-        raise TypeError("a name is not text")
-    if not isinstance(pod.priority, int):
-        raise TypeError("spec.priority is not a whole number")
-    return pod

@@ -1,0 +1,1 @@
+"""`bursar explain`: what the operator would do with a pod, and why."""
