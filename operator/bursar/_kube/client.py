@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Self
 
 import aiohttp
@@ -10,12 +10,15 @@ import orjson
 
 from bursar._errors import BursarError
 from bursar._kube.credentials import Credentials
-from bursar._kube.resources import Resource
+from bursar._kube.resources import LEASES, Resource
 
 Json = dict[str, Any]
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+NOT_LEADER = 499
+"""The status of a write that was not sent."""
 
 _PAGE_SIZE = 500
 _THROTTLED_TRIES = 8
@@ -38,6 +41,8 @@ class Client:
         self.credentials = credentials
         self._session = self.new_session()
         self._paused_until = 0.0
+        self.may_write: Callable[[], bool] = lambda: True
+        """Asked before each write but those of a Lease."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -72,6 +77,8 @@ class Client:
         while True:
             if (pause := self._paused_until - time.monotonic()) > 0 and retry_throttled:
                 await asyncio.sleep(pause)
+            if method != "GET" and not self.may_write() and LEASES.api_version not in path:
+                raise ApiError(NOT_LEADER, "this replica is not the leader")
             try:
                 async with self._session.request(
                     method,

@@ -42,8 +42,26 @@ class Informer:
     heard_at: float = field(default_factory=time.monotonic, init=False)
     error: str = field(default="", init=False)
     _known: set[str] = field(default_factory=set, init=False)
+    _following: asyncio.Task[None] | None = field(default=None, init=False)
 
     async def run(self) -> None:
+        while True:
+            self._following = asyncio.create_task(self._follow())
+            try:
+                await self._following
+            except asyncio.CancelledError:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+
+    async def resync(self) -> None:
+        """Returns once the receiver has everything that happened before this call."""
+        if self._following:
+            self._following.cancel()
+        self.version = ""
+        self.synced.clear()
+        await self.synced.wait()
+
+    async def _follow(self) -> None:
         delay = 0.1
         while True:
             try:

@@ -1,0 +1,34 @@
+"""`bursar run`."""
+
+import importlib
+
+import click
+
+from bursar._cli.options import cluster_options
+
+
+@click.command("run")
+@cluster_options
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="BURSAR_LOG_FORMAT",
+    show_envvar=True,
+    help="One line a decision, either way.",
+)
+def command(kubeconfig: str | None, context: str | None, log_format: str) -> None:
+    """Run the scheduler.
+
+    The same as `kopf run -A --standalone -m bursar.handlers`.
+    """
+    import asyncio
+
+    import kopf
+    import uvloop
+
+    importlib.import_module("bursar.handlers")
+    kopf.configure(log_format=kopf.LogFormat.JSON if log_format == "json" else kopf.LogFormat.FULL)
+    memo = kopf.Memo(kubeconfig=kubeconfig, context=context)
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        runner.run(kopf.operator(standalone=True, clusterwide=True, memo=memo))

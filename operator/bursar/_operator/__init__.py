@@ -1,0 +1,1 @@
+"""The running process: it keeps a view, wins the Lease, and then schedules."""

@@ -1,0 +1,137 @@
+"""Leader election by a Lease. Time is measured on this replica's clock alone, so clocks need not agree."""
+
+import asyncio
+import contextlib
+import datetime
+import logging
+import secrets
+import socket
+import time
+
+from bursar._cluster.types import Json
+from bursar._kube.client import ApiError, Client
+from bursar._kube.resources import LEASES
+
+log = logging.getLogger("bursar")
+
+_NAMESPACE, _NAME = "kube-system", "bursar"
+_LEASE_SECONDS = 15
+# Writes stop this long after the last renewal began, which leaves those under way time to end before a takeover.
+_WRITE_SECONDS = 10
+_RENEW_SECONDS = 2
+_POLL_SECONDS = 0.5
+_HANDOVER = "bursar.dev/last-bind-version"
+
+
+def _now() -> float:
+    """A clock that goes on while a laptop sleeps."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class Leader:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._lease: Json | None = None
+        self._unchanged_since = _now()
+        self._renewed = -float("inf")
+        self._last_error = ""
+
+    def may_write(self) -> bool:
+        return _now() - self._renewed < _WRITE_SECONDS
+
+    def seconds_to_act(self) -> float:
+        """How long until another replica could be leading, less a margin."""
+        return max(self._renewed + _LEASE_SECONDS - 1 - _now(), 0)
+
+    async def look(self) -> None:
+        try:
+            lease = await self._call("GET", _NAME)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            lease = None
+        if lease != self._lease and (lease or not self._holder()):
+            self._lease, self._unchanged_since = lease, _now()
+        elif lease is None and self._expired():  # Someone deleted the Lease, and its holder's time has now run out.
+            self._lease = None
+
+    async def acquire(self) -> int | None:
+        """Returns the resourceVersion of the last leader's last bind, if it handed over in good order."""
+        announced = ""
+        while True:
+            try:
+                known = self._lease
+                await self.look()
+                holder = self._holder()
+                if holder in ("", self._identity) or self._expired():
+                    handover = (self._lease or {}).get("metadata", {}).get("annotations", {}).get(_HANDOVER, "")
+                    nobody_led = self._lease is None and known is None and not announced
+                    await self._write(self._identity)
+                    log.info("Leading, as %s", self._identity)
+                    return 0 if nobody_led else int(handover) if handover.isdecimal() and not holder else None
+                if holder != announced:
+                    log.info("Standing by while %s leads", announced := holder)
+            except ApiError as error:
+                self._complain(error)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def hold(self) -> None:
+        """Renews the Lease, and returns when the right to write has run out or the Lease is another's."""
+        while self.may_write():
+            await asyncio.sleep(_POLL_SECONDS if _now() - self._renewed > _RENEW_SECONDS else _RENEW_SECONDS)
+            try:
+                if self.may_write():
+                    await self._write(self._identity)
+            except ApiError as error:
+                self._complain(error)
+                if error.status == 404:
+                    self._lease = None
+                elif error.status == 409:
+                    with contextlib.suppress(ApiError):
+                        await self.look()
+                    if self._holder() != self._identity:
+                        break
+        self._renewed = -float("inf")
+        log.warning("No longer leading: the Lease %s/%s was not renewed in time", _NAMESPACE, _NAME)
+
+    async def release(self, last_bind_version: int) -> None:
+        """Lets a standby take over at once. Nothing may be in flight."""
+        if self.may_write():
+            self._renewed = -float("inf")
+            with contextlib.suppress(ApiError):
+                await self.look()
+                if self._holder() == self._identity:
+                    await self._write("", str(last_bind_version))
+
+    def _holder(self) -> str:
+        return str((self._lease or {}).get("spec", {}).get("holderIdentity") or "")
+
+    def _expired(self) -> bool:
+        duration = (self._lease or {}).get("spec", {}).get("leaseDurationSeconds") or _LEASE_SECONDS
+        return bool(_now() - self._unchanged_since > duration)
+
+    async def _write(self, holder: str, handover: str = "") -> None:
+        began, stamp = _now(), datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        old = self._lease or {"metadata": {"name": _NAME}}
+        spec = old.get("spec", {}) | {
+            "holderIdentity": holder,
+            "leaseDurationSeconds": _LEASE_SECONDS,
+            "renewTime": stamp,
+        }
+        if holder and holder != self._holder():
+            spec |= {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        lease = {"metadata": old["metadata"] | {"annotations": {_HANDOVER: handover}}, "spec": spec}
+        self._lease = await (self._call("PUT", _NAME, lease) if self._lease else self._call("POST", "", lease))
+        self._unchanged_since, self._last_error = _now(), ""
+        if holder:
+            self._renewed = began
+
+    async def _call(self, method: str, name: str, body: Json | None = None) -> Json:
+        path = LEASES.path(name, _NAMESPACE)
+        return await self._client.request(method, path, body, timeout=5, retry_throttled=False)
+
+    def _complain(self, error: ApiError) -> None:
+        if error.status != 409 and str(error) != self._last_error:
+            log.warning("Cannot use the Lease %s/%s: %s", _NAMESPACE, _NAME, error)
+        self._last_error = str(error)

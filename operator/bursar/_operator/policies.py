@@ -1,0 +1,132 @@
+"""The SchedulingPolicies in force, and their statuses."""
+
+import asyncio
+import contextlib
+import datetime
+import logging
+from collections.abc import Callable
+
+from bursar._cluster.types import Json
+from bursar._engine.policies import Applied, profiles_by_scheduler_name, resolve
+from bursar._engine.profile import Profile
+from bursar._kube.client import ApiError, Client
+from bursar._kube.resources import POLICIES
+
+log = logging.getLogger("bursar")
+
+_RELIST_SECONDS = 30
+_RETRY_SECONDS = 1
+_LONGEST_MESSAGE = 4096
+
+
+class Policies:
+    """There are few, so each change lists them all; that also catches a deletion that kopf's watch missed."""
+
+    def __init__(self, client: Client) -> None:
+        self.applied: dict[str, Applied] = {}
+        self.listeners: list[Callable[[], object]] = []
+        self.synced = asyncio.Event()
+        self._client = client
+        self._default = Profile()
+        self._raw: dict[str, Json] = {}
+        self._errors: dict[str, str] = {}
+        self._conditions: dict[str, dict[str, Json]] = {}
+        self._changed, self._status_changed = asyncio.Event(), asyncio.Event()
+
+    @property
+    def profiles(self) -> dict[str, Profile]:
+        """By scheduler name."""
+        return profiles_by_scheduler_name(self.applied, self._default)
+
+    def pricing_owner(self) -> Applied | None:
+        return next((policy for policy in self.applied.values() if policy.profile.spec.pricing), None)
+
+    def note_change(self) -> None:
+        self._changed.set()
+
+    def set_condition(self, policy: str, kind: str, ok: bool, reason: str, message: str = "") -> None:
+        condition = _condition(kind, ok, reason, message)
+        if self._conditions.setdefault(policy, {}).get(kind) != condition:
+            self._conditions[policy][kind] = condition
+            self._status_changed.set()
+
+    def clear_condition(self, policy: str, kind: str) -> None:
+        if self._conditions.get(policy, {}).pop(kind, None):
+            self._status_changed.set()
+
+    async def run(self) -> None:
+        problem = ""
+        while True:
+            self._changed.clear()
+            last_problem, problem = problem, await self._relist()
+            if problem and problem != last_problem:
+                log.warning("%s", problem)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), _RETRY_SECONDS if problem else _RELIST_SECONDS)
+
+    async def keep_statuses(self) -> None:
+        """For the leader."""
+        while True:
+            self._status_changed.clear()
+            for name, raw in list(self._raw.items()):
+                status = self._status(raw) if self._raw.get(name) is raw else None
+                if status and status != raw.get("status"):
+                    await self._write_status(raw, status)
+            await self._status_changed.wait()
+
+    async def _write_status(self, raw: Json, status: Json) -> None:
+        patch = {"metadata": {"resourceVersion": raw["metadata"]["resourceVersion"]}, "status": status}
+        try:
+            written = await self._client.patch(POLICIES.path(raw["metadata"]["name"], subresource="status"), patch)
+            raw.update(written)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                log.warning("Cannot write the status of the policy %s: %s", raw["metadata"]["name"], error)
+                await asyncio.sleep(_RETRY_SECONDS)
+            self.note_change()
+
+    async def _relist(self) -> str:
+        problem = ""
+        try:
+            policies = [raw async for raw in self._client.items(POLICIES)]
+        except ApiError as error:
+            if error.status != 404:
+                return f"Cannot list schedulingpolicies: {error}"
+            policies, problem = [], "The SchedulingPolicy CRD is missing (kubectl apply -f crds/); using the default."
+        before, errors_before = self.applied, self._errors
+        self.applied, self._errors = resolve(policies, before)
+        self._raw = {raw["metadata"]["name"]: raw for raw in policies}
+        self._conditions = {name: each for name, each in self._conditions.items() if name in self._raw}
+        for name, message in self._errors.items() - errors_before.items():
+            log.warning("The policy %s was refused: %s", name, message)
+        if self.applied != before or not self.synced.is_set():
+            for listener in self.listeners:
+                listener()
+        self.synced.set()
+        self._status_changed.set()
+        return problem
+
+    def _status(self, raw: Json) -> Json:
+        name = raw["metadata"]["name"]
+        applied, error = self.applied.get(name), self._errors.get(name, "")
+        message = f"{error} (the last good spec stays in force)" if error and applied else error
+        ready = _condition("Ready", not error, "Invalid" if error else "Applied", message)
+        old = {each["type"]: each for each in (raw.get("status") or {}).get("conditions") or ()}
+        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+        def dated(condition: Json) -> Json:
+            was = old.get(condition["type"], {})
+            since = was.get("lastTransitionTime") if was.get("status") == condition["status"] else None
+            return condition | {"lastTransitionTime": since or now}
+
+        return {
+            "observedGeneration": raw["metadata"]["generation"],
+            "schedulerName": applied.profile.scheduler_name if applied else "",
+            "scores": ",".join(plugin.name for plugin, _ in applied.profile.scores) if applied else "",
+            "lastGoodSpec": applied.spec_json if applied else "",
+            "conditions": [dated(each) for each in (ready, *self._conditions.get(name, {}).values())],
+        }
+
+
+def _condition(kind: str, ok: bool, reason: str, message: str) -> Json:
+    return {"type": kind, "status": str(ok), "reason": reason, "message": message[:_LONGEST_MESSAGE]}

@@ -1,0 +1,25 @@
+"""The BURSAR_* variables."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+from bursar._errors import BursarError
+
+
+@dataclass(frozen=True)
+class Settings:
+    http_host: str
+    http_port: int
+    http_address_given: bool
+    namespace: str
+    """Where price tables and Secrets are read."""
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        given = os.environ.get("BURSAR_HTTP_ADDRESS", "")
+        host, colon, port = (given or "127.0.0.1:8080").rpartition(":")
+        if not colon or not port.isdecimal() or int(port) > 65535:
+            raise BursarError(f"BURSAR_HTTP_ADDRESS is {given!r}; write it as HOST:PORT, such as 127.0.0.1:8080")
+        namespace = os.environ.get("BURSAR_NAMESPACE") or "bursar-system"
+        return cls(host.strip("[]") or "0.0.0.0", int(port), bool(given), namespace)

@@ -1,0 +1,86 @@
+"""Tells people what became of a pod: its PodScheduled condition, its Events, the log and the metrics."""
+
+import datetime
+import logging
+import math
+import time
+
+from bursar._cluster.types import Json
+from bursar._kube.client import STRATEGIC_PATCH, Client
+from bursar._kube.outbox import Outbox
+from bursar._kube.resources import PODS
+from bursar._scheduler import metrics
+from bursar._scheduler.queue import Entry, State, Status
+from bursar.framework import Node, Pod
+
+log = logging.getLogger("bursar")
+
+UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
+_LONGEST_MESSAGE = 8192
+
+
+def condition(kind: str, status: str, reason: str, message: str, *, transition: bool = True) -> Json:
+    now = {"lastTransitionTime": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+    return {"type": kind, "status": status, "reason": reason, "message": message} | (now if transition else {})
+
+
+class Reporter:
+    def __init__(self, client: Client, outbox: Outbox) -> None:
+        self._client, self._outbox = client, outbox
+
+    def scheduled(self, entry: Entry, node: Node, began: float) -> None:
+        pod, price = entry.pod, "no known price" if math.isnan(node.price) else f"{node.price:g} an hour"
+        note = f"Successfully assigned {pod.key} to {node.name} ({price})"
+        log.info("%s", note)
+        self.event(pod, pod.spec.scheduler_name, "Scheduled", "Binding", note)
+        self._count(pod, "scheduled", began)
+        metrics.POD_ATTEMPTS.observe(entry.attempts)
+        metrics.POD_SECONDS.labels(min(entry.attempts, 15)).observe(time.monotonic() - entry.first_tried)
+
+    def failed(self, entry: Entry, reason: str, message: str, began: float, *, write: bool = True) -> None:
+        """The same failure is written once."""
+        pod, last = entry.pod, entry.wanted or entry.status
+        entry.wanted = Status(reason, message[:_LONGEST_MESSAGE], pod.nominated_node)
+        if (last.reason, last.message) != (reason, entry.wanted.message):
+            log.log(logging.INFO if reason == UNSCHEDULABLE else logging.WARNING, "%s: %s", pod.key, message)
+            self.event(pod, pod.spec.scheduler_name, "FailedScheduling", "Scheduling", message, warning=True)
+        self._count(pod, "unschedulable" if reason == UNSCHEDULABLE else "error", began)
+        if write:
+            self.sync(entry)
+
+    def event(self, pod: Pod, by: str, reason: str, action: str, note: str, *, warning: bool = False) -> None:
+        self._outbox.event(
+            PODS,
+            pod.namespace,
+            pod.name,
+            pod.uid,
+            reason=reason,
+            action=action,
+            note=note,
+            warning=warning,
+            controller=by,
+        )
+
+    def sync(self, entry: Entry) -> None:
+        """Brings the pod's status level with what is wanted, by and by."""
+        if entry.wanted not in (None, entry.status) and entry.state is not State.GONE:
+            # The precondition keeps a late write from marking a pod unschedulable after it was bound.
+            self._outbox.write(entry.pod.uid, lambda: self.write(entry, {"resourceVersion": str(entry.version)}))
+
+    async def write(self, entry: Entry, precondition: Json) -> None:
+        wanted, pod = entry.wanted, entry.pod
+        if wanted is None or wanted == entry.status or entry.state is State.GONE:
+            return
+        unscheduled = condition(
+            "PodScheduled", "False", wanted.reason, wanted.message, transition=not entry.status.reason
+        )
+        status = {"conditions": [unscheduled], "nominatedNodeName": wanted.nominated_node or None}
+        path = PODS.path(pod.name, pod.namespace, "status")
+        written = await self._client.patch(path, {"metadata": precondition, "status": status}, STRATEGIC_PATCH)
+        entry.status = wanted
+        if "resourceVersion" in precondition:  # Nothing else changed, so the watch's echo of it can be skipped.
+            entry.version = max(entry.version, int(written["metadata"]["resourceVersion"]))
+
+    def _count(self, pod: Pod, result: str, began: float) -> None:
+        metrics.ATTEMPTS.labels(pod.spec.scheduler_name, result).inc()
+        metrics.ATTEMPT_SECONDS.labels(pod.spec.scheduler_name, result).observe(time.monotonic() - began)

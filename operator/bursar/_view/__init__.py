@@ -1,0 +1,1 @@
+"""Keeps a Cluster current from the API server."""

@@ -1,0 +1,88 @@
+"""Watches nodes, bound pods and the kinds that support a decision, and feeds them to a Cluster."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from bursar._cluster.types import Json
+from bursar._kube.client import Client
+from bursar._kube.informer import Informer, uid_key
+from bursar._kube.resources import BOUND_PODS, NODES, POD_GROUPS, PODS, SUPPORTING, Resource
+from bursar.framework import Change, Cluster, Node, Pod
+
+_STUCK_SECONDS = 90
+_CATCH_UP_SECONDS = 1.0
+
+
+class View:
+    def __init__(self, client: Client, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.listeners: list[Callable[[Change], object]] = []
+        self.node_listeners: list[Callable[[str], object]] = []
+        """Called with the name of a node that came, changed or went."""
+        self.last_pod_version = 0
+        """The resourceVersion of the latest bound pod that was seen."""
+        self._pods = Informer(client, PODS, self._put_pod, self._drop_pod, key=uid_key, fields=BOUND_PODS)
+        self.informers = [
+            Informer(client, NODES, self._put_node, self._drop_node),
+            self._pods,
+            *(self._supporting(client, resource) for resource in SUPPORTING.values()),
+        ]
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for informer in self.informers:
+                tasks.create_task(informer.run())
+
+    async def wait_synced(self) -> None:
+        for informer in self.informers:
+            await informer.synced.wait()
+
+    async def catch_up(self, pod_version: int | None) -> None:
+        """Returns once every bind up to this resourceVersion is in the cluster; or, given None, every bind so far."""
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while pod_version is not None and time.monotonic() < deadline:
+            if int(self._pods.version or 0) >= pod_version:
+                return
+            await asyncio.sleep(0.02)
+        await self._pods.resync()
+
+    def problems(self) -> list[str]:
+        """The watches that have heard nothing for so long that they must be stuck."""
+        return [
+            f"the watch of {informer.resource.plural} is stuck: {informer.error or 'no answer'}"
+            for informer in self.informers
+            if time.monotonic() - informer.heard_at > _STUCK_SECONDS
+        ]
+
+    def notify(self, change: Change) -> None:
+        if change:
+            for listener in self.listeners:
+                listener(change)
+
+    def _supporting(self, client: Client, resource: Resource) -> Informer:
+        return Informer(
+            client,
+            resource,
+            lambda raw: self.notify(self.cluster.put_object(resource.kind, raw)),
+            lambda key: self.notify(self.cluster.drop_object(resource.kind, key)),
+            optional=resource is POD_GROUPS,
+        )
+
+    def _put_node(self, raw: Json) -> None:
+        self._notify_node(raw["metadata"]["name"], self.cluster.put_node(Node.parse(raw)))
+
+    def _drop_node(self, name: str) -> None:
+        self._notify_node(name, self.cluster.drop_node(name))
+
+    def _notify_node(self, name: str, change: Change) -> None:
+        self.notify(change)
+        for listener in self.node_listeners if change else ():
+            listener(name)
+
+    def _put_pod(self, raw: Json) -> None:
+        self.last_pod_version = max(self.last_pod_version, int(raw["metadata"]["resourceVersion"]))
+        self.notify(self.cluster.put_pod(Pod.parse(raw)))
+
+    def _drop_pod(self, uid: str) -> None:
+        self.notify(self.cluster.drop_pod(uid))
