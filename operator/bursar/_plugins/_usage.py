@@ -46,7 +46,8 @@ class Usage(Index):
     def used(self, resource: str) -> Floats:
         """A node with no fresh sample is taken to use what its pods request."""
         which = RESOURCES.index(resource)
-        return np.where(self.measured(), self._since_sample[which], self._requested[which])
+        used: Floats = np.where(self.measured(), self._since_sample[which], self._requested[which])
+        return used
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
         self._changed.add(pod.node)

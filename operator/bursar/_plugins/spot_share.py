@@ -39,7 +39,7 @@ class _Replicas(Index):
 
 
 class SpotShare(Filter[SpotShareArgs], Score[SpotShareArgs]):
-    """Keeps a workload's replicas at a split of spot and on-demand nodes: prefers it as a score, insists as a filter."""
+    """Splits the replicas of a workload between spot and on-demand nodes. A score prefers it; a filter insists."""
 
     gives_way = True
 

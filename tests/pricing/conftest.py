@@ -1,0 +1,76 @@
+import contextlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+import urllib3
+
+from bursar._sandbox.process import Process, free_port
+from bursar._sandbox.programs import conda_program
+
+
+@pytest.fixture
+def serve():
+    """Starts a loopback server. Set its `status`, `headers` and `body`; `requests` holds the headers that it got."""
+    servers = []
+
+    def start(body=b"", status=200, headers=None):
+        state = SimpleNamespace(body=body, status=status, headers=headers or {}, requests=[])
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                state.requests.append(self.headers)
+                self.send_response(state.status)
+                for name, value in state.headers.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(state.body)
+
+            def log_message(self, *_):
+                pass
+
+        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=servers[-1].serve_forever, args=(0.02,), daemon=True).start()
+        state.address = f"127.0.0.1:{servers[-1].server_port}"
+        state.url = f"http://{state.address}"
+        return state
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def prometheus(serve, tmp_path):
+    """A real Prometheus that scrapes OpenCost's gauge: a costs 0.096, b has two series, and c is NaN."""
+    exporter = serve(
+        b'node_total_hourly_cost{node="a",instance_type="m5.large"} 0.096\n'
+        b'node_total_hourly_cost{node="b",pod="old"} 0.4\n'
+        b'node_total_hourly_cost{node="b",pod="new"} 0.5\n'
+        b'node_total_hourly_cost{node="c"} NaN\n',
+        headers={"Content-Type": "text/plain; version=0.0.4"},
+    )
+    job = {"job_name": "opencost", "scrape_interval": "500ms", "static_configs": [{"targets": [exporter.address]}]}
+    (tmp_path / "prometheus.yaml").write_text(json.dumps({"scrape_configs": [job]}))
+    address = f"127.0.0.1:{free_port()}"
+    command = [
+        conda_program("prometheus"),
+        f"--config.file={tmp_path / 'prometheus.yaml'}",
+        f"--storage.tsdb.path={tmp_path / 'data'}",
+        f"--web.listen-address={address}",
+    ]
+    process = Process(command, tmp_path / "prometheus.log")
+
+    def has_scraped():
+        with contextlib.suppress(urllib3.exceptions.HTTPError):
+            url = f"http://{address}/api/v1/query?query=node_total_hourly_cost"
+            return b"0.096" in urllib3.request("GET", url, retries=False).data
+
+    try:
+        process.wait_until(has_scraped, "its first scrape")
+        yield SimpleNamespace(url=f"http://{address}", stop=process.kill)
+    finally:
+        process.kill()
