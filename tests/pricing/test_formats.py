@@ -46,6 +46,7 @@ def test_what_is_no_price_is_never_read_as_one(text):
         pytest.param("Cost/month\tMachine type\n70.08\tm5.large\n734.38\tg5.xlarge\n", id="monthly-heading"),
         pytest.param("type,monthly,hourly\nm5.large,1,0.096\ng5.xlarge,1,1.006\n", id="hourly-beside-monthly"),
         pytest.param("type,price,unit\nm5.large,0.096,Hrs\ng5.xlarge,734.38,month\n", id="unit-column"),
+        pytest.param("EC2 instance type;€/h\nm5.large;0,096\ng5.xlarge;1,006\n", id="other-headings"),
         pytest.param("type,price\nm5.large,0.096\ng5.xlarge,1.006\nTotal,1.102\n", id="total"),
         pytest.param("Name,Type,$/hr\nM5 Large,m5.large,0.096\nG5 XL,g5.xlarge,1.006\n", id="descriptions"),
     ],

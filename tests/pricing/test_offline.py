@@ -6,10 +6,11 @@ from pydantic import ValidationError
 
 from bursar._api.pricing import Pricing
 from bursar._cluster.node import Node
+from bursar._files.documents import read_documents
 from bursar._pricing.formats import parse_table, read_table
 from bursar._pricing.offline import price_nodes
 from bursar._pricing.outliers import outliers
-from tests.support import node
+from tests.support import ROOT, node
 
 SAMPLES = Path(__file__).parent / "samples"
 TYPE, ZONE = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"
@@ -154,3 +155,8 @@ def test_outlier_is_judged_among_its_own_kind(prices, found):
 def test_unsound_pricing_is_refused(pricing, cause):
     with pytest.raises(ValidationError, match=cause):
         Pricing.model_validate(pricing)
+
+
+def test_prometheus_example_falls_back_to_its_rates_offline():
+    [example] = read_documents(ROOT / "manifests/examples/price-prometheus.yaml", limit=10_000)
+    assert priced(node(), **example["spec"]["pricing"]) == (4 * 0.031611 + 16 * 0.004237, "rates")

@@ -112,7 +112,9 @@ class Keeper:
             warned -= {earlier for earlier in warned if earlier[1] == reason}
             warned.add((node.uid, reason, about))
             log.warning("Node %s: %s", node.name, note)
-            self._outbox.event(NODES, "", node.name, node.uid, reason=reason, action="Pricing", note=note, warning=True)
+            self._outbox.event(
+                NODES, "", node.name, node.uid, reason=reason, action="Pricing", note=note, warning=True, once=about
+            )
 
 
 def _kind(node: Node) -> Hashable:

@@ -35,7 +35,7 @@ _CAPACITY_TYPES = {
     ),
 }
 _PRICE_HEADING = re.compile(
-    r"price|cost|preis|kosten|prix|precio|hourly|monthly|ondemand|^(?:spot|rate|usd|eur|hour|hr$|per)"
+    r"price|cost|preis|kosten|prix|precio|hourly|monthly|ondemand|^(?:spot|rate|usd|eur|hour|hr?$|per)|rate$"
 )
 _OTHER_PRICE = re.compile(
     r"reserved|saving|commit|windows|mswin|rhel|sles|sql|emr|interrupt|center|centre|perv?cpu|pergi?b|percore|period|perform|percent"
@@ -54,7 +54,7 @@ class _PriceColumn:
 
 def is_header(keys: list[str]) -> bool:
     identities = {heading for headings in _IDENTITIES.values() for heading in headings.split()}
-    return any(key in identities for key in keys) and any(map(_is_price_heading, keys))
+    return any(key in identities or _is_type_heading(key) for key in keys) and any(map(_is_price_heading, keys))
 
 
 def is_row(cells: list[str]) -> bool:
@@ -118,13 +118,18 @@ def read(sheet: Sheet) -> Table:
     return table
 
 
+def _is_type_heading(key: str) -> bool:
+    """Such as `EC2 instance type` or `VM size (API)`."""
+    return bool(re.search("(?:instance|machine|node|server|vm)(?:type|size)", key)) and not _is_price_heading(key)
+
+
 def _is_price_heading(key: str) -> bool:
     return bool(_PRICE_HEADING.search(key)) and not _OTHER_PRICE.search(key)
 
 
 def _match_columns(sheet: Sheet) -> dict[str, int]:
     """The position of each column that says which nodes a row is for."""
-    columns: dict[str, int] = {}
+    columns = {"instanceType": at for at, name in enumerate(sheet.header) if _is_type_heading(column_key(name))}
     for heading in _CAPACITY_BY_CONTENT.split():
         if (at := sheet.column(heading)) is not None:
             cells = [column_key(row.cells[at]) for row in sheet.rows if row.cells[at]]
@@ -132,7 +137,7 @@ def _match_columns(sheet: Sheet) -> dict[str, int]:
                 columns.setdefault("capacityType", at)
     for field, headings in (_IDENTITIES | _QUALIFIERS).items():
         for heading in headings.split():
-            if (at := sheet.column(heading)) is not None and at not in columns.values():
+            if (at := sheet.column(heading)) is not None and at != columns.get("capacityType"):
                 columns[field] = at
                 break
     if "name" in columns and "instanceType" in columns:
