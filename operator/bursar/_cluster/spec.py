@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import orjson
 
@@ -110,7 +110,7 @@ class Spec:
         "tolerations",
         "volumes",
     )
-    _shared: "weakref.WeakValueDictionary[bytes, Spec]" = weakref.WeakValueDictionary()
+    _shared: ClassVar["weakref.WeakValueDictionary[bytes, Spec]"] = weakref.WeakValueDictionary()
 
     def __init__(self, spec: Json, namespace: str, json: bytes) -> None:
         affinity = spec.get("affinity") or {}

@@ -25,6 +25,10 @@ class _InTree(NamedTuple):
     """The driver's own label for a node's zone."""
 
 
+# Portworx's in-tree volumes count towards its driver's limit only on the nodes that say they have migrated them. So
+# they are kept apart, under the in-tree name.
+PORTWORX, PORTWORX_DRIVER = "kubernetes.io/portworx-volume", "pxd.portworx.com"
+
 _IN_TREE = {
     "awsElasticBlockStore": _InTree(
         "kubernetes.io/aws-ebs", "ebs.csi.aws.com", "volumeID", "topology.ebs.csi.aws.com/zone"
@@ -34,7 +38,7 @@ _IN_TREE = {
     "cinder": _InTree(
         "kubernetes.io/cinder", "cinder.csi.openstack.org", "volumeID", "topology.cinder.csi.openstack.org/zone"
     ),
-    "portworxVolume": _InTree("kubernetes.io/portworx-volume", "pxd.portworx.com", "volumeID"),
+    "portworxVolume": _InTree(PORTWORX, PORTWORX, "volumeID"),
 }
 _DRIVER_OF_PLUGIN = {each.plugin: each.driver for each in _IN_TREE.values()}
 

@@ -67,7 +67,9 @@ class _Namespaces(Index):
         selector = term.namespace_selector
         if selector is None:
             return term.namespaces
-        if not selector:
+        # kube-scheduler 1.34 also tries the incoming pod's selector on no labels at all. So one made only of NotIn and
+        # DoesNotExist covers every namespace, as an empty one does.
+        if selector.matches({}):
             return None
         if selector not in self._picked:
             if len(self._picked) > 1024:
@@ -131,12 +133,11 @@ class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         if not pod.spec.pod_terms and not other.spec.pod_terms:
             return False
-        pairs = [(term, other) for term in pod.spec.pod_terms if term.weight is None]
-        pairs += [(term, pod) for term in _required(other, anti=True)]
+        if any(_query(cluster, [term]).matches(other) for term in pod.spec.pod_terms if term.weight is None):
+            return True
         return any(
-            term.selector.matches(target.labels)
-            and term.covers(target.namespace, cluster.namespace_labels(target.namespace))
-            for term, target in pairs
+            term.selector.matches(pod.labels) and term.covers(pod.namespace, cluster.namespace_labels(pod.namespace))
+            for term in _required(other, anti=True)
         )
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:

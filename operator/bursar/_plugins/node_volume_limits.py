@@ -1,11 +1,11 @@
 """How many volumes a CSI driver can attach to a node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from bursar._cluster.types import Counts
 from bursar._plugins import _storage as storage
 from bursar._plugins._attached import Attached, inline_volumes, resolve_claim
-from bursar._plugins._csi import Attachable, CsiNodes
+from bursar._plugins._csi import PORTWORX, PORTWORX_DRIVER, Attachable, CsiNodes
 from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal
 
 _REASON = "node(s) exceed max volume count"
@@ -31,7 +31,7 @@ class NodeVolumeLimits(Filter[Args]):
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         if not (pod.spec.volumes and other.spec.volumes):
             return False
-        return bool(_by_driver(pod, cluster).keys() & _by_driver(other, cluster))
+        return bool(_drivers(_by_driver(pod, cluster)) & _drivers(_by_driver(other, cluster)))
 
 
 def _by_driver(pod: Pod, cluster: Cluster) -> dict[str, set[Attachable]]:
@@ -44,10 +44,18 @@ def _by_driver(pod: Pod, cluster: Cluster) -> dict[str, set[Attachable]]:
 
 def _demands(pod: Pod, cluster: Cluster) -> Iterator[tuple[str, Mask, Counts, Counts]]:
     """For each driver: the nodes that the pod would overfill, the volumes that each would have, and its limit."""
-    for driver, volumes in _by_driver(pod, cluster).items():
+    wanted = _by_driver(pod, cluster)
+    for driver in sorted(_drivers(wanted)):
         limited, limit = cluster.index(CsiNodes).limits(driver)
         if limited.any():
             attached = cluster.index(Attached)
-            new = attached.missing(volumes)
-            total = attached.counts[driver] + new
-            yield driver, limited & (new > 0) & (total > limit), total, limit
+            held, new = attached.counts[driver], attached.missing(wanted.get(driver, ()))
+            if driver == PORTWORX_DRIVER:
+                migrated = cluster.index(CsiNodes).has_migrated(PORTWORX)
+                held = held + attached.counts[PORTWORX] * migrated
+                new = new + attached.missing(wanted.get(PORTWORX, ())) * migrated
+            yield driver, limited & (new > 0) & (held + new > limit), held + new, limit
+
+
+def _drivers(names: Iterable[str]) -> set[str]:
+    return {PORTWORX_DRIVER if name == PORTWORX else name for name in names}

@@ -7,7 +7,7 @@ from bursar.framework._plugin import NodeFilter
 
 
 class TaintToleration(NodeFilter[Args], Score[Args]):
-    """Refuses nodes with a NoSchedule or NoExecute taint that the pod does not tolerate; shuns PreferNoSchedule ones."""
+    """Refuses nodes with a hard taint that the pod does not tolerate, and shuns those with a PreferNoSchedule one."""
 
     reason = "node(s) had untolerated taint(s)"
 
