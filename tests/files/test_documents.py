@@ -47,6 +47,7 @@ def test_nesting_is_allowed_up_to_the_limit(prefix):
         pytest.param("a: !!python/name:os.getcwd", "line 1: not valid YAML", id="python-tag"),
         pytest.param("a: !!int x", "not valid YAML", id="wrong-tag"),
         pytest.param("a: 1\na: 2", "line 2: .*'a' is given twice", id="duplicate-key"),
+        pytest.param("a: 1\nb:\xa02\nc: 3", "no-break spaces", id="pasted"),
         pytest.param("a:\n\tb: 1", "line 2: .*not tabs", id="tabs"),
         pytest.param('{"a": 1,\n"b": [', "line 2: not valid JSON", id="cut-json"),
     ],

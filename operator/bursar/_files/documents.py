@@ -15,6 +15,11 @@ MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
 MAX_YAML_SIZE = 32 * MIB
 _ORJSON_MAX_DEPTH = 254
+_HINTS = {
+    r"^ *\t": "indent with spaces, not tabs",
+    r"\xa0": "it has no-break spaces, as text copied from a web page does",
+    r"\A\s*```": "remove the ``` lines around it",
+}
 
 if TYPE_CHECKING:
     _SafeLoader = yaml.SafeLoader
@@ -116,7 +121,7 @@ def _load_yaml(text: str, name: str) -> list[Any]:
         if "nesting depth" in (error.problem or ""):
             raise _too_deep(name) from error
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = "; indent with spaces, not tabs" if re.search(r"^ *\t", text, re.MULTILINE) else ""
+        hint = next((f"; {hint}" for sign, hint in _HINTS.items() if re.search(sign, text, re.MULTILINE)), "")
         raise _MalformedYAML(f"{name}{where}: not valid YAML: {(error.problem or '')[:200]}{hint}") from error
     except (yaml.YAMLError, ValueError, LookupError, TypeError, OverflowError) as error:
         # PyYAML lets Python's own errors out when a value does not suit its tag, as in `!!int x`.

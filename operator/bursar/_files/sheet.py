@@ -89,6 +89,9 @@ def find_sheet(
     lines = text.split("\n")
     if max(map(len, lines)) > MAX_LINE:
         raise BursarError(f"{name} has a line longer than the limit of {MAX_LINE:,} characters")
+    top = (line for line in lines[:_ROWS_ABOVE_HEADER] if '"' not in line)
+    if any(line.rstrip(",;\t").count(separator) >= MAX_COLUMNS for line in top for separator in ",;\t"):
+        raise _too_wide(name)
     if found := _first_row(lines, lambda cells: is_header([column_key(cell) for cell in cells])):
         separator, first = found
         header, header_line = first.cells, first.line
@@ -98,7 +101,7 @@ def find_sheet(
     else:
         return None
     if len(header) > MAX_COLUMNS:
-        raise BursarError(f"{name} has more than the limit of {MAX_COLUMNS:,} columns")
+        raise _too_wide(name)
     rows: list[Row] = []
     # Short rows are padded, so a wide header must not multiply a small file.
     most_rows = min(max_rows, max_rows * 20 // len(header))
@@ -110,6 +113,10 @@ def find_sheet(
             raise BursarError(f"{name} has more than the limit of {most_rows:,} rows")
         rows.append(_fitted(row, len(header), separator))
     return Sheet(header, header_line, separator, rows)
+
+
+def _too_wide(name: str) -> BursarError:
+    return BursarError(f"{name} has more than the limit of {MAX_COLUMNS:,} columns")
 
 
 def _first_row(lines: Sequence[str], wanted: Callable[[list[str]], bool]) -> tuple[str, Row] | None:

@@ -129,7 +129,8 @@ def _is_price_heading(key: str) -> bool:
 
 def _match_columns(sheet: Sheet) -> dict[str, int]:
     """The position of each column that says which nodes a row is for."""
-    columns = {"instanceType": at for at, name in enumerate(sheet.header) if _is_type_heading(column_key(name))}
+    types = [at for at, name in enumerate(sheet.header) if _is_type_heading(column_key(name))]
+    columns = {"instanceType": types[0]} if types else {}
     for heading in _CAPACITY_BY_CONTENT.split():
         if (at := sheet.column(heading)) is not None:
             cells = [column_key(row.cells[at]) for row in sheet.rows if row.cells[at]]
