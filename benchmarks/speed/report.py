@@ -23,8 +23,8 @@ def markdown(results: dict) -> str:
     ]
     rates = [_rate_row(name, result) for name, result in workloads.items() if "api_server_limit" in result]
     if rates:
-        header = ["pods/s", "ratio", "API server, binds/s", "CPU ms a pod", "peak MiB", "pods bound", "Events by then"]
-        lines += _table(["workload", *header], rates)
+        speeds = ["pods/s", "ratio", "pods/s until Events are written", "API server, binds/s"]
+        lines += _table(["workload", *speeds, "CPU ms a pod", "peak MiB", "pods bound", "Events"], rates)
     others = [
         [name, label, _pair(result, figure), _ratio(result, figure)]
         for name, result in workloads.items()
@@ -41,6 +41,7 @@ def _rate_row(name: str, result: dict) -> list[str]:
         name,
         _pair(result, "pods_per_second"),
         _ratio(result, "pods_per_second"),
+        _pair(result, "with_events_per_second"),
         _number(result["api_server_limit"]),
         _pair(result, "cpu_ms_per_pod"),
         _pair(result, "peak_mib"),

@@ -17,6 +17,7 @@ import urllib3
 
 from benchmarks.speed.arena import Arena, cpu_seconds, peak_mib
 from benchmarks.speed.workloads import MEASURED, node_name
+from bursar._errors import BursarError
 from bursar._sandbox.process import Process
 from tests.support import pod
 from tests.support.kube import Kube
@@ -37,24 +38,29 @@ class Turn:
     seconds: float
 
     def throughput(self) -> Figures:
-        """From the starter's bind to the last, or to the time limit."""
+        """From the starter's bind to the last, or to the time limit. CPU runs on until the Events are written too."""
         with self._started() as (process, binds, startup):
             began, cpu = binds.first, cpu_seconds(process)
-            deadline = began + self.seconds
-            done = lambda: len(binds.times) > self.pods or time.monotonic() > deadline  # noqa: E731
-            process.wait_until(done, "the turn ended", self.seconds + 60)
-            times = list(binds.times.values())
-            bound = len(times) - 1
-            ended = times[-1] if bound == self.pods else time.monotonic()
-            figures = {
-                "pods_per_second": bound / (ended - began),
-                "bound": bound,
-                "peak_mib": peak_mib(process),
-                "startup_seconds": startup,
-            }
-            if bound:
-                figures["cpu_ms_per_pod"] = (cpu_seconds(process) - cpu) * 1000 / bound
-            return figures | {"events": self.arena.etcd.count("/registry/events/")}
+
+            def wait(finished: Callable[[], bool], interval: float) -> bool:
+                while not finished():
+                    if time.monotonic() > began + self.seconds:
+                        return False
+                    if process.returncode is not None:
+                        raise BursarError(f"{self.scheduler} exited:\n{process.log()[-4000:]}")
+                    time.sleep(interval)
+                return True
+
+            if wait(lambda: len(binds.times) > self.pods, 0.05):
+                figures = {"bound": self.pods, "pods_per_second": self.pods / (max(binds.times.values()) - began)}
+                if wait(lambda: self._events() >= self.pods, 0.2):
+                    figures["with_events_per_second"] = self.pods / (time.monotonic() - began)
+            else:
+                bound = len(binds.times) - 1
+                figures = {"bound": bound, "pods_per_second": bound / (time.monotonic() - began)}
+            if figures["bound"]:
+                figures["cpu_ms_per_pod"] = (cpu_seconds(process) - cpu) * 1000 / figures["bound"]
+            return figures | {"events": self._events(), "peak_mib": peak_mib(process), "startup_seconds": startup}
 
     def throughput_while_nodes_change(self) -> Figures:
         def relabel(number: int) -> None:
@@ -100,6 +106,9 @@ class Turn:
                 time.sleep(min(self.seconds, 30))
                 share = (cpu_seconds(process) - cpu) / (time.monotonic() - began)
         return {"cpu_percent": share * 100, "nodes_written": sum(after[key] != before[key] for key in before)}
+
+    def _events(self) -> int:
+        return self.arena.etcd.count("/registry/events/default/pod-")
 
     @contextlib.contextmanager
     def _started(self) -> Iterator[tuple[Process, "_Binds", float]]:

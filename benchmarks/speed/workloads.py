@@ -95,7 +95,7 @@ def add_starter(arena: Arena) -> None:
 def _add_nodes(arena: Arena, count: int, shapes: tuple = _SHAPES, status: dict | None = None) -> None:
     for index, (cpu, memory, price) in enumerate(shapes):
         # Priced as bursar leaves a node, since it does not meet a cluster for the first time at every start.
-        kept = {"bursar.dev/cost": price, "bursar.dev/cost-source": "override"}
+        kept = {"bursar.dev/cost": price, "bursar.dev/cost-source": "bursar.dev/cost-override"}
         labels = {_ZONE: "zone-zzzz"}
         template = node("node-iiiiii", cpu=cpu, memory=memory, price=price, labels=labels, annotations=kept)
         template["status"] |= status or {}
