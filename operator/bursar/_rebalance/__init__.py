@@ -1,0 +1,1 @@
+"""Emptying the nodes whose pods fit elsewhere."""
