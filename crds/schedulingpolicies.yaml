@@ -340,9 +340,18 @@ spec:
                 required:
                 - interval
                 properties:
+                  maxMoves:
+                    type: integer
+                    description: The most pods that one run evicts.
+                  minSaving:
+                    type: number
+                    description: The least that emptying a node must save by the hour to be worth its evictions.
                   interval:
                     type: string
-                    description: How often to look for nodes that could be emptied.
+                    description: The time between runs, such as 30m.
+                  timeout:
+                    type: string
+                    description: How long one move may wait, for a disruption budget and for the pod's replacement.
           status:
             type: object
             description: What bursar made of the spec.

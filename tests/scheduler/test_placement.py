@@ -21,7 +21,7 @@ def test_pod_lands_on_the_cheapest_node_that_has_room(kube, operator):
     kube.create(pod("second", cpu="500m", memory="128M", schedulerName="hightower"))
     assert kube.wait_bound("second") in {"n1", "n2", "n5"}
     [event] = eventually(lambda: kube.events("first", "Scheduled"))
-    assert event["note"] == "Successfully assigned default/first to n3 (0.05 an hour)"
+    assert event["message"] == "Successfully assigned default/first to n3 (0.05 an hour)"
 
 
 def test_new_node_lets_a_waiting_pod_in_before_the_sweep(kube, operator):

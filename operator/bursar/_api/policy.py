@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from bursar._api.base import Duration, Model
-from bursar._api.extender import Extender
+from bursar._api.extender import Extender, check_together
 from bursar._api.pricing import Pricing
 from bursar._api.rebalance import Rebalance
 
@@ -52,6 +52,12 @@ class PolicySpec(Model):
     )
     pricing: Pricing | None = Field(None, description="Where node prices come from. Only one policy may set it.")
     rebalance: Rebalance | None = Field(None, description="Empties nodes whose pods fit elsewhere. Off when absent.")
+
+    @field_validator("extenders")
+    @classmethod
+    def _extenders_agree(cls, extenders: tuple[Extender, ...]) -> tuple[Extender, ...]:
+        check_together(extenders)
+        return extenders
 
 
 class Condition(Model):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import datetime
+import hashlib
 import logging
 import secrets
 import socket
@@ -52,17 +53,22 @@ class Outbox:
         note: str,
         warning: bool = False,
         controller: str = "bursar",
+        once: str = "",
     ) -> None:
-        """Queues an Event, in place of any unsent one about the same object and reason."""
+        """Queues an Event, in place of any unsent one about the same object and reason.
+
+        Events with the same `once` get the same name, so that the API server keeps one, whichever leader sent it.
+        """
         if len(self._events) >= _MOST_EVENTS:
             _DROPPED.inc()
             return
         when = datetime.datetime.now(datetime.UTC)
 
         async def post() -> None:
+            suffix = hashlib.sha256(f"{uid}/{reason}/{once}".encode()).hexdigest() if once else secrets.token_hex(8)
             regarding = {"apiVersion": about.api_version, "kind": about.kind, "name": name, "uid": uid}
             body: Json = {
-                "metadata": {"name": f"{name[:230].rstrip('.-')}.{secrets.token_hex(8)}"},
+                "metadata": {"name": f"{name[:230].rstrip('.-')}.{suffix[:16]}"},
                 "eventTime": when.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
                 "type": "Warning" if warning else "Normal",
                 "reason": reason,
@@ -74,8 +80,8 @@ class Outbox:
             }
             try:
                 await self._client.request("POST", EVENTS.path(namespace=namespace or "default"), body)
-            except ApiError:
-                _DROPPED.inc()
+            except ApiError as error:
+                _DROPPED.inc(error.status != 409)
                 raise
 
         self._events[uid, reason] = post

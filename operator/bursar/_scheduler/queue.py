@@ -65,7 +65,7 @@ class Queue:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
         self.listeners: list[Callable[[Entry, Pod | None], object]] = []
-        """Called, with the record that it replaces, when a pod comes or changes; and when it goes, with its state GONE."""
+        """Called with the pod's last record, if any, when it comes, changes or goes (its state is then GONE)."""
         self._active: list[tuple[int, float, int, int, Entry]] = []
         self._waiting: dict[Change, dict[str, Entry]] = {}
         self._resting: dict[Change, bool] = {}

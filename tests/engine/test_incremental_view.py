@@ -1,0 +1,109 @@
+"""After any sequence of events, a cluster kept one change at a time decides as one built from scratch does."""
+
+import random
+
+import pytest
+
+from bursar._engine.decision import decide
+from bursar._engine.preemption import find_preemption
+from bursar._engine.profile import DEFAULT_SCORES, Profile
+from bursar.framework import Cluster, Node, Pod
+from tests.support import namespace, node, pod
+
+KEYS = ["zone", "kubernetes.io/hostname"]
+PROFILE = {"scores": [*DEFAULT_SCORES, *({"name": name} for name in ("NodeResourcesFit", "CheapestNode"))]}
+
+
+def random_node(rng, name):
+    return node(
+        name,
+        cpu=rng.choice("124"),
+        price=rng.choice([None, 0, 0.1, 1]),
+        resources=rng.choice([{}, {"example.com/gpu": 1}]),
+        labels=rng.choice([{}, *({"zone": zone} for zone in "xyz")]),
+        taints=rng.choice([[], [], [{"key": "k", "effect": rng.choice(["NoSchedule", "PreferNoSchedule"])}]]),
+    )
+
+
+def random_rules(rng):
+    selector = {"matchLabels": {"app": rng.choice("abc")}}
+    scope = rng.choice([{}, {"namespaceSelector": {"matchLabels": {"team": "a"}}}])
+    term = {"topologyKey": rng.choice(KEYS), "labelSelector": selector, **scope}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 7, "podAffinityTerm": term}]}
+    when = rng.choice(["DoNotSchedule", "ScheduleAnyway"])
+    spread = {"maxSkew": 1, "topologyKey": rng.choice(KEYS), "whenUnsatisfiable": when, "labelSelector": selector}
+    return rng.choice(
+        [
+            {},
+            {"affinity": {rng.choice(["podAffinity", "podAntiAffinity"]): rng.choice([required, preferred])}},
+            {"topologySpreadConstraints": [spread]},
+            {"container": {"ports": [{"containerPort": 1, "hostPort": rng.choice([1, 2])}]}},
+            {"nodeSelector": {"zone": rng.choice("xyz")}},
+        ]
+    )
+
+
+def random_pod(rng, name, **spec):
+    metadata = {"uid": name} | rng.choice([{}, {}, {"deletionTimestamp": "2025-01-01T00:00:00Z"}])
+    return pod(
+        name,
+        namespace=rng.choice(["one", "two"]),
+        cpu=rng.choice(["250m", "1", "3"]),
+        resources=rng.choice([{}, {}, {"example.com/gpu": 1}]),
+        labels={"app": rng.choice("abc")},
+        owner=rng.choice([None, "DaemonSet", "ReplicaSet"]),
+        priority=rng.randrange(3),
+        metadata=metadata,
+        **random_rules(rng),
+        **spec,
+    )
+
+
+def apply(cluster, kind, name, raw):
+    if kind == "Node":
+        cluster.put_node(Node.parse(raw)) if raw else cluster.drop_node(name)
+    elif kind == "Pod":
+        cluster.put_pod(Pod.parse(raw)) if raw else cluster.drop_pod(name)
+    else:
+        cluster.put_object(kind, raw) if raw else cluster.drop_object(kind, name)
+
+
+def random_event(rng):
+    on, name, space = f"n{rng.randrange(14)}", f"p{rng.randrange(50)}", rng.choice(["one", "two"])
+    kind, key, raw = rng.choices(
+        [
+            ("Node", on, random_node(rng, on)),
+            ("Pod", name, random_pod(rng, name, nodeName=on)),
+            ("Namespace", space, namespace(space, {"team": rng.choice("ab")})),
+        ],
+        weights=[3, 8, 1],
+    )[0]
+    return kind, key, raw if rng.random() < 0.75 else None
+
+
+def judgement(cluster, raw):
+    profile, probe = Profile(PROFILE), Pod.parse(raw)
+    cluster.clock = lambda: 0.0
+    decision = decide(profile, probe, cluster)
+    feasible = {name: row for name, row in cluster.row_of.items() if decision.verdict.feasible[row]}
+    scores = {(plugin, name): each[row] for plugin, each in decision.scores.items() for name, row in feasible.items()}
+    preemption = None if decision.node else find_preemption(profile, probe, cluster, decision.verdict)
+    victims = preemption and (preemption.message, preemption.best and [each.uid for each in preemption.best.victims])
+    return (set(feasible), decision.verdict.message(), victims), scores
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_incremental_view_equals_a_fresh_one(seed):
+    rng, kept, state = random.Random(seed), Cluster(), {}
+    for _ in range(25):
+        for kind, name, raw in (random_event(rng) for _ in range(10)):
+            apply(kept, kind, name, raw)
+            state[kind, name] = raw
+        fresh = Cluster()
+        for (kind, name), raw in sorted(state.items(), key=lambda item: item[0]):
+            apply(fresh, kind, name, raw)
+        for probe in (random_pod(rng, "probe") for _ in range(4)):
+            (outcome, scores), (fresh_outcome, fresh_scores) = judgement(kept, probe), judgement(fresh, probe)
+            assert outcome == fresh_outcome
+            assert scores == pytest.approx(fresh_scores)
