@@ -99,6 +99,12 @@ class _Loader(_SafeLoader):
                 mapping = other | mapping
         return mapping
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(self.construct_scalar(node))
+
+    def refuse(self, node: yaml.Node) -> None:
+        raise yaml.MarkedYAMLError(problem=f"JSON cannot hold a {node.tag}", problem_mark=node.start_mark)
+
     def construct_integer(self, node: yaml.ScalarNode) -> int | str:
         # YAML 1.1 reads 1:30 as 90; Kubernetes does not.
         return str(node.value) if ":" in node.value else self.construct_yaml_int(node)
@@ -106,9 +112,9 @@ class _Loader(_SafeLoader):
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
 for _tag in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_yaml_str(node))
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
 for _tag in ("set", "omap", "pairs"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_undefined(node))
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.refuse)
 
 
 def _load_yaml(text: str, name: str) -> list[Any]:
