@@ -10,6 +10,7 @@ import numpy as np
 from bursar._cluster.types import Floats
 from bursar._engine.filtering import PluginError, Verdict, run_filters
 from bursar._engine.profile import Profile
+from bursar._engine.steering import planned_node
 from bursar.framework import Cluster, Filter, Mask, Node, Pod, Score, Scores
 
 
@@ -42,8 +43,8 @@ def decide(
             _waive_overdue_filters(profile, decision, cluster)
         if decision.verdict.feasible.any():
             decision.total = _total(profile, decision, cluster, extra_scores or {})
-            row = cluster.row_of.get(pod.nominated_node)
-            if row is None or not decision.verdict.feasible[row]:  # Otherwise it takes the room that it made.
+            row = cluster.row_of.get(pod.nominated_node or planned_node(pod, cluster))
+            if row is None or not decision.verdict.feasible[row]:  # Otherwise it takes the room that is meant for it.
                 row = cluster.first_by_name(decision.total == decision.total.max())
             decision.node = cluster.node_at(row)
     return decision
