@@ -5,8 +5,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from bursar._engine.decision import decide
+from bursar._engine.decision import Decision, decide
 from bursar._engine.filtering import PluginError
+from bursar._engine.preemption import find_preemption
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
 from bursar._explain.ranking import Ranking, rank
@@ -43,9 +44,11 @@ class Placer:
         self._waiting: list[tuple[Explanation, Profile, Pod, str, Wait]] = []
 
     def place_all(self, pods: Iterable[Pod]) -> list[Explanation]:
-        explanations = [self._explain(pod) for pod in pods]
+        """Higher priorities go first, as in the operator's queue. The results are in the order given."""
+        pods = list(pods)
+        by_uid = {pod.uid: self._explain(pod) for pod in sorted(pods, key=lambda pod: -pod.priority)}
         self._end_waits()
-        return explanations
+        return [by_uid[pod.uid] for pod in pods]
 
     def _explain(self, pod: Pod) -> Explanation:
         policies = self._state.policies
@@ -74,16 +77,26 @@ class Placer:
             result.ranking = rank(decision, profile, cluster, self._most_nodes)
         if pod.spec.gated:
             raise Unschedulable("it has scheduling gates, and is not tried until they are removed")
-        node = decision.node
-        if node is None:
-            if decision.retry_in is not None:
-                result.notes.append(f"bursar's own filters give way in {math.ceil(decision.retry_in)} s")
-            raise Unschedulable(decision.verdict.message())
+        node = decision.node or self._preempt(decision, profile, result)
         if node.name == pod.nominated_node:
             result.notes.append(f"it is nominated for {node.name}, and takes that whatever the scores")
         self._permit(reserve(profile, pod, node, cluster), node, profile, result)
         result.chosen, result.node_was_empty = node, node.name not in self._in_use
         result.share = node.price * self._shares.of(pod.requests, cluster.row_of[node.name])
+
+    def _preempt(self, decision: Decision, profile: Profile, result: Explanation) -> Node:
+        pod, cluster = decision.pod, self._cluster
+        found = find_preemption(profile, pod, cluster, decision.verdict)
+        if found.best is None:
+            if decision.retry_in is not None:
+                result.notes.append(f"bursar's own filters give way in {math.ceil(decision.retry_in)} s")
+            raise Unschedulable(f"{decision.verdict.message()} {found.message}".strip())
+        result.victims = list(found.best.victims)
+        if found.best.violations:
+            result.notes.append(f"{found.best.violations} of the victims go against a PodDisruptionBudget")
+        for victim in () if result.running_on else result.victims:
+            cluster.drop_pod(victim.uid)
+        return cluster.nodes[found.best.node]
 
     def _permit(self, placed: Pod, node: Node, profile: Profile, result: Explanation) -> None:
         waits = []

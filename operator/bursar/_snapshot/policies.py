@@ -5,14 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
+
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
 from bursar._api.pricing import Pricing
 from bursar._cluster.types import Json
+from bursar._engine.policies import resolve
 from bursar._engine.profile import Profile
 from bursar._engine.registry import built_in_plugins
 from bursar._engine.validation import PolicyError
 from bursar._errors import BursarError
-from bursar._files.documents import load_json, read_documents
+from bursar._files.documents import read_documents
 from bursar._files.text import MIB, display_name
 from bursar._snapshot.allow_list import allowed, fields, keep
 from bursar._snapshot.contents import Snapshot
@@ -20,6 +23,7 @@ from bursar._snapshot.contents import Snapshot
 MAX_POLICY_FILE_SIZE = 4 * MIB
 
 _KIND = "SchedulingPolicy"
+_NOT_YET_APPLIED = "9999"  # As a creation time, it makes a policy the youngest.
 _SHAREABLE = fields(
     "schedulerName filters scores permits preemption filterDeadline rebalance",
     extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
@@ -44,9 +48,7 @@ class Policies:
         for profile in profiles:
             first = serving.setdefault(profile.scheduler_name, profile)
             if first is not profile and profile not in tried:
-                snapshot.notes.append(
-                    f"policy {profile.name} is not in force: {first.name} has the scheduler name {first.scheduler_name}"
-                )
+                snapshot.note(f"policy {first.name} is tried in place of {profile.name}, which has its scheduler name")
         pricing = next((profile.spec.pricing for profile in serving.values() if profile.spec.pricing), None)
         if DEFAULT_SCHEDULER_NAME not in serving:
             serving[DEFAULT_SCHEDULER_NAME] = Profile()
@@ -60,20 +62,19 @@ class Policies:
 
 def in_force(snapshot: Snapshot) -> list[tuple[Json, Json, Profile]]:
     """Each policy that runs, oldest first, with the spec that it runs."""
-    running = []
+    readable, dated = {}, {}
     for raw in snapshot.objects[_KIND]:
         with snapshot.skipping(_KIND, raw):
-            name, spec = raw["metadata"]["name"], raw.get("spec") or {}
-            try:
-                profile = Profile(spec, name)
-            except PolicyError as error:
-                if not (last_good := (raw.get("status") or {}).get("lastGoodSpec")):
-                    raise
-                spec = load_json(last_good, "status.lastGoodSpec")
-                profile = Profile(spec, name)
-                snapshot.notes.append(f"policy {name} runs its last good spec, because of a mistake in {error}")
-            running.append((raw, spec, profile))
-    return sorted(running, key=lambda each: (str(each[0]["metadata"].get("creationTimestamp")), str(each[2].name)))
+            meta, status = raw["metadata"], raw.get("status") or {}
+            texts = meta["name"], meta.get("creationTimestamp") or _NOT_YET_APPLIED, status.get("lastGoodSpec") or ""
+            if not all(isinstance(text, str) for text in texts):
+                raise TypeError("text was expected")
+            readable[meta["name"]] = raw
+            dated[meta["name"]] = raw | {"metadata": meta | {"creationTimestamp": texts[1]}}
+    applied, errors = resolve(dated.values(), {})
+    for name, error in errors.items():
+        snapshot.note(f"policy {name} {'runs its last good spec' if name in applied else 'is not in force'}: {error}")
+    return [(readable[name], orjson.loads(each.spec_json), each.profile) for name, each in applied.items()]
 
 
 def shareable(raw: Json, spec: Json) -> Json:
