@@ -123,7 +123,7 @@ class Oracle:
         uids = {}
         for stage in range(3):
             batch = [raw for raw in objects if stages.get(raw["kind"], 1) == stage]
-            uids |= dict(self._threads.map(lambda raw: self._create(raw, uids), batch))
+            uids.update(list(self._threads.map(lambda raw: self._create(raw, uids), batch)))
 
     def _create(self, raw, uids):
         raw, kube = copy.deepcopy(raw), self._kube

@@ -24,6 +24,10 @@ _CLASSES = {
 _VOLUME_LABELS = {"speed": ("fast", "slow")}
 
 
+def _claim_of(volume):
+    return volume.get("persistentVolumeClaim")
+
+
 class Storage:
     def __init__(self, dice, nodes):
         self.dice, self.nodes, self.objects = dice, nodes, []
@@ -53,11 +57,13 @@ class Storage:
                     self._add_claim(namespace, f"{pod}-v{number}")["metadata"]["ownerReferences"] = [owner]
             else:
                 known = self._claims.setdefault(namespace, [])
-                if not known or dice.chance(0.65):
+                # Not twice in one pod: kube-scheduler would set two volumes aside for it, and bursar only one.
+                others = [name for name in known if {"claimName": name} not in map(_claim_of, volumes)]
+                if not others or dice.chance(0.65):
                     known.append(self._add_claim(namespace, f"claim-{next(self._numbers)}")["metadata"]["name"])
                     name = known[-1]
                 else:
-                    name = dice.choice(known) if dice.chance(0.95) else "missing"
+                    name = dice.choice(others) if dice.chance(0.95) else "missing"
                 volume["persistentVolumeClaim"] = {"claimName": name}
             volumes.append(volume)
         return volumes

@@ -65,10 +65,11 @@ class VolumeBinding(NodeFilter[VolumeBindingArgs], Reserve[VolumeBindingArgs], P
         for obstacle in obstacles:  # Storage may have changed since the filter ran, as while an extender was asked.
             if obstacle.nodes[row]:
                 raise Unschedulable(obstacle.reason)
-        volumes, made = cluster.objects[storage.VOLUME], {}
+        volumes = cluster.objects[storage.VOLUME]
+        made: dict[str, Json] = {}
         for claim, numbers, names in matches:
             volume = None if numbers[row] == NONE else volumes[names[numbers[row]]]
-            made[object_key(claim)] = promises.promise(claim, volume, node)
+            made.setdefault(object_key(claim), promises.promise(claim, volume, node))
         if made:
             cluster.put_object(RESERVATION, {"metadata": {"name": pod.uid}, "promises": list(made.values())})
 
@@ -151,7 +152,8 @@ def _match_volumes(claims: list[Json], cluster: Cluster) -> list[_Match]:
     supply = cluster.index(Supply)
     matches: list[_Match] = []
     for claim in sorted(claims, key=storage.requested_bytes):
-        if volume := supply.meant_for(claim):
+        # Upstream does not notice a claim that a pod lists twice, and looks for a second volume.
+        if not any(earlier.claim is claim for earlier in matches) and (volume := supply.meant_for(claim)):
             numbers = np.where(storage.reaching(cluster, storage.affinity_of(volume)), 0, NONE)
             matches.append(_Match(claim, numbers, [object_key(volume)]))
         else:

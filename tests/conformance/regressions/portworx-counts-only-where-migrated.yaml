@@ -1,3 +1,4 @@
+# An in-tree Portworx volume counts towards a limit only on a node whose CSINode says that it is migrated.
 args: {}
 objects:
 - apiVersion: v1
