@@ -10,11 +10,11 @@ from bursar._plugins._scale_down import Hold, Occupancy, about_to_be_removed, ho
 from bursar.framework import Args, Cluster, Mask, Pod, Score, Scores
 
 # The discount on room that the node's scarcest resource has left unusable anyway.
-_LEFTOVER_DISCOUNT, _LEFTOVER_DISCOUNT_WITH_DEVICES = 0.2, 0.6
+_LEFTOVER_DISCOUNT, _LEFTOVER_DISCOUNT_WITH_DEVICES = 0.15, 0.5
 # The surcharge on a node whose devices are all idle, for a pod that uses none of them.
-_STRANDING = 0.5
+_STRANDING = 1.0
 # How much less a node costs for being full, and for each pod on it: it is the less likely to drain.
-_FULLNESS, _EACH_POD = 0.2, 0.01
+_FULLNESS, _EACH_POD = 0.15, 0.01
 # A few empty nodes are headroom. As their share of the cluster passes from one figure to the other, they are surplus.
 _HEADROOM, _SURPLUS = 0.15, 0.35
 _KEEPING_A_SURPLUS_NODE = 2.0
@@ -86,8 +86,7 @@ def _share_and_fullness(pod: Pod, occupancy: Occupancy, fleet: _Fleet) -> tuple[
             np.maximum(idle_devices, (per_unit > 0) - used, out=idle_devices)
         if resource in (CPU, MEMORY):
             fullness += used
-    # Pods come whole: one that takes 40% of a node leaves room for only one more like it, and so pays for half.
-    share = 1 / np.floor(1 / np.clip(largest, 1e-9, 1) + 1e-9)
+    share = np.maximum(largest, 1e-9)  # Never 0, even on a spare row: a cost gets divided by.
     share -= fleet.leftover_discount * (share - np.maximum(peak_after - peak_before, 0))
     return share * (1 + _STRANDING * idle_devices), fullness / 2
 

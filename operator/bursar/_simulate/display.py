@@ -47,7 +47,9 @@ def show(comparison: Comparison, source: str) -> None:
     console.print()
     for outcome in comparison.policies:
         default, packed = (_against(outcome, other) for other in baselines)
-        console.print(f"{outcome.policy} {default} kube-scheduler's default, and {packed} MostAllocated.")
+        if default.startswith("saves "):
+            packed = packed.removeprefix("saves ")
+        console.print(f"{outcome.policy} {default} kube-scheduler's default and {packed} MostAllocated.")
 
 
 def _against(outcome: Outcome, other: Outcome) -> str:

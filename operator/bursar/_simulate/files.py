@@ -24,6 +24,8 @@ MAX_NODES = 50_000
 MAX_PODS = 500_000
 MAX_RESOURCES = 32
 _PROBLEMS_SHOWN = 10
+# A spreadsheet saves an unformatted date as the days since 1900.
+_DAYS_TO_2010, _DAYS_TO_2040 = 40_179, 51_136
 _SPELLINGS = {
     "name": "name node nodename pod podname",
     "cpu": "cpu cpus vcpu vcpus cores",
@@ -47,7 +49,11 @@ def read_trace(nodes: str, pods: str, warn: Warn) -> Trace:
     for resource in pod_table.resources:
         if resource not in node_table.resources:
             warn(f"{node_table.name} has no column {resource}, so pods that ask for it fit no node")
-    return Trace(fleet, _arrivals(pod_table))
+    arrivals = _arrivals(pod_table)
+    times = [time for each in arrivals for time in (each.start, each.end)]
+    if all(_DAYS_TO_2010 < time < _DAYS_TO_2040 for time in times) and any(time % 1 for time in times):
+        warn(f"{pod_table.name}: times are read as seconds; if they are a spreadsheet's days, format them as dates")
+    return Trace(fleet, arrivals)
 
 
 def write_placements(path: str, placements: Iterable[tuple[str, str | None]]) -> None:
