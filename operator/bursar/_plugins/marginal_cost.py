@@ -96,7 +96,7 @@ def _keeping(pod: Pod, cluster: Cluster, occupancy: Occupancy) -> Floats:
     factor: Floats = _PINNING[hold_of(pod)].take(occupancy.hold)
     in_service = cluster.present & ~cluster.unschedulable
     empty = in_service & (occupancy.used[PODS] == 0) & (occupancy.hold == Hold.NONE.value)
-    empty_share = np.count_nonzero(empty) / max(np.count_nonzero(in_service), 1)
+    empty_share = int(np.count_nonzero(empty)) / max(int(np.count_nonzero(in_service)), 1)
     if empty_share > _HEADROOM:
         surplus = min((empty_share - _HEADROOM) / (_SURPLUS - _HEADROOM), 1)
         factor *= 1 + empty * (surplus * (_KEEPING_A_SURPLUS_NODE - 1))
