@@ -1,0 +1,1 @@
+"""kube-scheduler's extender protocol, from both ends."""

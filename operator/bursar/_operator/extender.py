@@ -1,0 +1,92 @@
+"""The process behind `bursar extender`: the operator's view and policies, with no queue and no election."""
+
+import asyncio
+import logging
+import signal
+import time
+
+from bursar._api.policy import DEFAULT_SCHEDULER_NAME
+from bursar._engine.profile import Profile
+from bursar._errors import BursarError
+from bursar._extender.listener import Listener
+from bursar._extender.server import Endpoints
+from bursar._kube.client import Client
+from bursar._kube.credentials import Credentials
+from bursar._kube.informer import Informer
+from bursar._kube.outbox import Outbox
+from bursar._kube.resources import POLICIES
+from bursar._operator.context import Context
+from bursar._operator.duties import usage, vsphere
+from bursar._operator.policies import Policies
+from bursar._operator.settings import Settings
+from bursar._view.view import View
+from bursar.framework import Cluster
+
+log = logging.getLogger("bursar")
+
+_STUCK_SECONDS = 90
+
+
+async def serve(credentials: Credentials, listener: Listener, policy: str, *, binds: bool) -> None:
+    """Returns on SIGTERM or SIGINT."""
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with Client(credentials) as client:
+        await client.request("GET", "/version", timeout=10)
+        cluster, policies = Cluster(), Policies(client)
+        context = Context(Settings.from_environment(), client, cluster, View(client, cluster), Outbox(client), policies)
+        try:
+            async with asyncio.TaskGroup() as group:
+                work = group.create_task(_work(context, listener, policy, binds))
+                await stopping.wait()
+                work.cancel()
+        except* BursarError as failures:
+            first: BaseException = failures
+            while isinstance(first, BaseExceptionGroup):
+                first = first.exceptions[0]
+            raise first from None
+
+
+async def _work(context: Context, listener: Listener, policy: str, binds: bool) -> None:
+    client, policies = context.client, context.policies
+
+    def edited(_: object) -> None:
+        policies.note_change()
+
+    def stuck() -> list[str]:
+        silent = (each for each in context.view.informers if time.monotonic() - each.heard_at > _STUCK_SECONDS)
+        return [f"the watch of {each.resource.plural} is stuck: {each.error or 'no answer'}" for each in silent]
+
+    async with asyncio.TaskGroup() as tasks:
+        watch = Informer(client, POLICIES, edited, edited, optional=True)
+        for work in (context.view.run(), policies.run(), watch.run(), context.outbox.run()):
+            tasks.create_task(work)
+        await policies.synced.wait()
+        served = _Served(policies, policy)
+        await context.view.wait_synced()
+        tasks.create_task(usage.run(context))
+        tasks.create_task(vsphere.run(context))
+        endpoints = Endpoints(context.cluster, served.profile, stuck, client if binds else None)
+        async with listener.serving(endpoints.application()):
+            log.info("Serving the policy %s at %s/scheduler", policy, listener.url)
+            await asyncio.Future()
+
+
+class _Served:
+    """The policy as last seen, so that deleting it does not stop kube-scheduler."""
+
+    def __init__(self, policies: Policies, name: str) -> None:
+        self._policies, self._name = policies, name
+        self._default = Profile() if name == DEFAULT_SCHEDULER_NAME else None
+        self._last: Profile | None = None
+        self.profile()
+        policies.listeners.append(self.profile)
+
+    def profile(self) -> Profile:
+        applied = self._policies.applied.get(self._name)
+        self._last = applied.profile if applied else self._default or self._last
+        if self._last is None:
+            known = ", ".join(self._policies.applied) or "none"
+            raise BursarError(f'there is no valid SchedulingPolicy named "{self._name}" (valid ones: {known})')
+        return self._last

@@ -1,0 +1,74 @@
+"""What `bursar extender` answers, with no server."""
+
+import pytest
+
+from bursar._engine.profile import Profile
+from bursar._extender.advice import OUTSCORED, UNKNOWN, advise, for_kube_scheduler
+from bursar._extender.wire import NodesArgs, WireError
+from bursar.framework import Cluster, Node, Pod
+from tests.support import node, pod
+
+CHEAPEST = for_kube_scheduler(Profile({"scores": [{"name": "CheapestNode"}]}))
+
+
+def _cluster(*nodes):
+    cluster = Cluster()
+    for each in nodes:
+        cluster.put_node(Node.parse(each))
+    return cluster
+
+
+def _advice(cluster, subject=None, names=None):
+    return advise(CHEAPEST, NodesArgs(subject or pod(), names or list(cluster.nodes)), cluster)
+
+
+def test_each_dropped_node_has_a_reason_and_says_whether_preemption_could_help():
+    cluster = _cluster(node("fits"), node("full"), node("cordoned", unschedulable=True), node("not-offered"))
+    cluster.put_pod(Pod.parse(pod("big", cpu="4", memory="16Gi", nodeName="full")))
+    result = _advice(cluster, names=["fits", "full", "cordoned", "new"]).filter()
+    assert result.passed == ["fits"]
+    assert result.failed == {"full": "Insufficient cpu, Insufficient memory"}
+    assert result.unresolvable == {"cordoned": "node(s) were unschedulable", "new": UNKNOWN}
+
+
+@pytest.mark.parametrize(
+    ("prices", "scores", "best"),
+    [
+        pytest.param([1, 2, 3], [10, 5, 0], ["n0"], id="stretched"),
+        pytest.param([1, 1.001, 1, 100], [10, 9, 10, 0], ["n0", "n2"], id="only the best get 10"),
+        pytest.param([None, None], [10, 10], ["n0", "n1"], id="nothing tells them apart"),
+    ],
+)
+def test_scores_run_from_0_to_10_and_best_keeps_the_top(prices, scores, best):
+    advice = _advice(_cluster(*(node(f"n{number}", price=price) for number, price in enumerate(prices))))
+    assert list(advice.priorities().values()) == scores
+    assert advice.best().passed == best
+    assert advice.best().unresolvable == {name: OUTSCORED for name in advice.names if name not in best}
+
+
+def test_a_node_that_only_the_request_knows_is_judged_and_then_forgotten():
+    cluster, nodes = _cluster(node("old", price=2)), {"old": node("old"), "new": node("new", price=1)}
+    assert advise(CHEAPEST, NodesArgs(pod(), list(nodes), nodes), cluster).best().passed == ["new"]
+    assert list(cluster.nodes) == ["old"]
+
+
+def test_resource_claims_are_left_to_kube_scheduler():
+    claiming = pod(resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
+    assert _advice(_cluster(node()), claiming).filter().passed == ["node"]
+
+
+@pytest.mark.parametrize(
+    ("subject", "stranger"),
+    [
+        pytest.param(pod(cpu="lots"), node(), id="quantity"),
+        pytest.param(pod(containers=3), node(), id="containers"),
+        pytest.param(pod(priority="high"), node(), id="priority"),
+        pytest.param(pod(), node(taints=[{"key": [], "effect": "NoSchedule"}]), id="taint"),
+        pytest.param(pod(), node(labels={"a": 1}), id="label"),
+    ],
+)
+def test_a_malformed_object_is_refused_and_leaves_no_trace(subject, stranger):
+    cluster = Cluster()
+    with pytest.raises(WireError, match="valid"):
+        advise(CHEAPEST, NodesArgs(subject, ["node"], {"node": stranger}), cluster)
+    assert not cluster.nodes
