@@ -3,14 +3,16 @@
 They only pass things on. None returns anything, since kopf would patch that into the object's status.
 """
 
+import asyncio
 from typing import Any, cast
 
 import kopf
 
 from bursar._errors import BursarError
 from bursar._kube.credentials import Credentials
-from bursar._operator import kopf_setup
-from bursar._operator.operator import Operator, die
+from bursar._operator import kopf_setup, logs
+from bursar._operator.operator import Operator
+from bursar._operator.tasks import die
 
 __all__: list[str] = []
 
@@ -19,9 +21,11 @@ _POLICIES = ("bursar.dev", "v1alpha1", "schedulingpolicies")
 
 @kopf.on.startup(errors=kopf.ErrorsMode.PERMANENT)
 async def _start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
+    logs.configure()
     kopf_setup.configure(settings)
     try:
         memo.operator = Operator(Credentials(memo.get("kubeconfig"), memo.get("context")))
+        kopf_setup.harden_watches(memo.operator.kopf_watch)
         await memo.operator.start()
     except BursarError as error:
         die(error)
@@ -30,7 +34,8 @@ async def _start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
 @kopf.on.login()
 async def _log_in(memo: Any, **_: Any) -> kopf.AiohttpSession:
     client = memo.operator.client
-    return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=client.new_session())
+    session = client.new_session(kopf_setup.outlast_unauthorized)
+    return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=session)
 
 
 @kopf.on.event("v1", "pods")
@@ -42,12 +47,15 @@ async def _pending_pod_changed(event: kopf.RawEvent, memo: Any, **_: Any) -> Non
 
 
 @kopf.on.event(*_POLICIES)
-async def _policy_changed(memo: Any, **_: Any) -> None:
+async def _policy_changed(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
+    memo.deleted = event["type"] == "DELETED"  # Each object has its own copy of the memo.
     memo.operator.policies.note_change()
 
 
 @kopf.timer(*_POLICIES, interval=1)
 async def _keep_prices_current(uid: str | None, memo: Any, **_: Any) -> None:
+    if memo.get("deleted"):  # With no finalizer, kopf never stops the timer, and would retry any other exception.
+        raise asyncio.CancelledError
     memo.operator.tick(uid)
 
 

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import aiohttp
 import orjson
+from aiohttp.abc import AbstractStreamWriter
 
 from bursar._errors import BursarError
 from bursar._kube.credentials import Credentials
@@ -20,10 +21,11 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 NOT_LEADER = 499
 """The status of a write that was not sent."""
 
+_LEASE_ROOT = f"/apis/{LEASES.api_version}/"
 _PAGE_SIZE = 500
 _THROTTLED_TRIES = 8
-_WATCH_SECONDS = 30
-_WATCH_GRACE_SECONDS = 10
+WATCH_SECONDS = 20
+WATCH_GRACE_SECONDS = 5
 
 
 class ApiError(BursarError):
@@ -34,6 +36,30 @@ class ApiError(BursarError):
         self.status = status
 
 
+class Fence(Protocol):
+    """Keeps one replica's writes from landing while another leads."""
+
+    def may_write(self) -> bool: ...
+
+    def seconds_to_act(self) -> float:
+        """How long until another replica could be leading."""
+
+
+class _FencedBody(aiohttp.BytesPayload):
+    """Asks again as the bytes go out, since the process may have been frozen while it was connecting."""
+
+    def __init__(self, data: bytes, in_time: Callable[[], bool]) -> None:
+        super().__init__(data)
+        self._in_time = in_time
+        self.withheld = False
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        if not self._in_time():
+            self.withheld = True
+            raise ConnectionAbortedError("too late to send")
+        await writer.write(self._value)
+
+
 class Client:
     """Use as `async with Client(Credentials()) as client`."""
 
@@ -41,8 +67,8 @@ class Client:
         self.credentials = credentials
         self._session = self.new_session()
         self._paused_until = 0.0
-        self.may_write: Callable[[], bool] = lambda: True
-        """Asked before each write but those of a Lease."""
+        self.fence: Fence | None = None
+        """Guards every write but those of a Lease."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -50,13 +76,13 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    def new_session(self) -> aiohttp.ClientSession:
+    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self.credentials.tls, limit=0),
             # Compressing a large list costs the API server more time than sending it does.
             headers={"User-Agent": "bursar", "Accept": "application/json", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=(self.credentials,),
+            middlewares=(*middlewares, self.credentials),
             proxy=self.credentials.proxy,
         )
 
@@ -72,13 +98,17 @@ class Client:
         retry_throttled: bool = True,
     ) -> Json:
         """One call. A 429 pauses every call for as long as the server asks, and is then tried again."""
-        data = None if body is None else orjson.dumps(body)
+        encoded = None if body is None else orjson.dumps(body)
+        fence = None if method == "GET" or path.startswith(_LEASE_ROOT) else self.fence
         tries = _THROTTLED_TRIES if retry_throttled else 1
         while True:
             if (pause := self._paused_until - time.monotonic()) > 0 and retry_throttled:
                 await asyncio.sleep(pause)
-            if method != "GET" and not self.may_write() and LEASES.api_version not in path:
-                raise ApiError(NOT_LEADER, "this replica is not the leader")
+            data: _FencedBody | bytes | None = encoded
+            if fence:
+                data, seconds = _fenced(encoded or b"{}", fence)
+                params = {**(params or {}), "timeout": f"{seconds}s"}
+                timeout = min(timeout, seconds + 1)
             try:
                 async with self._session.request(
                     method,
@@ -94,6 +124,8 @@ class Client:
                     answer: Json = orjson.loads(payload)
                     return answer
             except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
+                if isinstance(data, _FencedBody) and data.withheld:
+                    continue
                 raise self._unreachable(error) from error
             tries -= 1
             if response.status != 429 or not tries:
@@ -129,10 +161,10 @@ class Client:
             "resourceVersion": since,
             "allowWatchBookmarks": "true",
             "fieldSelector": fields,
-            "timeoutSeconds": str(_WATCH_SECONDS),
+            "timeoutSeconds": str(WATCH_SECONDS),
         }
         url = self.credentials.server + resource.path(namespace=namespace)
-        timeout = aiohttp.ClientTimeout(total=_WATCH_SECONDS + _WATCH_GRACE_SECONDS)
+        timeout = aiohttp.ClientTimeout(total=WATCH_SECONDS + WATCH_GRACE_SECONDS)
         try:
             async with self._session.get(url, params=params, timeout=timeout, allow_redirects=False) as response:
                 if response.status != 200:
@@ -148,8 +180,16 @@ class Client:
             raise self._unreachable(error) from error
 
     def _unreachable(self, error: Exception) -> ApiError:
-        cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error)
+        cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
         return ApiError(0, f"cannot reach the cluster at {self.credentials.server}: {cause}")
+
+
+def _fenced(data: bytes, fence: Fence) -> tuple[_FencedBody, int]:
+    """The body, and a timeout that makes the server give the write up before another replica can lead."""
+    if not fence.may_write():
+        raise ApiError(NOT_LEADER, "this replica is not the leader")
+    seconds = max(int(fence.seconds_to_act()) - 1, 1)
+    return _FencedBody(data, lambda: fence.may_write() and fence.seconds_to_act() >= seconds), seconds
 
 
 def _refusal(status: int, payload: bytes) -> ApiError:

@@ -1,6 +1,7 @@
 """Logging in, by kubeconfig or ServiceAccount, and staying logged in."""
 
 import asyncio
+import logging
 import os
 import ssl
 import time
@@ -10,6 +11,8 @@ from typing import Any
 import aiohttp
 
 from bursar._errors import BursarError
+
+log = logging.getLogger("bursar")
 
 _REFRESH_SECONDS = 60
 
@@ -65,8 +68,13 @@ class Credentials:
     async def _renew(self, *, reload: bool) -> None:
         seen = self._refreshed
         async with self._lock:
-            if self._refreshed == seen:  # Otherwise another request has just done it.
+            if self._refreshed != seen:  # Another request has just done it.
+                return
+            try:
                 await asyncio.to_thread(self._refresh, reload=reload)  # An exec plugin may take seconds.
+            except Exception as error:  # A file that is being replaced, say. The next 401 tries again.
+                self._refreshed = time.monotonic()
+                log.warning("Cannot renew the credentials: %s", error)
 
     def _refresh(self, *, reload: bool) -> None:
         if reload:

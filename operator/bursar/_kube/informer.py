@@ -11,7 +11,10 @@ from bursar._kube.resources import Resource
 
 log = logging.getLogger("bursar")
 
-_LONGEST_RETRY_SECONDS = 5.0
+_FIRST_RETRY_SECONDS = 0.05
+_LONGEST_RETRY_SECONDS = 2.0
+_UNSERVED_SECONDS = 5.0
+_MOST_RESUMES = 3
 
 
 def name_key(raw: Json) -> str:
@@ -36,11 +39,14 @@ class Informer:
     fields: str = ""
     optional: bool = False
     """Whether a kind that the cluster does not serve counts as empty."""
+    listed: Callable[[], object] = lambda: None
+    """Called after each list. What came and went before it was never reported."""
 
     synced: asyncio.Event = field(default_factory=asyncio.Event, init=False)
     version: str = field(default="", init=False)
     heard_at: float = field(default_factory=time.monotonic, init=False)
     error: str = field(default="", init=False)
+    _failures: int = field(default=0, init=False)
     _known: set[str] = field(default_factory=set, init=False)
     _following: asyncio.Task[None] | None = field(default=None, init=False)
 
@@ -62,21 +68,29 @@ class Informer:
         await self.synced.wait()
 
     async def _follow(self) -> None:
-        delay = 0.1
         while True:
             try:
                 if not self.version:
                     await self.relist()
-                await self._watch()
-                delay = 0.1
+                if self.version:
+                    await self._watch()
+                else:
+                    await asyncio.sleep(_UNSERVED_SECONDS)
+                self._failures, self.error, self.heard_at = 0, "", time.monotonic()
             except ApiError as error:
-                if error.status not in (0, 429):
-                    self.version = ""  # Only a cut connection is sure to be resumable.
-                if error.status != 410 and str(error) != self.error:
-                    log.warning("Cannot watch %s: %s", self.resource.plural, error)
-                    self.error = str(error)
-                delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
-            await asyncio.sleep(delay if self.version or not self.optional else _LONGEST_RETRY_SECONDS)
+                self._note(error)
+            await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10), _LONGEST_RETRY_SECONDS))
+
+    def _note(self, error: ApiError) -> None:
+        self._failures += 1
+        # A list is dear, and a server in trouble is the last that should be asked for one.
+        resumable = error.status in (0, 401, 429) or (error.status >= 500 and self._failures <= _MOST_RESUMES)
+        if not resumable:
+            self.version = ""
+        routine = error.status == 410 or (error.status == 404 and self.optional)
+        if not routine and str(error) != self.error:
+            log.warning("Cannot watch %s: %s", self.resource.plural, error)
+            self.error = str(error)
 
     async def relist(self) -> None:
         """Brings the receiver level with the API server."""
@@ -91,12 +105,11 @@ class Informer:
                 raise
         for key in self._known - seen:
             self._drop(key)
-        self.version, self.heard_at, self.error = version, time.monotonic(), ""
+        self.version, self.heard_at = version, time.monotonic()
         self.synced.set()
+        self.listed()
 
     async def _watch(self) -> None:
-        if not self.version:
-            return
         async for event in self.client.watch(self.resource, self.version, self.namespace, self.fields):
             raw = event["object"]
             if event["type"] == "DELETED":
@@ -104,7 +117,7 @@ class Informer:
             elif event["type"] != "BOOKMARK":
                 self._put(raw)
             self.version, self.heard_at = raw["metadata"]["resourceVersion"], time.monotonic()
-        self.heard_at, self.error = time.monotonic(), ""
+            self._failures = 0
 
     def _put(self, raw: Json) -> str:
         key = self.key(raw)
@@ -117,4 +130,7 @@ class Informer:
 
     def _drop(self, key: str) -> None:
         self._known.discard(key)
-        self.drop(key)
+        try:
+            self.drop(key)
+        except Exception:
+            log.exception("Cannot forget %s %s", self.resource.kind, key)

@@ -28,6 +28,7 @@ async def serve(settings: Settings, *, health: Check, readiness: Check) -> web.A
         headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         return web.Response(body=prometheus_client.generate_latest(), headers=headers)
 
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)

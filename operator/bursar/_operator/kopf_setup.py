@@ -1,12 +1,36 @@
-"""What it takes for kopf to keep up with a scheduler's load."""
+"""What it takes for kopf to keep up with a scheduler's load, and to outlast an API server's bad days.
 
+Two of these reach into kopf's private parts, which is why its version is bound.
+"""
+
+import asyncio
 import itertools
 import logging
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from typing import Any
 
+import aiohttp
 import kopf
+from kopf._cogs.clients import watching
 
-from bursar._kube.resources import PENDING_PODS
+from bursar._kube import client
+from bursar._kube.resources import PENDING_PODS, POLICIES
+
+log = logging.getLogger("bursar")
+
+_DEFINITION = f"{POLICIES.plural}.{POLICIES.api_version.partition('/')[0]}"
+_RETRY_SECONDS = 1
+
+
+@dataclass
+class PendingWatch:
+    """How kopf's watch of pending pods is doing."""
+
+    heard_at: float = field(default_factory=time.monotonic)
+    had_gap: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when kopf lists again: it says nothing of the pods that went meanwhile."""
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
@@ -24,15 +48,57 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
 def configure(settings: kopf.OperatorSettings) -> None:
     settings.watching.field_selectors["v1", "pods"] = PENDING_PODS
+    settings.watching.field_selectors["apiextensions.k8s.io", "customresourcedefinitions"] = (
+        f"metadata.name={_DEFINITION}"
+    )
     settings.watching.chunk_size = 500
-    settings.watching.server_timeout = 30
-    settings.watching.client_timeout = 40  # Exposes a watch that has gone silent.
+    settings.watching.server_timeout = client.WATCH_SECONDS
+    settings.watching.client_timeout = client.WATCH_SECONDS + client.WATCH_GRACE_SECONDS  # Exposes a silent one.
+    settings.networking.request_timeout = 60
     settings.queueing.idle_timeout = 0.05
-    settings.networking.error_backoffs = itertools.repeat(1)  # Outlasts an API server's restart.
+    settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)  # Outlasts an API server's restart.
     settings.persistence.diffbase_storage = _NoDiffBase()
     settings.persistence.finalizer = "bursar.dev/finalizer"  # Or kopf would strip other operators' finalizers.
     settings.posting.enabled = False
-    logging.getLogger("kopf.objects").setLevel(logging.WARNING)
+
+
+async def outlast_unauthorized(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """On a 401 kopf would close every watch and log in again, without a pause. The session renews its own token."""
+    while (response := await send(request)).status == 401:
+        response.release()
+        await asyncio.sleep(_RETRY_SECONDS)
+    return response
+
+
+def harden_watches(pending: PendingWatch) -> None:
+    """kopf ends the process on an ERROR event, a torn line or a 404. With this, it lists again."""
+    list_and_watch, watch_once = watching.continuous_watch, watching.watch_objs
+
+    async def surviving(*, resource: Any, **options: Any) -> AsyncIterator[Any]:
+        try:
+            async for event in list_and_watch(resource=resource, **options):
+                if resource.plural == "customresourcedefinitions" and isinstance(event, dict):
+                    # kopf ignores a definition that it first sees in a list, and discovery lags behind the watch.
+                    event["type"] = event["type"] or "ADDED"
+                    await asyncio.sleep(0.3)
+                yield event
+        except Exception as error:
+            if getattr(error, "status", None) not in (404, 410):
+                log.warning("Cannot watch %s: %s", resource.plural, getattr(error, "message", None) or error)
+            await asyncio.sleep(_RETRY_SECONDS)
+        if resource.plural == "pods":
+            pending.had_gap.set()
+
+    async def noting(*, resource: Any, **options: Any) -> AsyncIterator[Any]:
+        # The server sends a bookmark before it ends a watch, so a sound one is never quiet for long.
+        async for event in watch_once(resource=resource, **options):
+            if resource.plural == "pods" and event["type"] != "ERROR":
+                pending.heard_at = time.monotonic()
+            yield event
+
+    watching.continuous_watch, watching.watch_objs = surviving, noting  # type: ignore[assignment]
 
 
 def drop_timer_finalizers() -> None:

@@ -35,41 +35,42 @@ class Leader:
         self._lease: Json | None = None
         self._unchanged_since = _now()
         self._renewed = -float("inf")
+        self._holding = self._seen_held = False
         self._last_error = ""
 
     def may_write(self) -> bool:
-        return _now() - self._renewed < _WRITE_SECONDS
+        return self._holding and _now() - self._renewed < _WRITE_SECONDS
 
     def seconds_to_act(self) -> float:
         """How long until another replica could be leading, less a margin."""
         return max(self._renewed + _LEASE_SECONDS - 1 - _now(), 0)
 
     async def look(self) -> None:
-        try:
-            lease = await self._call("GET", _NAME)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            lease = None
+        """Notes when the Lease last changed, which is when its time began to run."""
+        lease = await self._read()
         if lease != self._lease and (lease or not self._holder()):
             self._lease, self._unchanged_since = lease, _now()
         elif lease is None and self._expired():  # Someone deleted the Lease, and its holder's time has now run out.
             self._lease = None
+        self._seen_held |= bool(lease)
 
     async def acquire(self) -> int | None:
         """Returns the resourceVersion of the last leader's last bind, if it handed over in good order."""
+        # Writes of this replica's own last term may still land, and it has given their room back.
+        await asyncio.sleep(max(self._renewed + _LEASE_SECONDS - _now(), 0))
         announced = ""
         while True:
             try:
-                known = self._lease
                 await self.look()
                 holder = self._holder()
                 if holder in ("", self._identity) or self._expired():
                     handover = (self._lease or {}).get("metadata", {}).get("annotations", {}).get(_HANDOVER, "")
-                    nobody_led = self._lease is None and known is None and not announced
+                    last_bind = int(handover) if handover.isdecimal() and not holder else None
+                    nobody_led = not self._seen_held
                     await self._write(self._identity)
+                    self._holding = self._seen_held = True
                     log.info("Leading, as %s", self._identity)
-                    return 0 if nobody_led else int(handover) if handover.isdecimal() and not holder else None
+                    return 0 if nobody_led else last_bind
                 if holder != announced:
                     log.info("Standing by while %s leads", announced := holder)
             except ApiError as error:
@@ -78,31 +79,48 @@ class Leader:
 
     async def hold(self) -> None:
         """Renews the Lease, and returns when the right to write has run out or the Lease is another's."""
+        pause: float = _RENEW_SECONDS
         while self.may_write():
-            await asyncio.sleep(_POLL_SECONDS if _now() - self._renewed > _RENEW_SECONDS else _RENEW_SECONDS)
+            await asyncio.sleep(pause)
+            pause = _POLL_SECONDS
             try:
-                if self.may_write():
-                    await self._write(self._identity)
+                if self.may_write() and await self._write_own(self._identity):
+                    pause = _RENEW_SECONDS
             except ApiError as error:
                 self._complain(error)
-                if error.status == 404:
-                    self._lease = None
-                elif error.status == 409:
-                    with contextlib.suppress(ApiError):
-                        await self.look()
-                    if self._holder() != self._identity:
-                        break
-        self._renewed = -float("inf")
-        log.warning("No longer leading: the Lease %s/%s was not renewed in time", _NAMESPACE, _NAME)
+        why = "was not renewed in time" if self._holding else "is another's"
+        self._holding = False
+        log.warning("No longer leading: the Lease %s/%s %s", _NAMESPACE, _NAME, why)
 
-    async def release(self, last_bind_version: int) -> None:
+    async def release(self, last_bind_version: int | None) -> None:
         """Lets a standby take over at once. Nothing may be in flight."""
         if self.may_write():
-            self._renewed = -float("inf")
+            self._holding = False
             with contextlib.suppress(ApiError):
-                await self.look()
-                if self._holder() == self._identity:
-                    await self._write("", str(last_bind_version))
+                await self._write_own("", "" if last_bind_version is None else str(last_bind_version))
+
+    async def _write_own(self, holder: str, handover: str = "") -> bool:
+        """Writes a Lease that this replica holds. False if it turns out to be another's."""
+        try:
+            await self._write(holder, handover)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            # An answer was lost, or someone edited, deleted or took the Lease.
+            self._lease, self._unchanged_since = await self._read(), _now()
+            if self._lease and self._holder() != self._identity:
+                self._holding = False
+                return False
+            await self._write(holder, handover)
+        return True
+
+    async def _read(self) -> Json | None:
+        try:
+            return await self._call("GET", _NAME)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
 
     def _holder(self) -> str:
         return str((self._lease or {}).get("spec", {}).get("holderIdentity") or "")

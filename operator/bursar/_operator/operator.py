@@ -1,16 +1,12 @@
-"""Puts the parts together, and sees to it that none dies unseen."""
+"""Puts the parts together: syncs a view, wins the Lease, works while it holds it, and hands it over."""
 
 import asyncio
 import contextlib
-import functools
 import gc
 import importlib
 import logging
-import os
 import pkgutil
 import time
-from collections.abc import Coroutine
-from typing import Any, NoReturn
 
 from bursar._api.base import seconds
 from bursar._errors import BursarError
@@ -19,11 +15,12 @@ from bursar._kube.credentials import Credentials
 from bursar._kube.outbox import Outbox
 from bursar._operator import duties, health
 from bursar._operator.context import Context
+from bursar._operator.kopf_setup import PendingWatch
 from bursar._operator.leader import Leader
 from bursar._operator.policies import Policies
 from bursar._operator.settings import Settings
-from bursar._scheduler import metrics
-from bursar._scheduler.queue import State
+from bursar._operator.tasks import Tasks
+from bursar._operator.vitals import Vitals
 from bursar._scheduler.scheduler import Scheduler
 from bursar._view.view import View
 from bursar.framework import Change, Cluster
@@ -31,55 +28,52 @@ from bursar.framework import Change, Cluster
 log = logging.getLogger("bursar")
 
 _SWEEP_SECONDS = 30
+_SETTLE_SECONDS = 5
 _DRAIN_SECONDS = 10
 _FLUSH_SECONDS = 1.0
 _DUTY_RESTART_SECONDS = 5
 
 
-def die(error: BaseException) -> NoReturn:
-    """kopf has no way to end with a failure and one plain line."""
-    log.critical("%s", error, exc_info=None if isinstance(error, BursarError) else error)
-    logging.shutdown()
-    os._exit(1)
-
-
 class Operator:
     def __init__(self, credentials: Credentials) -> None:
+        settings = Settings.from_environment()
         self.client, cluster = Client(credentials), Cluster()
         view, outbox, self.policies = View(self.client, cluster), Outbox(self.client), Policies(self.client)
-        self.context = Context(Settings.from_environment(), self.client, cluster, view, outbox, self.policies)
-        self.leader = Leader(self.client)
+        self.context = Context(settings, self.client, cluster, view, outbox, self.policies)
+        self.client.fence = self.leader = Leader(self.client)
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
-        self.client.may_write = self.leader.may_write
+        self.kopf_watch = PendingWatch()
         view.listeners.append(self.scheduler.queue.wake)
         self.policies.listeners.append(lambda: self.scheduler.pending.use_profiles(self.policies.profiles))
-        for state in (State.ACTIVE, State.BACKOFF, State.UNSCHEDULABLE, State.GATED):
-            metrics.PENDING.labels(state.value).set_function(functools.partial(self._count_pending, state))
-        self._synced = False
+        self._vitals = Vitals(view, self.kopf_watch, self.scheduler, self.leader)
+        self._tasks = Tasks()
         self._stopping = asyncio.Event()
+        self._caught_up = False
         self._priced_at = time.monotonic()
-        self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        await self.client.request("GET", "/version", timeout=10)
-        self._http = await health.serve(self.context.settings, health=self._problems, readiness=self._not_ready)
+        try:
+            await self.client.request("GET", "/version", timeout=10, retry_throttled=False)
+        except ApiError as error:
+            if error.status in (0, 401):
+                raise
+        vitals = self._vitals
+        self._http = await health.serve(self.context.settings, health=vitals.problems, readiness=vitals.not_ready)
         for work in (self.context.view.run(), self.policies.run(), self.context.outbox.run()):
-            self._supervise(work)
-        self._electing = self._supervise(self._elect())
+            self._tasks.start(work)
+        self._electing = self._tasks.start(self._elect())
 
     async def stop(self) -> None:
         """Finishes the binds in flight, and hands the Lease over."""
         self._stopping.set()
         if self.leader.may_write():
             await self._electing
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.wait(self._tasks)
+        await self._tasks.cancel()
         await self._http.cleanup()
         await self.client.__aexit__()
 
     def tick(self, policy_uid: str) -> None:
-        """From the timer of each policy, even one that has been deleted."""
+        """From the timer of each policy."""
         owner = self.policies.pricing_owner()
         pricing = owner.profile.spec.pricing if owner and owner.uid == policy_uid else None
         if pricing and time.monotonic() - self._priced_at >= seconds(pricing.interval):
@@ -88,22 +82,25 @@ class Operator:
 
     async def _elect(self) -> None:
         await self._sync()
-        self._supervise(self._sweep())
+        self._tasks.start(self._sweep_pending())
+        self._tasks.start(self._sweep_reservations())
         while not self._stopping.is_set():
             await self._lead(await self.leader.acquire())
 
     async def _sync(self) -> None:
+        with contextlib.suppress(ApiError):
+            await self.leader.look()  # The time of a Lease that was left behind then runs while the view syncs.
         await self.context.view.wait_synced()
         await self.policies.synced.wait()
-        while not await self._relist_pending():  # All of them before the first decision, so that priority holds.
-            await asyncio.sleep(2)
+        await self._relist_pending()  # All of them before the first decision, so that priority holds.
         gc.freeze()  # Spares the collector from walking a large, lasting view over and over.
-        self._synced = True
+        self._vitals.synced = True
         log.info("Synced %d nodes and %d bound pods", len(self.context.cluster.nodes), len(self.context.cluster.pods))
 
     async def _lead(self, last_bind_version: int | None) -> None:
-        holding, stopping = self._supervise(self.leader.hold()), self._supervise(self._stopping.wait())
-        working = self._supervise(self._work(last_bind_version))
+        holding, stopping = self._tasks.start(self.leader.hold()), self._tasks.start(self._stopping.wait())
+        self._caught_up = False
+        working = self._tasks.start(self._work(last_bind_version))
         await asyncio.wait([holding, stopping], return_when=asyncio.FIRST_COMPLETED)
         stopping.cancel()
         working.cancel()
@@ -113,10 +110,12 @@ class Operator:
             await asyncio.wait_for(self.context.outbox.flush(), _FLUSH_SECONDS)
         holding.cancel()
         if settled and self._stopping.is_set():
-            await self.leader.release(self.context.view.last_pod_version)
+            # A view that never caught up cannot vouch for the binds of the leader before.
+            await self.leader.release(self.context.view.last_pod_version if self._caught_up else None)
 
     async def _work(self, last_bind_version: int | None) -> None:
         await self.context.view.catch_up(last_bind_version)
+        self._caught_up = True
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.scheduler.run())
             tasks.create_task(self.policies.keep_statuses())
@@ -133,38 +132,29 @@ class Operator:
                 log.error("The %s duty failed: %s", name, error, exc_info=not isinstance(error, BursarError))
                 await asyncio.sleep(_DUTY_RESTART_SECONDS)
 
-    async def _sweep(self) -> None:
+    async def _sweep_pending(self) -> None:
         while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
+            await _gap_or_sweep(self.kopf_watch.had_gap)
             await self._relist_pending()
-            await self.scheduler.check_reservations()
+            self.policies.note_change()
             self.scheduler.queue.wake(Change.ANY)
 
-    async def _relist_pending(self) -> bool:
-        try:
-            await self.scheduler.pending.relist()
-        except ApiError as error:
-            log.warning("Cannot list pending pods: %s", error)
-            return False
-        return True
+    async def _sweep_reservations(self) -> None:
+        while True:
+            await _gap_or_sweep(self.context.view.had_gap)
+            await asyncio.sleep(_SETTLE_SECONDS)  # Younger reservations are left to the watch.
+            await self.scheduler.check_reservations()
 
-    def _supervise(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[None]:
-        def ended(task: asyncio.Task[None]) -> None:
-            self._tasks.remove(task)
-            if not task.cancelled() and (error := task.exception()):
-                die(error)
+    async def _relist_pending(self) -> None:
+        while True:
+            try:
+                return await self.scheduler.pending.relist()
+            except ApiError as error:
+                log.warning("Cannot list pending pods: %s", error)
+                await asyncio.sleep(2)
 
-        self._tasks.append(task := asyncio.create_task(work))
-        task.add_done_callback(ended)
-        return task
 
-    def _count_pending(self, state: State) -> float:
-        return self.scheduler.queue.counts()[state]
-
-    def _problems(self) -> list[str]:
-        return self.context.view.problems()
-
-    def _not_ready(self) -> list[str]:
-        unsynced = [i for i in self.context.view.informers if not i.synced.is_set()]
-        reasons = [f"{i.resource.plural} are not synced: {i.error or 'listing'}" for i in unsynced]
-        return self._problems() if self._synced else reasons or ["policies and pending pods are not synced"]
+async def _gap_or_sweep(had_gap: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(had_gap.wait(), _SWEEP_SECONDS)
+    had_gap.clear()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import enum
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -12,11 +13,14 @@ from bursar._kube.outbox import Outbox
 from bursar._kube.resources import PODS
 from bursar.framework import Pod
 
+log = logging.getLogger("bursar")
+
 Send = Callable[[Pod], Awaitable[object]]
 """Binds a pod to `pod.node`, or raises BursarError."""
 
 _MOST_IN_FLIGHT = 32
 _MOST_BACKLOG = 128
+_RESEND_PAUSES = (0.1, 0.5, 1.0)
 
 
 class Found(enum.Enum):
@@ -32,12 +36,15 @@ class Binder:
         self._slots = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._backlog = 0
         self._has_room = asyncio.Event()
+        self.turns = 0
+        """Rises for as long as the scheduling loop is alive and has work."""
 
     async def wait_for_room(self) -> None:
         """Deciding far ahead of the binds would only keep a pod of higher priority waiting behind them."""
         while self._backlog >= _MOST_BACKLOG:
             self._has_room.clear()
             await self._has_room.wait()
+        self.turns += 1
 
     @contextlib.asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
@@ -57,21 +64,34 @@ class Binder:
             "metadata": {"name": placed.name, "uid": placed.uid},
             "target": {"kind": "Node", "name": placed.node},
         }
-        # The server gives the request up before another leader can start.
-        seconds = max(int(self._seconds_to_act()), 1)
-        path = PODS.path(placed.name, placed.namespace, "binding")
-        await self._client.request("POST", path, binding, params={"timeout": f"{seconds}s"}, timeout=seconds + 1)
+        await self._client.request("POST", PODS.path(placed.name, placed.namespace, "binding"), binding)
 
-    async def settle(self, placed: Pod, error: BursarError) -> Found:
-        """What became of a pod whose bind failed. With no answer, the bind may still be on its way."""
-        answered = isinstance(error, ApiError) and error.status not in (0, 504)
-        deadline = time.monotonic() + (0 if answered else self._seconds_to_act() + 1)
-        while True:
-            overdue = time.monotonic() >= deadline
+    async def settle(self, placed: Pod, error: BursarError, *, resend: bool) -> Found:
+        """What became of a pod whose bind failed. It keeps its room until that is certain."""
+        if not _in_doubt(error):
             with contextlib.suppress(ApiError):
+                return await self.find(placed)
+            return Found.UNBOUND
+        may_land_until = time.monotonic() + self._seconds_to_act() + 1
+        for pause in _RESEND_PAUSES if resend else ():  # The same bind twice does no harm, and beats waiting.
+            await asyncio.sleep(pause)
+            try:
+                async with self._slots:
+                    await self.send(placed)
+            except ApiError as again:
+                if not _in_doubt(again):
+                    break
+                may_land_until = max(may_land_until, time.monotonic() + self._seconds_to_act() + 1)
+            else:
+                return Found.HERE
+        while True:
+            overdue = time.monotonic() >= may_land_until
+            try:
                 found = await self.find(placed)
                 if found is not Found.UNBOUND or overdue:
                     return found
+            except ApiError as unread:
+                log.log(logging.WARNING if unread.status == 403 else logging.DEBUG, "Cannot read a pod: %s", unread)
             await asyncio.sleep(1)
 
     async def find(self, placed: Pod) -> Found:
@@ -84,3 +104,8 @@ class Binder:
         if raw["metadata"]["uid"] != placed.uid or raw["status"].get("phase") in ("Succeeded", "Failed"):
             return Found.GONE
         return {placed.node: Found.HERE, "": Found.UNBOUND}.get(raw["spec"].get("nodeName", ""), Found.GONE)
+
+
+def _in_doubt(error: BursarError) -> bool:
+    """A 5xx may come from a load balancer or from a timeout at etcd, and the write may land all the same."""
+    return not (isinstance(error, ApiError) and 400 <= error.status < 500)

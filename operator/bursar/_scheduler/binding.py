@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from bursar.framework._plugin import Plugin, PreBind
 
 if TYPE_CHECKING:
     from bursar._scheduler.scheduler import Scheduler
+
+log = logging.getLogger("bursar")
 
 _POLL_SECONDS = 0.1
 
@@ -50,7 +53,9 @@ class Binding:
             bound = await self._bind()
         except Unschedulable as refusal:
             self._give_up(UNSCHEDULABLE, str(refusal))
-        except BursarError as error:
+        except Exception as error:  # Whatever it was, the room must come back and the pod be tried again.
+            if not isinstance(error, BursarError):
+                log.exception("Cannot bind %s", self.placed.key)
             self._give_up(SCHEDULER_ERROR, str(error))
         else:
             if bound:
@@ -103,8 +108,9 @@ class Binding:
     async def _bind(self) -> bool:
         """False if the pod is gone."""
         binder = self.scheduler.binder
+        own = self.send == binder.send
         # An extender's bind takes no slot, so that a slow one delays only its own pods.
-        async with binder.slot() if self.send == binder.send else contextlib.nullcontext():
+        async with binder.slot() if own else contextlib.nullcontext():
             self._check_still_wanted()
             self.sent = True
             try:
@@ -113,7 +119,7 @@ class Binding:
                 failure = error
             else:
                 return True
-        found = await binder.settle(self.placed, failure)
+        found = await binder.settle(self.placed, failure, resend=own)
         if found is Found.UNBOUND:
             raise BursarError(f"binding rejected: {failure}") if isinstance(failure, ApiError) else failure
         return found is Found.HERE

@@ -10,7 +10,6 @@ from bursar._kube.informer import Informer, uid_key
 from bursar._kube.resources import BOUND_PODS, NODES, POD_GROUPS, PODS, SUPPORTING, Resource
 from bursar.framework import Change, Cluster, Node, Pod
 
-_STUCK_SECONDS = 90
 _CATCH_UP_SECONDS = 1.0
 
 
@@ -22,7 +21,11 @@ class View:
         """Called with the name of a node that came, changed or went."""
         self.last_pod_version = 0
         """The resourceVersion of the latest bound pod that was seen."""
-        self._pods = Informer(client, PODS, self._put_pod, self._drop_pod, key=uid_key, fields=BOUND_PODS)
+        self.had_gap = asyncio.Event()
+        """Set when bound pods had to be listed: one that was bound and deleted meanwhile was never seen."""
+        self._pods = Informer(
+            client, PODS, self._put_pod, self._drop_pod, key=uid_key, fields=BOUND_PODS, listed=self.had_gap.set
+        )
         self.informers = [
             Informer(client, NODES, self._put_node, self._drop_node),
             self._pods,
@@ -46,14 +49,6 @@ class View:
                 return
             await asyncio.sleep(0.02)
         await self._pods.resync()
-
-    def problems(self) -> list[str]:
-        """The watches that have heard nothing for so long that they must be stuck."""
-        return [
-            f"the watch of {informer.resource.plural} is stuck: {informer.error or 'no answer'}"
-            for informer in self.informers
-            if time.monotonic() - informer.heard_at > _STUCK_SECONDS
-        ]
 
     def notify(self, change: Change) -> None:
         if change:

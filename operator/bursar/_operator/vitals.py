@@ -1,0 +1,60 @@
+"""Judges whether this replica is healthy and ready, and keeps the gauges that say how it is doing."""
+
+import functools
+import time
+
+from prometheus_client import Gauge
+
+from bursar._operator.kopf_setup import PendingWatch
+from bursar._operator.leader import Leader
+from bursar._scheduler import metrics
+from bursar._scheduler.queue import State
+from bursar._scheduler.scheduler import Scheduler
+from bursar._view.view import View
+
+_STUCK_SECONDS = 90
+_LEADING = Gauge("leader_election_master_status", "1 on the replica that leads, else 0.", ["name"])
+_SILENCE = Gauge("bursar_watch_silence_seconds", "Seconds since the quietest watch heard from the API server.")
+
+
+class Vitals:
+    def __init__(self, view: View, pending: PendingWatch, scheduler: Scheduler, leader: Leader) -> None:
+        self._view, self._pending, self._scheduler, self._leader = view, pending, scheduler, leader
+        self.synced = False
+        self._turns, self._moved_at = -1, 0.0
+        _LEADING.labels("bursar").set_function(leader.may_write)
+        _SILENCE.set_function(lambda: max(seconds for _, seconds, _ in self._silences()))
+        for state in (State.ACTIVE, State.BACKOFF, State.UNSCHEDULABLE, State.GATED):
+            metrics.PENDING.labels(state.value).set_function(functools.partial(self._count_pending, state))
+
+    def problems(self) -> list[str]:
+        """What a restart might cure."""
+        stuck = [
+            f"the watch of {what} is stuck: {error or 'no answer'}"
+            for what, seconds, error in self._silences()
+            if seconds > _STUCK_SECONDS
+        ]
+        return [*stuck, "the scheduling loop is stuck"] if self._loop_is_stuck() else stuck
+
+    def not_ready(self) -> list[str]:
+        if self.synced:
+            return self.problems()
+        unsynced = [informer for informer in self._view.informers if not informer.synced.is_set()]
+        reasons = [f"{each.resource.plural} are not synced: {each.error or 'listing'}" for each in unsynced]
+        return reasons or ["policies and pending pods are not synced"]
+
+    def _silences(self) -> list[tuple[str, float, str]]:
+        now = time.monotonic()
+        own = [(each.resource.plural, now - each.heard_at, each.error) for each in self._view.informers]
+        return [*own, ("pending pods", now - self._pending.heard_at, "")]
+
+    def _loop_is_stuck(self) -> bool:
+        """Whether pods have been waiting their turn, at every look, with no turn taken."""
+        turns = self._scheduler.binder.turns if self._count_pending(State.ACTIVE) else -1
+        if turns != self._turns or turns < 0:
+            self._turns, self._moved_at = turns, time.monotonic()
+        return time.monotonic() - self._moved_at > _STUCK_SECONDS
+
+    def _count_pending(self, state: State) -> int:
+        """A standby reports none, so that a sum over the replicas is right."""
+        return self._scheduler.queue.counts()[state] if self._leader.may_write() else 0
