@@ -65,7 +65,7 @@ def test_policy_file_is_tried_in_place_of_the_applied_one(answers, tmp_path):
     assert answers(cluster, "p")[0]["chosen"] == "cheap"
     [answer] = answers(cluster, "p", "--policy", "edit.yaml")
     assert answer["chosen"] == "vast"
-    assert "extender(s) were not consulted" in answer["notes"][0]
+    assert "extenders were not consulted" in answer["notes"][0]
 
 
 def test_replicas_fill_the_cluster_and_what_they_add_to_the_bill_is_shown(explain):
@@ -146,3 +146,28 @@ def test_call_with_no_pod_is_a_usage_error(explain):
 def test_names_cannot_steer_the_terminal(explain):
     text = explain([node("a\x1b[2J"), pod("p")], "p").stdout
     assert "a\\x1b[2J" in text
+
+
+def member(name, size, **spec):
+    labels, annotations = {"scheduling.x-k8s.io/pod-group": "train"}, {"bursar.dev/gang-size": str(size)}
+    return pod(name, cpu="2", labels=labels, annotations=annotations, **spec)
+
+
+@pytest.mark.parametrize(
+    ("size", "pods", "chosen", "message"),
+    [
+        pytest.param(2, 2, ["a", "a", None], "", id="fits"),
+        pytest.param(3, 3, [None, None, None, "a"], "needs room for 3 members at once", id="too-large"),
+        pytest.param(2, 1, [None, "a"], "needs 2 members, and has 1", id="incomplete"),
+    ],
+)
+def test_gang_is_placed_whole_or_leaves_its_room_to_others(answers, size, pods, chosen, message):
+    said = answers([node("a")], new=[*(member(f"m{n}", size) for n in range(pods)), pod("other", cpu="4")])
+    assert [each["chosen"] for each in said] == chosen
+    assert message in said[0]["message"]
+
+
+def test_pending_member_is_judged_with_the_rest_of_its_gang(answers):
+    cluster = [node("a"), pod("low", cpu="1", nodeName="a"), member("m0", 2, priority=5), member("m1", 2, priority=5)]
+    [answer] = answers(cluster, "m1")
+    assert (answer["chosen"], answer["victims"]) == ("a", ["default/low"])

@@ -73,7 +73,9 @@ def test_pods_are_completed_as_the_api_server_completes_them(kube):
         pod("pod-level", memory=None),
     ]
     pods[-1]["spec"]["resources"] = {"limits": {"cpu": "2", "memory": "1Gi"}}
-    eventually(lambda: kube.kubectl("run", "probe", "--image=a", "--dry-run=server", "-o=jsonpath={.spec.priority}") == "7")
+    eventually(
+        lambda: kube.kubectl("run", "probe", "--image=a", "--dry-run=server", "-o=jsonpath={.spec.priority}") == "7"
+    )
     ours = applied(take_snapshot(Credentials(str(kube.kubeconfig))), *pods)
     kube.create(*pods)
     for mine in ours:

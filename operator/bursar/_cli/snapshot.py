@@ -5,7 +5,16 @@ import gzip
 import click
 
 from bursar._cli.options import cluster_options
-from bursar._cli.source import FILE, check_one_stdin, load_snapshot, prices_option, snapshot_option, warn, write_file
+from bursar._cli.source import (
+    FILE,
+    check_destination,
+    check_one_stdin,
+    load_snapshot,
+    prices_option,
+    snapshot_option,
+    warn,
+    write_file,
+)
 
 
 @click.command("snapshot")
@@ -24,6 +33,7 @@ def command(file: str, snapshot: str | None, prices: str | None, kubeconfig: str
     from bursar._snapshot.state import with_prices
 
     check_one_stdin(snapshot, prices)
+    check_destination(file, snapshot, prices, kubeconfig)
     table = read_prices(prices)
     taken = load_snapshot(snapshot, kubeconfig, context)
     price_notes = with_prices(taken, table) if table else []

@@ -74,6 +74,16 @@ def check_one_stdin(*paths: str | None) -> None:
         raise click.UsageError("only one file can be read from standard input")
 
 
+def check_destination(path: str, *inputs: str | None) -> None:
+    """Before the work, which may be long."""
+    if path == "-":
+        return
+    if not Path(path).parent.is_dir():
+        raise click.UsageError(f"cannot write {path}: its folder does not exist")
+    if Path(path).exists() and any(Path(each).exists() and Path(path).samefile(each) for each in inputs if each):
+        raise click.UsageError(f"{path} is an input, and would be overwritten")
+
+
 def warn(notes: Iterable[str]) -> None:
     for note in notes:
         click.echo(f"Warning: {note if note.isprintable() else ascii(note)}", err=True)

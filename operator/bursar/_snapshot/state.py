@@ -47,6 +47,9 @@ def build_state(snapshot: Snapshot, *, table: Table | None = None, tried: Sequen
             with snapshot.skipping(kind, raw):
                 cluster.put_object(kind, raw)
     pending = _put_pods(snapshot, cluster)
+    claims = (volume for pod in (*cluster.pods.values(), *pending) for volume in pod.spec.volumes)
+    if not snapshot.objects["PersistentVolumeClaim"] and any("persistentVolumeClaim" in volume for volume in claims):
+        snapshot.note("pods use claims, but none is listed, so those fit nowhere else; with kubectl, get pvc,pv,sc too")
     return State(cluster, pending, policies, snapshot, priced.estimated)
 
 

@@ -1,0 +1,28 @@
+"""A generated cluster with the mix of a small company's. The picture in docs/ is of `company(36)`."""
+
+import random
+
+from tests.support import node, pod
+
+TYPES = [
+    ("m6i.2xlarge", 8, 32, 0.384),
+    ("m6i.4xlarge", 16, 64, 0.768),
+    ("r6i.2xlarge", 8, 64, 0.504),
+    ("c6i.xlarge", 4, 8, 0.17),
+]
+NAMESPACES = ["checkout"] * 5 + ["search"] * 4 + ["analytics"] * 3 + ["payments"] * 2 + ["monitoring"]
+
+
+def company(nodes, *, most_pods=9):
+    dice, items = random.Random(4), []
+    for number in range(nodes):
+        kind, cpu, memory, price = dice.choice(TYPES)
+        name, labels = f"node-{number}", {"node.kubernetes.io/instance-type": kind}
+        items.append(node(name, cpu=cpu, memory=f"{memory}Gi", price=price, labels=labels))
+        for replica in range(dice.randint(0 if number % 9 == 0 else 2, most_pods)):
+            size = {"cpu": f"{cpu * dice.choice([50, 100, 110])}m", "memory": f"{memory * dice.choice([64, 110])}Mi"}
+            owner = "ReplicaSet" if dice.random() < 0.93 else None
+            items.append(
+                pod(f"{name}-{replica}", namespace=dice.choice(NAMESPACES), nodeName=name, owner=owner, **size)
+            )
+    return items

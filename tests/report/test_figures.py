@@ -1,0 +1,101 @@
+"""The report's numbers, worked by hand or checked against the commands that they come from."""
+
+import json
+import random
+from decimal import Decimal
+
+import pytest
+
+from bursar._report.costs import Costs
+from bursar._report.ledger import Ledger, Line
+from bursar._report.savings import savings
+from bursar._snapshot.contents import Snapshot
+from bursar._snapshot.state import build_state
+from tests.report.clusters import company
+from tests.support import node, pod
+
+
+def state_of(*objects):
+    snapshot = Snapshot(0)
+    for each in objects:
+        snapshot.put(each["kind"], each)
+    return build_state(snapshot)
+
+
+def by_namespace(*objects):
+    costs = Costs.of(state_of(*objects).cluster)
+    return {part.name: part.cost for part in costs.namespaces} | {"idle": costs.idle}
+
+
+CPU, MEMORY, GPU = 4 * 0.031611, 16 * 0.004237, 0.95
+
+
+@pytest.mark.parametrize(
+    ("resources", "requests", "share"),
+    [
+        pytest.param({}, {"cpu": "1", "memory": "4Gi"}, 0.25, id="a-quarter-of-each"),
+        pytest.param({}, {"cpu": "4", "memory": None}, CPU / (CPU + MEMORY), id="cpu-alone"),
+        pytest.param({}, {"cpu": None, "memory": None}, 0, id="no-requests"),
+        pytest.param({}, {"cpu": "8", "memory": "64Gi"}, 1, id="overcommitted"),
+        pytest.param(
+            {"nvidia.com/gpu": 1}, {"cpu": "4", "memory": "16Gi"}, 1 - GPU / (CPU + MEMORY + GPU), id="idle-gpu"
+        ),
+        pytest.param({"vpc.amazonaws.com/pod-eni": 38}, {"cpu": "4", "memory": "16Gi"}, 1, id="unpaid-resource"),
+    ],
+)
+def test_pod_pays_for_what_it_requests_and_the_rest_is_idle(resources, requests, share):
+    parts = by_namespace(node("a", price=2, resources=resources), pod(nodeName="a", **requests))
+    assert parts == pytest.approx({"default": 2 * share, "idle": 2 - 2 * share})
+
+
+def test_unpriced_nodes_and_pods_that_only_wait_cost_nothing():
+    nominee = pod("next", namespace="later", cpu="2") | {"status": {"nominatedNodeName": "a"}}
+    objects = node("a", price=1), node("b"), pod("p", nodeName="b"), nominee
+    assert by_namespace(*objects) == {"default": 0, "idle": 1}
+    assert [each.name for each in Costs.of(state_of(*objects).cluster).unpriced] == ["b"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_printed_parts_add_up_to_the_printed_total(seed):
+    dice, objects = random.Random(seed), []
+    for n in range(dice.randint(1, 40)):
+        objects.append(node(f"n{n}", cpu=dice.choice([3, 7]), price=round(dice.random() * 10 ** (seed % 4 - 2), 7)))
+        for m in range(dice.randint(0, 4)):
+            objects.append(pod(f"{n}-{m}", namespace=f"t{dice.randrange(30)}", cpu="700m", nodeName=f"n{n}"))
+    costs = Costs.of(state_of(*objects).cluster)
+    ledger = Ledger(costs)
+    for lines in ([*ledger.namespaces, ledger.idle], ledger.types, ledger.nodes):
+        total = Line.sum("Total", lines)
+        assert (total.hour, total.month, total.percent) == (ledger.total.hour, ledger.total.month, 100)
+        assert total.idle_month == ledger.idle.month
+    for line, part in zip(ledger.namespaces, costs.namespaces, strict=True):
+        assert abs(line.month - Decimal(part.cost * 730)) < Decimal("0.02")
+
+
+def test_savings_are_those_of_a_cluster_worked_by_hand():
+    nodes = node("cheap", price=1), node("dear", price=3), node("empty", price=5)
+    pods = [pod(name, cpu="1", nodeName=name, owner="ReplicaSet", schedulerName="other") for name in ("cheap", "dear")]
+    state = state_of(*nodes, *pods, pod("agent", nodeName="empty", owner="DaemonSet"))
+    found = {each.name: (each.amount, each.nodes) for each in savings(state)}
+    assert found == {"Switch off empty nodes": (5, 1), "Rebalance": (8, 2), "Policy bursar": (8, 2)}
+    assert {each.name: each.node for each in state.cluster.pods.values()}["dear"] == "dear"
+
+
+def test_rebalance_claims_nothing_for_pods_that_it_may_not_move():
+    state = state_of(node("a", price=1), node("b", price=3), pod("p", nodeName="a"), pod("q", nodeName="b"))
+    assert {each.name: each.amount for each in savings(state)}["Rebalance"] == 0
+
+
+def test_report_of_a_cluster_equals_that_of_its_snapshot(kube, bursar):
+    kube.create(node("a", labels={"node.kubernetes.io/instance-type": "m5.xlarge"}), pod(cpu="2", nodeName="a"))
+    live = json.loads(bursar("report", "-o", "json").stdout)
+    saved = json.loads(bursar("report", "-o", "json", "--snapshot", "-", stdin=bursar("snapshot").stdout).stdout)
+    assert live | {"taken": ""} == saved | {"taken": ""}
+    assert (live["estimated"], live["nodeTypes"][0]["name"]) == (True, "m5.xlarge")
+    assert live["cost"] == pytest.approx(CPU + MEMORY)
+
+
+def test_report_does_not_overwrite_its_own_input(bursar, tmp_path):
+    (tmp_path / "cluster.json").write_text(content := json.dumps(company(2)))
+    bursar("report", "cluster.json", "--snapshot", "cluster.json", cwd=tmp_path, status=2)
+    assert (tmp_path / "cluster.json").read_text() == content
