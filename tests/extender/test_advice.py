@@ -1,7 +1,10 @@
 """What `bursar extender` answers, with no server."""
 
+import contextlib
+
 import pytest
 
+from bursar._engine.filtering import PluginError
 from bursar._engine.profile import Profile
 from bursar._extender.advice import OUTSCORED, UNKNOWN, advise, for_kube_scheduler
 from bursar._extender.wire import NodesArgs, WireError
@@ -72,3 +75,36 @@ def test_a_malformed_object_is_refused_and_leaves_no_trace(subject, stranger):
     with pytest.raises(WireError, match="valid"):
         advise(CHEAPEST, NodesArgs(subject, ["node"], {"node": stranger}), cluster)
     assert not cluster.nodes
+
+
+def _damaged(value):
+    """Every copy of a JSON value in which one part has another type."""
+    yield from (None, 1, "x", ["x"], {"x": "y"})
+    if isinstance(value, dict):
+        yield from ({**value, key: other} for key in value for other in _damaged(value[key]))
+    elif isinstance(value, list):
+        yield from ([other] for other in _damaged(value[0]))
+
+
+def test_no_damaged_pod_upsets_later_answers():
+    expression = {"key": "app", "operator": "In", "values": ["db"]}
+    rule = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchExpressions": [expression]}}
+    whole = pod(
+        labels={"app": "db"},
+        owner="ReplicaSet",
+        affinity={
+            "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule | {"namespaces": ["default"]}]}
+        },
+        topologySpreadConstraints=[rule | {"maxSkew": 1}],
+        tolerations=[{"key": "a", "operator": "Exists"}],
+        nodeSelector={},
+        container={"ports": [{"hostPort": 80}]},
+        volumes=[{"name": "scratch", "emptyDir": {}}],
+    )
+    cluster, profile = _cluster(node("a"), node("b")), Profile()
+    for damaged in filter(lambda each: isinstance(each, dict), _damaged(whole)):
+        cluster.put_pod(resident := Pod.parse(pod(labels={"app": "db"}, nodeName="a")))
+        with contextlib.suppress(WireError, PluginError):
+            advise(profile, NodesArgs(damaged, ["a", "b"]), cluster)
+        assert advise(profile, NodesArgs(whole, ["a", "b"]), cluster).filter().passed == ["b"]
+        cluster.drop_pod(resident.uid)

@@ -107,7 +107,9 @@ def test_failures_are_reported_and_the_pod_is_tried_again(kube, operator, fake_e
         assert cases[name][1] in message
         assert extender.url in message
         extender.verbs |= {"filter": passing("b"), "prioritize": favouring("b"), "bind": _binding(kube)}
-    assert [kube.wait_bound(name) for name in cases] == ["b", "b", "b", "b", "a"]
+    *steered, bound = (kube.wait_bound(name) for name in cases)
+    assert steered == ["b"] * 4
+    assert extenders["binder"].requests("bind")[-1]["Node"] == bound
 
 
 def test_an_ignorable_extender_and_one_that_only_scores_are_skipped_when_they_fail(kube, operator, fake_extender):

@@ -6,6 +6,7 @@ import pytest
 
 from bursar._errors import BursarError
 from bursar._vsphere.drs import Rule
+from bursar._vsphere.keeper import write_rules
 from bursar._vsphere.settings import Settings
 from bursar._vsphere.vcenter import LoginError, VCenter
 from tests.support import eventually
@@ -41,6 +42,17 @@ def test_rules_are_added_read_and_removed(vcenter):
     assert stored.rule == rule
     session.remove_rules(cluster, [stored.key])
     assert vcenter.rules() == {}
+
+
+def test_an_edited_rule_is_restored_and_a_right_one_is_left_as_it_is(vcenter):
+    session, cluster = VCenter(Settings.load(vcenter.env)), vcenter.cluster._moId
+    rule = Rule(False, frozenset(vm._moId for vm in vcenter.vms[:2]))
+    vcenter.add_rule(rule.name("me"), [0, 3])
+    write_rules(session, {cluster}, {cluster: {rule}}, "me")
+    assert vcenter.rules() == {rule.name("me"): ("apart", [0, 1])}
+    stored = session.rules(cluster)
+    write_rules(session, {cluster}, {cluster: {rule}}, "me")
+    assert session.rules(cluster) == stored
 
 
 def test_an_unknown_certificate_is_refused_unless_told_otherwise(vcenter):

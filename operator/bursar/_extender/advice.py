@@ -64,7 +64,8 @@ def advise(profile: Profile, args: NodesArgs, cluster: Cluster) -> Advice:
         decision = decide(profile, pod, cluster, among=cluster.named(args.names))
         rows = {name: cluster.row_of[name] for name in args.names if name in cluster.row_of}
     name_at = {row: name for name, row in rows.items()}
-    verdict, failed = decision.verdict, {}
+    verdict = decision.verdict
+    failed: dict[str, str] = {}
     unresolvable = {name: UNKNOWN for name in args.names if name not in rows}
     disputed = bool(unresolvable) or any(plugin.name in STANDARD_FILTERS for plugin in verdict.refusals)
     resolvable = verdict.resolvable()
@@ -95,8 +96,10 @@ def _pod(raw: Json) -> Pod:
         metadata = {"name": "pod", **(raw.get("metadata") or {})}
         pod = Pod.parse({**raw, "metadata": metadata, "spec": {**(raw.get("spec") or {}), "nodeName": ""}})
         spec = pod.spec
+        # These become keys of indexes that outlive the request.
         hash((pod.uid, pod.nominated_node, spec.tolerations, spec.node_rules, spec.pod_terms, spec.spread))
-        int.__index__(spec.priority)
+        if not isinstance(spec.priority, int):
+            raise TypeError("priority must be a whole number")
     except _MALFORMED as error:
         raise WireError(f"Pod is not a valid pod: {_problem(error)}") from error
     return pod

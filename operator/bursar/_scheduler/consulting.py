@@ -8,6 +8,7 @@ import asyncio
 import heapq
 import itertools
 import logging
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -122,7 +123,7 @@ class Consulting:
         asks = any(client.config.preempt_verb for client in panel.clients)
         preemption = scheduler.consider_preemption(entry, extended, decision, every_candidate=asks)
         if preemption.candidates:
-            offered = heapq.nsmallest(_MOST_CANDIDATES, preemption.candidates, key=Candidate.harm)
+            offered = heapq.nsmallest(_MOST_CANDIDATES, preemption.candidates, key=self._harm_then_price)
             candidates = await panel.narrow(offered)
             if not self._still_stands(entry, panel.pod, profile):
                 return True
@@ -138,6 +139,10 @@ class Consulting:
             if entry.state is State.ACTIVE:
                 scheduler.queue.back_off(entry)
         return True
+
+    def _harm_then_price(self, candidate: Candidate) -> tuple[float, ...]:
+        price = self._cluster.nodes[candidate.node].price
+        return *candidate.harm(), math.inf if math.isnan(price) else price
 
     def _sufficient(self, candidates: list[Candidate], profile: Profile, decision: Decision) -> Iterable[Candidate]:
         """Nobody is evicted unless the pod will then fit, whatever an extender or the passing time has changed."""

@@ -70,10 +70,13 @@ def wanted_rules(cluster: Cluster, placements: Mapping[str, Placement]) -> dict[
 
 
 def _matching_nodes(cluster: Cluster, term: PodTerm) -> list[str]:
-    known = {*cluster.objects["Namespace"], *term.namespaces}
-    namespaces = frozenset(name for name in known if term.covers(name, cluster.namespace_labels(name)))
+    namespaces = term.namespaces
+    if term.namespace_selector is not None:
+        namespaces |= {
+            name for name in cluster.objects["Namespace"] if term.covers(name, cluster.namespace_labels(name))
+        }
     counts = cluster.index(PodCounts)[PodQuery(term.selector, namespaces)]
-    return [cluster.node_at(row).name for row in counts.nonzero()[0]]
+    return [cluster.node_at(row).name for row in counts.nonzero()[0].tolist()]
 
 
 def _apart(carriers: set[Placement], matched: set[Placement]) -> Iterator[list[Placement]]:

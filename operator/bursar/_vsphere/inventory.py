@@ -57,8 +57,9 @@ class Inventory:
         filed: defaultdict[str | uuid.UUID, list[Vm]] = defaultdict(list)
         for vm in self.vms.values():
             if not vm.template:
-                for key in filter(None, (_uuid(vm.uuid), vm.name.lower())):
-                    filed[key].append(vm)
+                filed[vm.name.lower()].append(vm)
+                if bios := _uuid(vm.uuid):
+                    filed[bios].append(vm)
         placements = {}
         for node in nodes:
             found = next((filed[key] for key in _keys(node) if key in filed), [])

@@ -89,7 +89,8 @@ class Keeper:
             raise BursarError(f"no answer within {_LOGIN_SECONDS} s") from error
         tasks: list[asyncio.Task[None]] = []
         try:
-            self._inventory = await _in_thread(vcenter.next_inventory) or Inventory()
+            first = await _in_thread(vcenter.next_inventory)
+            self._inventory = first or Inventory()
             await self._label(settings)
             loops = [self._read_feed(vcenter), self._keep_labels(settings)]
             if settings.drs_rules:
@@ -137,7 +138,7 @@ class Keeper:
                     tried, again_at = wanted, time.monotonic() + _RULES_REREAD_SECONDS
                     # Every cluster is looked at, since one that the nodes have left may still hold rules.
                     clusters = {host.cluster for host in self._inventory.hosts.values()} - {""}
-                    await _in_thread(_write_rules, vcenter, clusters, wanted, drs.owner_of(self._cluster))
+                    await _in_thread(write_rules, vcenter, clusters, wanted, drs.owner_of(self._cluster))
                     self._set("DRSRules", Status(True, "InStep", f"{sum(map(len, wanted.values()))} rule(s)"))
             except BursarError as error:
                 self._set("DRSRules", Status(False, "NotInStep", str(error)))
@@ -150,7 +151,7 @@ class Keeper:
             self._report()
 
 
-def _write_rules(vcenter: "VCenter", clusters: set[str], wanted: dict[str, set[drs.Rule]], owner: str) -> None:
+def write_rules(vcenter: "VCenter", clusters: set[str], wanted: dict[str, set[drs.Rule]], owner: str) -> None:
     """One rule that vCenter refuses does not keep the others out."""
     problems = []
     for cluster in sorted(clusters):

@@ -83,7 +83,7 @@ class VCenter:
             self._stub = SmartStubAdapter(
                 host=settings.host, port=settings.port, sslContext=settings.tls(), httpConnectionTimeout=_CALL_SECONDS
             )
-            self._content = vim.ServiceInstance("ServiceInstance", self._stub).RetrieveContent()
+            self._content: Any = vim.ServiceInstance("ServiceInstance", self._stub).RetrieveContent()
             self._content.sessionManager.Login(settings.username, settings.password)
             try:
                 self._collector = self._subscribe()
