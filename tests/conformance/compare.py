@@ -95,12 +95,15 @@ def _comparisons(answer, decision, profile, cluster):
 
 
 def _load(record, profile):
-    """Objects come in any order, and some go and come again after the indexes are built, as they do from watches."""
+    """As from watches: objects come in any order, and change, go and come again after the indexes are built."""
     cluster, dice = Cluster(), random.Random(0)
     objects = dice.sample(record.objects, len(record.objects))
     early, late = objects[: len(objects) // 2], objects[len(objects) // 2 :]
-    for kind, raw in [*early, *(pair for pair in late if pair[0] == "Node")]:
+    for kind, raw in early:
         _put(cluster, kind, raw)
+    for kind, raw in late:
+        if kind == "Node":
+            _put(cluster, kind, raw | {"metadata": raw["metadata"] | {"labels": {}}})
     for answer in record.answers[:25]:
         decide(profile, Pod.parse(answer.pod), cluster)
     for kind, raw in late:

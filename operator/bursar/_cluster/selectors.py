@@ -78,7 +78,8 @@ class SelectorIndex(Generic[T]):
         options: Iterable[list[tuple[str, str] | None]] = (
             [(key, value) for value in values] for key, operator, values in selector if operator == "In"
         )
-        places = min(options, key=lambda labels: sum(len(self._filed.get(at, ())) for at in labels), default=[None])
+        anywhere: list[tuple[str, str] | None] = [None]
+        places = min(options, key=lambda labels: sum(len(self._filed.get(at, ())) for at in labels), default=anywhere)
         self._places[item] = places
         for place in places:
             self._filed.setdefault(place, {})[item] = selector

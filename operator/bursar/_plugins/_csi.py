@@ -112,14 +112,18 @@ def reaching_bound(cluster: Cluster, volume: Json) -> Mask:
 
 
 def _in_driver_terms(affinity: storage.Affinity, volume: Json, zone_key: str) -> storage.Affinity:
-    used, labels = {each.key for term in affinity or () for each in term.labels}, storage.labels_of(volume)
-    in_use = [key for keys in (used, labels) for key in (storage.ZONE, storage.BETA_ZONE) if key in keys]
-    if not in_use:
-        return affinity
-    zone = in_use[0]
-    renamed = {zone: zone_key} | ({storage.BETA_REGION: storage.REGION} if zone == storage.BETA_ZONE else {})
-    added = [] if zone in used else [Requirement(zone_key, "In", frozenset(labels[zone].split("__")) - {""})]
+    requirements, labels = [each for term in affinity or () for each in term.labels], storage.labels_of(volume)
+    used = {each.key for each in requirements}
+    zone = next((key for keys in (used, labels) for key in (storage.ZONE, storage.BETA_ZONE) if key in keys), None)
+    renamed = {storage.BETA_REGION: storage.REGION} if zone == storage.BETA_ZONE else {}
+    added = []
+    if zone and any(each.key == zone and each.values for each in requirements):
+        renamed[zone] = zone_key
+    elif zone and (zones := frozenset(labels.get(zone, "").split("__")) - {""}):
+        added.append(Requirement(zone_key, "In", zones))
+    if affinity is None:
+        return (NodeTerm(Selector(added), Selector()),) if added else None
     return tuple(
         term._replace(labels=Selector([*(r._replace(key=renamed.get(r.key, r.key)) for r in term.labels), *added]))
-        for term in affinity or (NodeTerm(Selector(), Selector()),)
+        for term in affinity
     )

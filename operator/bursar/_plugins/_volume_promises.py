@@ -69,7 +69,7 @@ def _objects(promised: Json, cluster: Cluster) -> tuple[Json, Json]:
 def _is_written(promised: Json, claim: Json, target: Json) -> bool:
     if promised["volume"]:
         return storage.is_meant_for(target, claim)
-    return storage.annotations_of(claim).get(storage.SELECTED_NODE) == promised["node"]
+    return bool(storage.annotations_of(claim).get(storage.SELECTED_NODE) == promised["node"])
 
 
 def _is_as_seen(promised: Json, target: Json) -> bool:

@@ -20,6 +20,7 @@ RESERVATION = "VolumeReservation"
 under the pod's uid, so that every policy sees it and it outlasts an edit of one."""
 
 _MOST_PLACES = 2**16
+_FEW_NODES = 16
 
 
 class Supply(Index):
@@ -35,7 +36,7 @@ class Supply(Index):
         self._capacities: dict[str, dict[str, tuple[storage.Affinity, int]]] = {}
         self._largest: dict[str, Ints] = {}
         self._rows: Recent[storage.Affinity, Ints] = Recent(_MOST_PLACES)
-        self._node_labels: dict[int, Labels] = {}
+        self._node_labels: dict[int, Labels | None] = {}
         self._touched: dict[int, Labels | None] = {}
 
     def pool(self, class_name: str) -> Pool:
@@ -157,11 +158,28 @@ class Supply(Index):
 
     def _notice_relabelling(self) -> None:
         """Nodes change often, as their prices do, but only their labels matter here."""
-        if any(self._node_labels.get(row) != labels for row, labels in self._touched.items()):
-            self._node_labels = {self.cluster.row_of[name]: node.labels for name, node in self.cluster.nodes.items()}
-            for cache in (self._rows, self._pools, self._largest):
-                cache.clear()
+        changes = [(self._node_labels.get(row), new) for row, new in self._touched.items()]
+        changes = [(old, new) for old, new in changes if old != new]
+        self._node_labels |= self._touched
         self._touched.clear()
+        if not changes:
+            return
+        stale = [
+            place
+            for place in self._rows
+            if len(changes) > _FEW_NODES or any(_reaches(place, old) != _reaches(place, new) for old, new in changes)
+        ]
+        for place in stale:
+            del self._rows[place]
+        self._pools.clear()
+        self._largest.clear()
+
+
+def _reaches(place: storage.Affinity, labels: Labels | None) -> bool:
+    """`storage.reaching` for one row; None stands for a row with no node."""
+    if labels is None or place is None:
+        return labels is not None
+    return any((term.labels or term.fields) and term.labels.matches(labels) for term in place)
 
 
 def _is_deleted(volume: Json) -> bool:
