@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 JOBS ?= 2
 
 .DEFAULT_GOAL := help
-.PHONY: help venv demo test test-system lint format generate check-install conformance chaos bench bench-growth bench-cost lock
+.PHONY: help venv demo test test-system lint format generate check-install conformance chaos \
+	bench bench-growth bench-churn bench-explain bench-cost lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -49,6 +50,12 @@ bench: venv ## Race bursar against kube-scheduler on a real API server (ARGS=--h
 
 bench-growth: venv ## Time one decision as nodes and bound pods grow, with no API server
 	$(BIN)/python -m benchmarks.growth $(ARGS)
+
+bench-churn: venv ## Measure the memory of an operator that 100,000 pods pass through
+	$(BIN)/python -m benchmarks.churn $(ARGS)
+
+bench-explain: venv ## Time `bursar explain` on a large cluster
+	$(BIN)/python -m benchmarks.explain $(ARGS)
 
 bench-cost: venv ## Compare the bills of several policies on a trace (DATA=a folder with nodes.csv and pods.csv)
 	$(BIN)/python -m benchmarks.cost $(DATA)
