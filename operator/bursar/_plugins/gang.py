@@ -1,22 +1,25 @@
 """All or nothing: who belongs to a gang, and how many of them must have room."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pydantic import Field
 
 from bursar._cluster.cluster import Index
+from bursar._cluster.quantity import PODS, QuantityError, amount, describe
 from bursar.framework import Args, Cluster, Node, Permit, Pod, Unschedulable
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 SIZE_ANNOTATION = "bursar.dev/gang-size"
 _LARGEST = 100_000
+_LONGEST_HOLD = 86_400
 
 
 class GangArgs(Args):
     hold_seconds: int = Field(
         60,
         ge=0,
-        le=3600,
+        le=_LONGEST_HOLD,
         description="How long a gang that younger pods have overtaken may hold room as it comes free, unless its "
         "PodGroup has scheduleTimeoutSeconds. 0 turns holding off.",
     )
@@ -27,6 +30,7 @@ class Group(NamedTuple):
     """`namespace/name`."""
     size: int
     hold_seconds: float
+    min_resources: tuple[tuple[str, int], ...] = ()
 
 
 def group_key(pod: Pod) -> str:
@@ -41,6 +45,17 @@ def placed_members(key: str, cluster: Cluster) -> int:
     return len(uids) - len(cluster.nominees.keys() & uids)
 
 
+def lacking_resource(group: Group, pending: Iterable[Pod], cluster: Cluster) -> str:
+    """`minResources` matters where it stands for pods that do not exist yet, such as a Spark driver's executors."""
+    pods = list(pending) if group.min_resources else []
+    for resource, wanted in group.min_resources:
+        if sum(1 if resource == PODS else pod.requests.get(resource, 0) for pod in pods) < wanted:
+            free = cluster.free(resource)[cluster.present & ~cluster.unschedulable].clip(0).sum(dtype=float)
+            if free < wanted:
+                return f"needs {describe(resource, wanted)} of {resource} by its minResources, and less is free"
+    return ""
+
+
 class Gang(Permit[GangArgs]):
     """Binds no member of a pod group until enough of them have room."""
 
@@ -52,7 +67,11 @@ class Gang(Permit[GangArgs]):
             size, timeout = spec.get("minMember") or 1, spec.get("scheduleTimeoutSeconds") or hold
             if not isinstance(size, int) or not isinstance(timeout, int):
                 raise Unschedulable(f"the PodGroup {key} needs whole numbers for minMember and scheduleTimeoutSeconds")
-            return Group(key, size, min(timeout, 3600) if hold else 0)
+            try:
+                wanted = tuple((name, amount(name, value)) for name, value in (spec.get("minResources") or {}).items())
+            except QuantityError as error:
+                raise Unschedulable(f"minResources of the PodGroup {key}: {error}") from error
+            return Group(key, size, min(timeout, _LONGEST_HOLD) if hold else 0, wanted)
         if SIZE_ANNOTATION not in pod.annotations:
             raise Unschedulable(f"the PodGroup {key} does not exist, and the pod has no annotation {SIZE_ANNOTATION}")
         text = pod.annotations[SIZE_ANNOTATION].strip()
