@@ -7,6 +7,7 @@ from bursar._cluster.objects import object_key
 from bursar._cluster.selectors import Selector, SelectorIndex
 from bursar._cluster.types import Json
 from bursar._engine.profile import Profile
+from bursar._extender.panel import interested
 from bursar._plugins._scale_down import DO_NOT_DISRUPT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, about_to_be_removed
 from bursar._plugins.gang import GROUP_LABEL
 from bursar.framework import Cluster, Node, Pod
@@ -47,8 +48,8 @@ def why_pod_stays(pod: Pod, cluster: Cluster, profiles: Mapping[str, Profile]) -
         return "has local storage"
     if len(budgets) > 1:
         return "is under several disruption budgets, so Kubernetes refuses to evict it"
-    if profile.spec.extenders:
-        return "has a policy with extenders, whose answers cannot be foreseen"
+    if interested(profile.spec.extenders, pod):
+        return "needs an extender, whose answer cannot be foreseen"
     if evictable != "true" and pod.labels.get(GROUP_LABEL):
         return "is in a gang"
     if evictable != "true" and pod.namespace == "kube-system" and not budgets:

@@ -144,6 +144,7 @@ class _Pass:
             if not in_use[cluster.row_of[home.name]]:
                 in_use[cluster.row_of[home.name]] = True
                 saving -= home.price
+        cluster.put_node(node)
         if not self._is_worth_it(saving):
             raise _Stays(f"it would save less than the least saving of {self._limits.min_saving:g}")
         return Step(node.name, node.price, saving, moves)
