@@ -83,7 +83,8 @@ class VCenter:
             self._stub = SmartStubAdapter(
                 host=settings.host, port=settings.port, sslContext=settings.tls(), httpConnectionTimeout=_CALL_SECONDS
             )
-            self._content: Any = vim.ServiceInstance("ServiceInstance", self._stub).RetrieveContent()
+            service: Any = vim.ServiceInstance("ServiceInstance", self._stub)
+            self._content = service.RetrieveContent()
             self._content.sessionManager.Login(settings.username, settings.password)
             try:
                 self._collector = self._subscribe()
