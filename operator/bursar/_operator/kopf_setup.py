@@ -22,6 +22,7 @@ log = logging.getLogger("bursar")
 
 _DEFINITION = f"{POLICIES.plural}.{POLICIES.api_version.partition('/')[0]}"
 _RETRY_SECONDS = 1
+_ON_TIME_SECONDS = 0.9
 
 
 @dataclass
@@ -92,11 +93,14 @@ def harden_watches(pending: PendingWatch) -> None:
             pending.had_gap.set()
 
     async def noting(*, resource: Any, **options: Any) -> AsyncIterator[Any]:
-        # The server sends a bookmark before it ends a watch, so a sound one is never quiet for long.
+        began = time.monotonic()
         async for event in watch_once(resource=resource, **options):
             if resource.plural == "pods" and event["type"] != "ERROR":
                 pending.heard_at = time.monotonic()
             yield event
+        # kopf hides why a watch ended. One that ends when the server was asked to end it was sound, however quiet.
+        if resource.plural == "pods" and abs(time.monotonic() - began - client.WATCH_SECONDS) < _ON_TIME_SECONDS:
+            pending.heard_at = time.monotonic()
 
     watching.continuous_watch, watching.watch_objs = surviving, noting  # type: ignore[assignment]
 

@@ -1,0 +1,24 @@
+"""Bugs that the launcher can put in on purpose, to show that the chaos run's checker catches them."""
+
+
+def _release_on_bind():
+    """Trusts the watch to report a bind at once."""
+    from bursar._scheduler.binding import Binding
+
+    run = Binding.run
+
+    async def run_and_release(self):
+        await run(self)
+        self.release()
+
+    Binding.run = run_and_release
+
+
+def _never_release():
+    """Keeps the room of a pod whose bind did not happen."""
+    from bursar._scheduler.binding import Binding
+
+    Binding.release = lambda _: None
+
+
+BUGS = {"release-on-bind": _release_on_bind, "never-release": _never_release}

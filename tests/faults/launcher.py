@@ -1,0 +1,68 @@
+"""`bursar run` with plugins that misbehave on request, for tests only.
+
+Each argument shortens a wait (`module:NAME=seconds`) or puts a bug in (`--bug=NAME`).
+"""
+
+import importlib
+import runpy
+import sys
+import time
+from pathlib import Path
+
+from prometheus_client import Counter
+
+from bursar._cli.main import main
+from bursar._engine.registry import all_plugins
+from bursar._operator.operator import Operator
+from bursar.framework import Args, Filter, Permit, Reserve, Score, Wait
+
+
+def _misbehave(pod, stage):
+    if pod.labels.get("raise") == stage:
+        raise ZeroDivisionError(f"a bug at {stage}")
+    if pod.labels.get("block") == stage:
+        time.sleep(600)
+
+
+class Faulty(Filter[Args], Score[Args], Reserve[Args], Permit[Args]):
+    """A pod labelled `hold` waits at permit until its namespace is labelled `open`."""
+
+    def filter(self, pod, cluster):
+        _misbehave(pod, "filter")
+
+    def score(self, pod, cluster, feasible):
+        _misbehave(pod, "score")
+
+    def reserve(self, pod, node, cluster):
+        _misbehave(pod, "reserve")
+
+    def unreserve(self, pod, cluster):
+        if "raise" in pod.labels:
+            raise ZeroDivisionError("a bug at unreserve")
+
+    def permit(self, pod, node, cluster):
+        def until(_):
+            _misbehave(pod, "wait")
+            return "hold" not in pod.labels or "open" in cluster.namespace_labels(pod.namespace)
+
+        _misbehave(pod, "permit")
+        return Wait(until, timeout=600)
+
+
+def _count_ticks():
+    ticks, tick = Counter("test_ticks", "Calls of the kopf timer."), Operator.tick
+    Operator.tick = lambda *arguments: (ticks.inc(), tick(*arguments))
+
+
+if __name__ == "__main__":
+    all_plugins()["Faulty"] = Faulty
+    _count_ticks()
+    for override in sys.argv[1:]:
+        target, value = override.split("=")
+        if target == "--bug":
+            runpy.run_path(Path(__file__).with_name("bugs.py"))["BUGS"][value]()
+            continue
+        module, name = target.split(":")
+        module = importlib.import_module(f"bursar.{module}")
+        setattr(module, name, type(getattr(module, name))(value))
+    main(["run"])
