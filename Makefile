@@ -19,7 +19,7 @@ demo: $(VENV)/.image ## Watch bursar place pods on a throwaway control plane (AR
 test: venv ## Run the tests that need nothing but Python (ARGS go to pytest)
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not system" $(ARGS)
 
-test-system: venv ## Run the tests that need Debian's chromium, golang-go and golang-github-vmware-govmomi-dev
+test-system: venv ## Run the tests that need the Debian packages named in .ci/run
 	$(BIN)/pytest -m system $(ARGS)
 
 lint: venv ## Check style, types and the direction of imports
