@@ -1,4 +1,4 @@
-# An incoming pod's namespaceSelector that matches no labels at all covers every namespace, even one that it excludes.
+# An incoming pod's namespaceSelector of only NotIn and DoesNotExist covers every namespace, even one that it excludes.
 args: {}
 objects:
 - apiVersion: v1
