@@ -23,6 +23,7 @@ class Credentials:
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         self._kubeconfig, self._context = kubeconfig, context
         self._lock = asyncio.Lock()
+        self._refreshed = 0.0
         self._configuration = config = self._load()
         self.server: str = config.host.rstrip("/")
         self.proxy: str | None = config.proxy

@@ -102,7 +102,7 @@ def harden_watches(pending: PendingWatch) -> None:
         if resource.plural == "pods" and abs(time.monotonic() - began - client.WATCH_SECONDS) < _ON_TIME_SECONDS:
             pending.heard_at = time.monotonic()
 
-    watching.continuous_watch, watching.watch_objs = surviving, noting  # type: ignore[assignment]
+    watching.continuous_watch, watching.watch_objs = surviving, noting
 
 
 def drop_timer_finalizers() -> None:

@@ -1,0 +1,194 @@
+"""Judges a history of pods and nodes. It imports nothing from bursar, and knows the rules that the workload uses."""
+
+import re
+from collections import Counter, defaultdict
+from fractions import Fraction
+
+GANG_LABEL, GANG_SIZE = "scheduling.x-k8s.io/pod-group", "bursar.dev/gang-size"
+HOSTNAME = "kubernetes.io/hostname"
+_UNITS = {"": 1, "m": Fraction(1, 1000), "k": 1000, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+
+
+class World:
+    """The cluster at one moment. Feed it events in the order of their resourceVersions."""
+
+    def __init__(self):
+        self.violations = []
+        self.counts = Counter()
+        self.nodes, self.pending = {}, {}
+        self.on = defaultdict(dict)
+        self._last_seen, self._once_deleted = {}, set()
+        self._nominations, self._preempted = {}, set()
+        self._gangs = defaultdict(Counter)
+
+    def apply(self, event):
+        gone, body = event["type"] == "DELETED", event["object"]
+        if body["kind"] == "Node":
+            self._apply_node(body, gone)
+        else:
+            self._apply_pod(body, gone, event["type"] == "ADDED")
+
+    def free(self, name):
+        room = Counter(_amounts(self._last_seen[name]["status"]["allocatable"]))
+        for pod in self.on[name].values():
+            room.subtract(_requests(pod))
+        return room
+
+    def broken_rules(self, pod, name):
+        """Why the pod may not join this node. A bind may cross a node's deletion, so the node as last seen counts."""
+        if name not in self._last_seen:
+            return ["no such node"]
+        node, spec, free = self._last_seen[name], pod["spec"], self.free(name)
+        labels = node["metadata"]["labels"]
+        broken = [f"overfilled {resource}" for resource, n in _requests(pod).items() if n > free[resource]]
+        terms = _required(pod, "nodeAffinity") or {}
+        if not spec.get("nodeSelector", {}).items() <= labels.items():
+            broken.append("node selector")
+        if terms and not any(_matches(term, labels) for term in terms["nodeSelectorTerms"]):
+            broken.append("node affinity")
+        tolerated = {toleration.get("key") for toleration in spec.get("tolerations", ())}
+        if any(taint["key"] not in tolerated for taint in node["spec"].get("taints", ())):
+            broken.append("taint")
+        if any(_ports(pod) & _ports(other) for other in self.on[name].values()):
+            broken.append("host port")
+        for term in _required(pod, "podAffinity"):
+            if not any(_selects(term, other) for other in self._neighbours(name, term["topologyKey"])):
+                broken.append("pod affinity")
+        for term in _required(pod, "podAntiAffinity"):
+            if any(_selects(term, other) for other in self._neighbours(name, term["topologyKey"])):
+                broken.append("pod anti-affinity")
+        for key in labels:
+            for other in self._neighbours(name, key) if key.endswith(("hostname", "zone")) else ():
+                if any(t["topologyKey"] == key and _selects(t, pod) for t in _required(other, "podAntiAffinity")):
+                    broken.append("another pod's anti-affinity")
+        return broken
+
+    def unfinished(self):
+        """What must not be so once all is calm: a pod or a gang that waits though it fits, or half a gang."""
+        found, gangs = [], defaultdict(list)
+        for pod in self.pending.values():
+            if gang := _labels(pod).get(GANG_LABEL):
+                gangs[gang].append(pod)
+            elif name := self._first_fit(pod):
+                found.append(f"{pod['metadata']['name']} is pending, and fits on {name}")
+        for gang, members in gangs.items():
+            size, running = int(members[0]["metadata"]["annotations"][GANG_SIZE]), self._running(gang)
+            if (fitting := self._count_fitting(members)) and running + fitting >= size:
+                found.append(f"the gang {gang} is pending, and fits")
+            elif 0 < running < size and not self._gangs[gang]["deleted"]:
+                found.append(f"the gang {gang} has {running} of {size} members bound")
+        return found
+
+    def _apply_node(self, node, gone):
+        name = node["metadata"]["name"]
+        self.nodes[name] = self._last_seen[name] = node
+        if gone:
+            del self.nodes[name]
+            self._once_deleted.add(name)
+
+    def _apply_pod(self, pod, gone, new):
+        uid, name = pod["metadata"]["uid"], pod["spec"].get("nodeName")
+        self.counts["pods"] += new
+        if gang := _labels(pod).get(GANG_LABEL):
+            self._gangs[gang].update(created=new, deleted=gone)
+        if self.pending.pop(uid, None) and name:
+            self._judge_bind(pod, name, gang)
+        if nominated := pod["status"].get("nominatedNodeName"):
+            self._nominations[uid, nominated] = pod["spec"].get("priority", 0)
+        if any(each.get("reason") == "PreemptionByScheduler" for each in pod["status"].get("conditions", ())):
+            self._judge_preemption(pod, name)
+        if gone or pod["status"].get("phase") in ("Succeeded", "Failed"):
+            self.on[name].pop(uid, None)
+        else:
+            (self.on[name] if name else self.pending)[uid] = pod
+
+    def _judge_bind(self, pod, name, gang):
+        broken = self.broken_rules(pod, name)
+        if gang and self._gangs[gang]["created"] < int(pod["metadata"]["annotations"][GANG_SIZE]):
+            broken.append("bound before its gang was whole")
+        self.counts.update({"binds": 1, "gang binds": bool(gang), "affinity binds": "affinity" in pod["spec"]})
+        self._nominations.pop((pod["metadata"]["uid"], name), None)
+        for rule in broken:
+            self._violation(pod, f"on {name}: {rule}")
+
+    def _judge_preemption(self, victim, name):
+        if victim["metadata"]["uid"] not in self._preempted:
+            self._preempted.add(victim["metadata"]["uid"])
+            self.counts["preempted"] += 1
+            priority = victim["spec"].get("priority", 0)
+            if not any(name in (node, None) and rank > priority for (_, node), rank in self._nominations.items()):
+                self._violation(victim, f"was preempted on {name} for no pod of higher priority")
+
+    def _violation(self, pod, what):
+        self.violations.append(f"at {pod['metadata']['resourceVersion']}, {pod['metadata']['name']} {what}")
+
+    def _neighbours(self, name, key):
+        """Pods on another node that was ever deleted are left out: whether they counted depends on a race."""
+        yield from self.on[name].values()
+        domain = self._last_seen[name]["metadata"]["labels"].get(key)
+        for other, node in self.nodes.items() if key != HOSTNAME else ():
+            if other != name and other not in self._once_deleted and node["metadata"]["labels"].get(key) == domain:
+                yield from self.on[other].values()
+
+    def _first_fit(self, pod):
+        once_deleted, self._once_deleted = self._once_deleted, set()  # With all calm there is no race.
+        found = next((name for name in self.nodes if not self.broken_rules(pod, name)), None)
+        self._once_deleted = once_deleted
+        return found
+
+    def _running(self, gang):
+        return sum(_labels(pod).get(GANG_LABEL) == gang for pods in self.on.values() for pod in pods.values())
+
+    def _count_fitting(self, members):
+        """Members are alike, so first fit finds the most."""
+        placed = []
+        for pod in members:
+            if name := self._first_fit(pod):
+                self.on[name][pod["metadata"]["uid"]] = pod
+                placed.append((name, pod["metadata"]["uid"]))
+        for name, uid in placed:
+            del self.on[name][uid]
+        return len(placed)
+
+
+def replay(events):
+    world = World()
+    for event in sorted(events, key=lambda event: int(event["object"]["metadata"]["resourceVersion"])):
+        world.apply(event)
+    return world
+
+
+def _amounts(quantities):
+    parts = {resource: re.fullmatch(r"(\d+)(\D*)", text).groups() for resource, text in quantities.items()}
+    return {resource: int(int(number) * _UNITS[unit] * 1000) for resource, (number, unit) in parts.items()}
+
+
+def _requests(pod):
+    if "_requests" not in pod:
+        pod["_requests"] = Counter(pods=1000)
+        for container in pod["spec"]["containers"]:
+            pod["_requests"].update(_amounts(container["resources"].get("requests", {})))
+    return pod["_requests"]
+
+
+def _labels(pod):
+    return pod["metadata"].get("labels", {})
+
+
+def _ports(pod):
+    return {port["hostPort"] for container in pod["spec"]["containers"] for port in container.get("ports", ())}
+
+
+def _required(pod, kind):
+    return pod["spec"].get("affinity", {}).get(kind, {}).get("requiredDuringSchedulingIgnoredDuringExecution", ())
+
+
+def _selects(term, pod):
+    return term["labelSelector"]["matchLabels"].items() <= _labels(pod).items()
+
+
+def _matches(term, labels):
+    return all(
+        (labels.get(each["key"]) in each["values"]) == {"In": True, "NotIn": False}[each["operator"]]
+        for each in term["matchExpressions"]
+    )
