@@ -89,7 +89,8 @@ class Domains(Generic[K]):
         """For each node, the sum over the nodes of its domain; 0 for a node that is in none."""
         if self._valued == len(self._code_of):  # Each node is its own domain, as with hostnames.
             return np.multiply(per_node, self.has)  # type: ignore[no-any-return]
-        sums = np.bincount(self.codes, weights=per_node)
+        rows = (per_node != 0).nonzero()[0]  # Most selectors match pods on few nodes.
+        sums = np.bincount(self.codes.take(rows), weights=per_node.take(rows), minlength=len(self.values))
         sums[0] = 0
         return sums.take(self.codes)
 
