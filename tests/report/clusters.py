@@ -13,13 +13,13 @@ TYPES = [
 NAMESPACES = ["checkout"] * 5 + ["search"] * 4 + ["analytics"] * 3 + ["payments"] * 2 + ["monitoring"]
 
 
-def company(nodes, *, most_pods=9):
+def company(nodes):
     dice, items = random.Random(4), []
     for number in range(nodes):
         kind, cpu, memory, price = dice.choice(TYPES)
         name, labels = f"node-{number}", {"node.kubernetes.io/instance-type": kind}
         items.append(node(name, cpu=cpu, memory=f"{memory}Gi", price=price, labels=labels))
-        for replica in range(dice.randint(0 if number % 9 == 0 else 2, most_pods)):
+        for replica in range(dice.randint(0 if number % 9 == 0 else 2, 9)):
             size = {"cpu": f"{cpu * dice.choice([50, 100, 110])}m", "memory": f"{memory * dice.choice([64, 110])}Mi"}
             owner = "ReplicaSet" if dice.random() < 0.93 else None
             items.append(

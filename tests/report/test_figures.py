@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from bursar._rebalance.planner import plan_rebalance
 from bursar._report.costs import Costs
 from bursar._report.ledger import Ledger, Line
 from bursar._report.savings import savings
@@ -79,6 +80,12 @@ def test_savings_are_those_of_a_cluster_worked_by_hand():
     found = {each.name: (each.amount, each.nodes) for each in savings(state)}
     assert found == {"Switch off empty nodes": (5, 1), "Rebalance": (8, 2), "Policy bursar": (8, 2)}
     assert {each.name: each.node for each in state.cluster.pods.values()}["dear"] == "dear"
+
+
+def test_rebalance_saves_what_its_plan_says_even_where_emptied_nodes_are_filled_again():
+    state = state_of(*company(36))
+    plan = plan_rebalance(state.cluster, state.policies.by_scheduler_name)
+    assert {each.name: each.amount for each in savings(state)}["Rebalance"] == pytest.approx(plan.saving)
 
 
 def test_rebalance_claims_nothing_for_pods_that_it_may_not_move():

@@ -99,7 +99,9 @@ def test_names_and_labels_stay_text(open_report, tmp_path):
 
 
 def test_one_node_can_be_found_among_5000(open_report):
-    page = open_report(company(5000, most_pods=2))
+    page = open_report(
+        [each for each in company(5000) if each["kind"] == "Node" or each["metadata"]["name"][-3:] == "0-0"]
+    )
     assert page.locator(".tiles i").count() == 5000
     assert page.evaluate("document.documentElement.scrollHeight") < 3500
     page.locator("#all-nodes summary").click()

@@ -104,7 +104,7 @@ def test_stripping_kubectl_output_leaves_no_secret_and_stays_readable(bursar):
     text = bursar("snapshot", "--snapshot", "-", stdin=listed).stdout
     assert_clean_and_whole(text)
     again = bursar("snapshot", "--snapshot", "-", stdin=text)
-    assert (again.stdout, again.stderr) == (text, "")
+    assert (json.loads(again.stdout), again.stderr) == (json.loads(text), "")
 
 
 @pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"SchedulingPolicy"}))

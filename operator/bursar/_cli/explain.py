@@ -1,6 +1,7 @@
 """`bursar explain`: why each node would or would not get a pod."""
 
 import difflib
+import gc
 from typing import TYPE_CHECKING
 
 import click
@@ -40,6 +41,7 @@ def command(
         raise click.UsageError("give either the name of a pod or -f FILE")
     check_one_stdin(snapshot, prices, *policies, *files)
 
+    gc.disable()  # Until the cluster is loaded: the imports leave nothing to collect either.
     import orjson
 
     from bursar._explain.output import MOST_LINES, as_json, as_text

@@ -13,7 +13,8 @@ from bursar._errors import BursarError
 from bursar._explain.admission import admit
 from bursar._explain.claims import add_claim
 from bursar._files.text import MIB, display_name
-from bursar._snapshot.contents import KINDS, MALFORMED, Snapshot, cause, checked_pod, describe
+from bursar._snapshot.checks import checked_pod
+from bursar._snapshot.contents import KINDS, MALFORMED, Snapshot, cause, describe
 from bursar._snapshot.file import objects_in, read_manifests
 
 MAX_FILE_SIZE = 32 * MIB

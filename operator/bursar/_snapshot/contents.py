@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import quoted
@@ -94,12 +93,3 @@ def cause(error: Exception) -> str:
 
 def is_finished(pod: Json) -> bool:
     return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
-
-
-def checked_pod(pod: Pod) -> Pod:
-    """A file has not been through the API server's validation, and these would fail only when next used."""
-    if not all(isinstance(text, str) for text in (pod.uid, pod.name, pod.nominated_node, pod.spec.scheduler_name)):
-        raise TypeError("a name is not text")
-    if not isinstance(pod.priority, int):
-        raise TypeError("spec.priority is not a whole number")
-    return pod

@@ -1,10 +1,11 @@
 """From a snapshot to what the engine decides on."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bursar._cluster.cluster import Cluster
-from bursar._cluster.node import Node
+from bursar._cluster.node import Node, short_annotations
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
 from bursar._engine.profile import Profile
@@ -13,7 +14,8 @@ from bursar._errors import BursarError
 from bursar._kube.resources import NODE_METRICS, SUPPORTING
 from bursar._pricing.offline import price_nodes
 from bursar._pricing.table import Table
-from bursar._snapshot.contents import MALFORMED, Snapshot, checked_pod, is_finished
+from bursar._snapshot.checks import checked_object, checked_pod
+from bursar._snapshot.contents import MALFORMED, Snapshot, is_finished
 from bursar._snapshot.policies import Policies
 
 
@@ -38,14 +40,17 @@ def build_state(snapshot: Snapshot, *, table: Table | None = None, tried: Sequen
     policies = Policies.of(snapshot, tried)
     cluster = Cluster()
     cluster.clock = lambda: snapshot.taken
-    priced = price_nodes(_readable_nodes(snapshot), table=table, pricing=policies.pricing)
+    nodes = _readable_nodes(snapshot)
+    # Images are most of a node, and have no bearing on its price: they are parsed only once.
+    slim = [raw | {"status": (raw.get("status") or {}) | {"images": None}} for raw, _ in nodes]
+    priced = price_nodes(slim, table=table, pricing=policies.pricing)
     snapshot.notes += priced.notes
-    for raw in priced.nodes:
-        cluster.put_node(Node.parse(raw))
+    for (_, node), raw in zip(nodes, priced.nodes, strict=True):
+        cluster.put_node(dataclasses.replace(node, annotations=short_annotations(raw["metadata"]["annotations"])))
     for kind in (*SUPPORTING, NODE_METRICS.kind):
         for raw in snapshot.objects[kind]:
             with snapshot.skipping(kind, raw):
-                cluster.put_object(kind, raw)
+                cluster.put_object(kind, checked_object(kind, raw))
     pending = _put_pods(snapshot, cluster)
     claims = (volume for pod in (*cluster.pods.values(), *pending) for volume in pod.spec.volumes)
     if not snapshot.objects["PersistentVolumeClaim"] and any("persistentVolumeClaim" in volume for volume in claims):
@@ -56,20 +61,20 @@ def build_state(snapshot: Snapshot, *, table: Table | None = None, tried: Sequen
 def with_prices(snapshot: Snapshot, table: Table) -> list[str]:
     """Writes the table's prices on the snapshot's nodes, and returns notes. Default rates are never written."""
     pricing = Policies.of(Snapshot(snapshot.taken, snapshot.objects)).pricing
-    priced = price_nodes(_readable_nodes(snapshot), table=table, pricing=pricing)
+    priced = price_nodes((raw for raw, _ in _readable_nodes(snapshot)), table=table, pricing=pricing)
     if priced.estimated:
         raise BursarError("the price table prices none of the nodes; see how it is read with `bursar prices check`")
     snapshot.objects["Node"] = priced.nodes
     return priced.notes
 
 
-def _readable_nodes(snapshot: Snapshot) -> list[Json]:
+def _readable_nodes(snapshot: Snapshot) -> list[tuple[Json, Node]]:
     nodes = {}
     for raw in snapshot.objects["Node"]:
         with snapshot.skipping("Node", raw):
             node = Node.parse(raw)
-            hash((node.taints, node.images))
-            nodes[node.name] = raw
+            hash(node.taints)
+            nodes[node.name] = raw, node
     return list(nodes.values())
 
 

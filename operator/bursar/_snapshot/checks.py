@@ -1,0 +1,45 @@
+"""A file has not been through the API server's validation. These find what would otherwise fail for other pods too."""
+
+import functools
+
+from bursar._cluster.pod import Pod
+from bursar._cluster.selectors import Selector
+from bursar._cluster.spec import Spec
+from bursar._cluster.types import Json
+
+_SELECT_BY_LABELS = ("Service", "ReplicationController")
+_SELECT_BY_SELECTOR = ("ReplicaSet", "StatefulSet", "PodDisruptionBudget")
+
+
+def checked_pod(pod: Pod) -> Pod:
+    _expect(str, pod.uid, pod.name, pod.nominated_node)
+    _check_spec(pod.spec)
+    return pod
+
+
+@functools.lru_cache(maxsize=256)
+def _check_spec(spec: Spec) -> None:
+    _expect(str, spec.scheduler_name, *spec.images, *(each.topology_key for each in spec.pod_terms))
+    _expect(int, spec.priority, *(each.weight or 0 for each in spec.pod_terms), *(p.port for p in spec.host_ports))
+    _expect(int, *(each.max_skew for each in spec.spread))
+    hash((spec.tolerations, spec.node_rules, spec.pod_terms, spec.spread, spec.host_ports))
+    if min(spec.requests.values(), default=0) < 0:
+        raise ValueError("a request is negative")
+
+
+def checked_object(kind: str, raw: Json) -> Json:
+    meta = raw["metadata"]
+    _expect(str, meta["name"], *(meta.get("labels") or {}).values())
+    if kind in _SELECT_BY_LABELS or kind in _SELECT_BY_SELECTOR:
+        _expect(str, meta["namespace"])
+        selector = raw["spec"].get("selector")
+        Selector.of(selector or {}) if kind in _SELECT_BY_LABELS else Selector.parse(selector)
+    if kind == "PodDisruptionBudget":
+        _expect(int, (raw.get("status") or {}).get("disruptionsAllowed", 0))
+    return raw
+
+
+def _expect(kind: type, *values: object) -> None:
+    for value in values:
+        if not isinstance(value, kind):
+            raise TypeError(f"{'text' if kind is str else 'a whole number'} was expected, not {str(value)[:40]}")
