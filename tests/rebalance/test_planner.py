@@ -112,6 +112,14 @@ def test_the_dearest_go_first_within_the_limit_on_moves():
     assert plan.limited
 
 
+@pytest.mark.parametrize(("small_nodes", "kept"), [(1, {"small0"}), (5, {"large"})], ids=["few pods", "many pods"])
+def test_a_dear_node_is_kept_when_it_is_the_cheapest_way_to_hold_the_pods(small_nodes, kept):
+    objects = [node("large", cpu=16, price=3), replica("p", "large")]
+    for n in range(small_nodes):
+        objects += [node(f"small{n}", price=1), replica(f"p{n}", f"small{n}", cpu=3)]
+    assert plan_rebalance(cluster_of(*objects), PROFILES).kept.keys() == kept
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_each_move_is_feasible_in_its_turn_and_a_second_run_moves_nothing(seed):
     rng = random.Random(seed)

@@ -1,8 +1,8 @@
 """Finds the nodes whose pods all fit on other running nodes. It does no I/O, and leaves the cluster as it was.
 
-Nodes are tried from the dearest down, while their pods are sent to the nodes that will stay, or else to those at the
-cheap end of that order, so that a pod is seldom moved twice. The policy chooses among those. Passes repeat until one
-finds nothing, and a pass depends on nothing but the cluster: that is why a second run moves nothing.
+A pass first picks the nodes that are best kept, and then tries the others, from the dearest down, and those last. Pods
+go to the nodes that are staying, among which their policy chooses, so that a pod is seldom moved twice. Passes repeat
+until one finds nothing, and a pass depends on nothing but the cluster: that is why a second run moves nothing.
 """
 
 import contextlib
@@ -14,12 +14,13 @@ import numpy as np
 
 from bursar._api.rebalance import RebalanceLimits
 from bursar._cluster.node import Taint
-from bursar._cluster.quantity import CPU, MEMORY, PODS, is_extended
+from bursar._cluster.quantity import CPU, MEMORY, is_extended
 from bursar._cluster.spec import Spec
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
 from bursar._plugins._scale_down import about_to_be_removed
+from bursar._rebalance.keeping import Value
 from bursar._rebalance.movable import spent_budget, tenants, why_node_stays, why_pod_stays
 from bursar._rebalance.plan import Move, Plan, Step
 from bursar.framework import Cluster, Mask, Node, Pod, Unschedulable
@@ -57,8 +58,8 @@ class _Pass:
         self._open = cluster.present.copy() if leaving is None else cluster.present & ~leaving
         self._order = self._dearest_first()
         self._rank = np.zeros(cluster.size, np.intp)
-        self._rank[self._order] = np.arange(len(self._order))
-        self._staying = self._needed_anyway()
+        """Higher for a node that is better value."""
+        self._staying = np.zeros(cluster.size, np.bool_)
         self._filled: set[str] = set()
         self._hard_to_place: set[Spec] = set()
 
@@ -71,7 +72,12 @@ class _Pass:
             with self._keeping_if_it_must(row):
                 self._check(cluster.node_at(row))
                 movable.append(row)
-        for row in movable:
+        if not movable:
+            return False
+        value = Value(cluster, self._order)
+        self._staying, for_money = value.cheapest_cover(self._staying), value.for_money().round(12)
+        self._rank[sorted(self._order, key=for_money.item)] = np.arange(len(self._order))
+        for row in sorted(movable, key=self._staying.item):
             if cluster.node_at(row).name not in self._filled:
                 with self._keeping_if_it_must(row), contextlib.ExitStack() as attempt:
                     self._accept(self._empty(cluster.node_at(row), attempt))
@@ -92,16 +98,6 @@ class _Pass:
         price, fullness = np.nan_to_num(cluster.price).tolist(), np.maximum(*shares).tolist()
         rows = self._occupied.nonzero()[0].tolist()
         return sorted(rows, key=lambda row: (-price[row], fullness[row], cluster.node_at(row).name))
-
-    def _needed_anyway(self) -> Mask:
-        """As many nodes from the cheap end as it takes to hold all that is requested."""
-        cluster, cheapest_first = self._cluster, self._order[::-1]
-        needed = np.zeros(cluster.size, np.bool_)
-        for resource in (CPU, MEMORY, PODS):
-            room = cluster.allocatable[resource][cheapest_first].cumsum(dtype=np.float64)
-            total = cluster.requested[resource][cheapest_first].sum(dtype=np.float64)
-            needed[cheapest_first[: np.searchsorted(room, total) + 1]] = True
-        return needed
 
     def _check(self, node: Node) -> None:
         cluster, price = self._cluster, node.price
