@@ -60,7 +60,7 @@ class Gangs:
             entry = next((each for each in entries.values() if each.state is State.ACTIVE), None)
             if entry and placed_members(key, self._cluster):
                 with self._scheduler.guarding(self._queue.take(entry), began := time.monotonic()):
-                    self._scheduler._schedule(entry, began)
+                    self._scheduler.schedule(entry, began)
         await self._holds.run()
 
     def _track(self, entry: Entry, before: Pod | None) -> None:

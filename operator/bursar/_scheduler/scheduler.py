@@ -55,9 +55,9 @@ class Scheduler:
                     turn_ends = time.monotonic() + _TURN_SECONDS
                 entry, began = await self.queue.pop(), time.monotonic()
                 with self.guarding(entry, began):
-                    self._schedule(entry, began)
+                    self.schedule(entry, began)
 
-    def _schedule(self, entry: Entry, began: float) -> None:
+    def schedule(self, entry: Entry, began: float) -> None:
         profile = self.pending.profile_of(entry)
         if profile is None:
             self.pending.set_aside(entry)
