@@ -127,12 +127,17 @@ def test_one_bad_workload_is_named_and_the_others_are_explained(explain):
         workload("Deployment", "classless", 1, priorityClassName="gold"),
         workload("Deployment", "vast", 10**9),
         workload("Deployment", "text", "two"),
-        workload("Deployment", "good", 1),
+        workload("Deployment", "field", 1, nodeselector={"a": "b"}),
+        workload("Deployment", "count", None, fields={"replica": 3}),
+        workload("deployment", "kind", 1),
+        workload("Job", "good", 1, fields={"completionMode": "Indexed"}, priority=0, hostname="a"),
     ]
     result = explain([node("a")], "-o", "json", new=new, status=1)
     assert [each["pod"] for each in json.loads(result.stdout)] == ["good-0"]
     for cause in ("'1 core' is not a quantity", "no PriorityClass 'gold'", "limit of 10,000 pods", "whole number"):
         assert cause in result.stderr
+    for meant in ("nodeSelector", "replicas", "Deployment"):
+        assert f"did you mean '{meant}'" in result.stderr
 
 
 def test_pod_in_another_namespace_is_suggested(explain):

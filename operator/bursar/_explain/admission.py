@@ -7,6 +7,7 @@ from bursar._cluster.quantity import CPU, MEMORY, millis
 from bursar._cluster.requests import pod_requests
 from bursar._cluster.types import Json, Labels
 from bursar._errors import BursarError
+from bursar._explain.spelling import AFFINITY, CONTAINER, POD, check_spelling
 from bursar._files.text import quoted
 from bursar._snapshot.contents import Snapshot
 
@@ -19,8 +20,12 @@ def admit(pod: Json, snapshot: Snapshot) -> None:
     meta, spec = pod["metadata"], pod["spec"]
     if not spec.get("containers"):
         raise BursarError("it has no containers")
+    affinity = spec.get("affinity") or {}
+    check_spelling(spec, POD)
+    check_spelling((*affinity, *(key for rules in affinity.values() for key in rules or ())), AFFINITY)
     limit_ranges = list(_container_limits(snapshot, meta["namespace"]))
     for container in (*spec["containers"], *(spec.get("initContainers") or ())):
+        check_spelling(container, CONTAINER)
         _default_requests(container, limit_ranges)
         for port in (container.get("ports") or ()) if spec.get("hostNetwork") else ():
             port["hostPort"] = port.get("hostPort") or port["containerPort"]
@@ -28,7 +33,7 @@ def admit(pod: Json, snapshot: Snapshot) -> None:
     _tolerate_brief_outages(spec)
     _set_priority(spec, snapshot)
     _apply_runtime_class(spec, snapshot)
-    for term in _pod_terms(spec.get("affinity") or {}):
+    for term in _pod_terms(affinity):
         _merge_label_keys(term, meta.get("labels") or {})
 
 

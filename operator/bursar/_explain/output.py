@@ -54,7 +54,9 @@ def as_text(explanations: Sequence[Explanation]) -> str:
 
 
 def _blocks(each: Explanation) -> Iterator[list[str]]:
-    requests = ", ".join(f"{name} {describe(name, value)}" for name, value in each.pod.requests.items() if value)
+    requests = ", ".join(
+        f"{name} {describe(name, value)}" for name, value in sorted(each.pod.requests.items()) if value
+    )
     head = [("Pod:", f"{each.pod.key} ({requests or 'no requests'})"), ("Policy:", each.policy)]
     if each.running_on:
         head.append(("Runs on:", f"{each.running_on}; what follows is for placing it again now"))

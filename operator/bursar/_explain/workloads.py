@@ -12,6 +12,7 @@ from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._explain.admission import admit
 from bursar._explain.claims import add_claim
+from bursar._explain.spelling import WORKLOAD, check_spelling
 from bursar._files.text import MIB, display_name
 from bursar._snapshot.checks import checked_pod
 from bursar._snapshot.contents import KINDS, MALFORMED, Snapshot, cause, describe
@@ -36,7 +37,7 @@ class Manifests:
     @classmethod
     def read(cls, paths: tuple[str, ...], namespace: str) -> "Manifests":
         objects = [each for path in paths for each in objects_in(read_manifests(path, limit=MAX_FILE_SIZE))]
-        if not any(kind in _WORKLOADS for kind, _ in objects):
+        if not any(kind.lower() in map(str.lower, _WORKLOADS) for kind, _ in objects):
             names = ", ".join(map(display_name, paths))
             raise BursarError(f"{names} holds no Pod, Deployment, StatefulSet, Job or CronJob")
         return cls(objects, namespace)
@@ -56,6 +57,7 @@ class Manifests:
         if not kind:
             snapshot.note("left out a document that has no `kind`")
         if kind not in KINDS and kind not in _WORKLOADS:
+            check_spelling([kind] if kind.lower() in map(str.lower, _WORKLOADS) else [], _WORKLOADS)
             return
         meta = raw["metadata"]
         meta["name"] = meta.get("name") or meta["generateName" if "generateName" in meta else "name"]
@@ -95,6 +97,7 @@ def _replicas(kind: str, raw: Json) -> int:
     if kind == "Pod":
         return 1
     spec = raw["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else raw["spec"]
+    check_spelling(spec, WORKLOAD)
     counts = {name: spec.get(name) for name in (("parallelism", "completions") if "Job" in kind else ("replicas",))}
     for name, count in counts.items():
         if count is not None and (type(count) is not int or count < 0):
