@@ -110,3 +110,17 @@ def test_plugin_that_misbehaves_is_named(chain, fault):
     getattr(profile, chain).append(Broken(Args()) if chain == "filters" else (Broken(Args()), 1))
     with pytest.raises(PluginError, match='running "Broken" plugin'):
         decide(profile, Pod.parse(pod("p")), cluster_of(node("n")))
+
+
+def test_spread_must_hold_with_one_nodes_nominees_alone():
+    cluster = cluster_of(node("x"), node("y"))
+    for at in "xy":
+        cluster.put_pod(placed_on(Pod.parse(pod(at, labels={"app": "a"})), at, cluster), nominated=True)
+    spread = SPREAD | {"whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "a"}}}
+    assert chosen(cluster, pod("p", labels={"app": "a"}, topologySpreadConstraints=[spread])) is None
+    assert len(cluster.nominees) == 2
+
+
+@pytest.mark.parametrize(("cpu", "expected"), [("1e1002", None), ("1e-1002", "n")])
+def test_absurd_request_is_judged_like_any_other(cpu, expected):
+    assert chosen(cluster_of(node("n")), pod("p", cpu=cpu)) == expected

@@ -62,3 +62,10 @@ def test_oversized_spec_is_refused():
 
 def test_reference_page_is_current():
     assert (ROOT / "docs/reference.md").read_text() == reference(), "run `make generate`"
+
+
+def test_two_policies_can_swap_scheduler_names():
+    a, b = policy("a"), policy("b")
+    before, _ = resolve([a, b], {})
+    applied, errors = resolve([a | {"spec": {"schedulerName": "b"}}, b | {"spec": {"schedulerName": "a"}}], before)
+    assert ({name: each.profile.scheduler_name for name, each in applied.items()}, errors) == ({"a": "b", "b": "a"}, {})

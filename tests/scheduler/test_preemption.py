@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tests.support import consistently, eventually, node, pod, priority_class
-from tests.support.kube import condition
+from tests.support import consistently, eventually, node, pod, policy, priority_class
+from tests.support.kube import ApiError, condition
 
 HOSTNAME = "kubernetes.io/hostname"
 PORT = {"container": {"ports": [{"containerPort": 80, "hostPort": 80}]}}
@@ -137,3 +137,36 @@ def test_stale_nomination_is_cleared(kube, priorities, start_operator, cause):
     else:
         kube.delete("nodes", "n")
     eventually(lambda: "nominatedNodeName" not in kube.get("pods", "urgent")["status"], timeout=20)
+
+
+def test_pod_that_is_only_reserved_loses_its_room_but_lives(kube, priorities, operator):
+    kube.create(node("node9"), policy("slow", permits=[{"name": "NodeNumber"}]))
+    kube.wait_policy("slow")
+    kube.create(pod("held", cpu="4", schedulerName="slow"), pod("witness", cpu="1"))
+    kube.wait_unschedulable("witness")
+    kube.create(pod("urgent", cpu="4", priorityClassName="p5"))
+    assert kube.wait_bound("urgent") == "node9"
+    assert not kube.get("pods", "held")["metadata"].get("deletionTimestamp")
+
+
+def test_refused_eviction_is_reported_once_and_tried_again(kube, priorities, operator):
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["pods"]}
+    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "keep"}}
+    rules = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false", "message": "kept"}]}
+    binding = {"policyName": "keep", "validationActions": ["Deny"]}
+    kube.create(node("n"), pod("low", cpu="4", nodeName="n", terminationGracePeriodSeconds=0))
+    kube.create(common | {"kind": "ValidatingAdmissionPolicy", "spec": rules})
+    kube.create(common | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+
+    def protected():
+        try:
+            kube.request("DELETE", "/api/v1/namespaces/default/pods/low", {"dryRun": ["All"]})
+        except ApiError:
+            return True
+
+    eventually(protected)
+    kube.create(pod("urgent", cpu="4", priorityClassName="p5"))
+    eventually(lambda: "preemption failed" in condition(kube.get("pods", "urgent"), "PodScheduled").get("message", ""))
+    consistently(lambda: len(kube.events("urgent", "FailedScheduling")) <= 2, duration=3.5)
+    kube.delete("validatingadmissionpolicybindings", "keep")
+    assert kube.wait_bound("urgent") == "n"

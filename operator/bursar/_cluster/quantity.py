@@ -16,7 +16,9 @@ _SUFFIXES = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
     **{f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", start=1)},
 }
-_QUANTITY = re.compile(r"([+-]?(?:\d{1,64}(?:\.\d{0,64})?|\.\d{1,64}))(?:[eE]([+-]?\d{1,3})|([a-zA-Z]{0,2}))", re.ASCII)
+_QUANTITY = re.compile(
+    r"([+-]?(?:\d{1,64}(?:\.\d{0,64})?|\.\d{1,64}))(?:[eE]([+-]?\d{1,10})|([a-zA-Z]{0,2}))", re.ASCII
+)
 
 
 class QuantityError(BursarError, ValueError):
@@ -29,7 +31,7 @@ def millis(quantity: str | float) -> int:
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match or (match[3] or "") not in _SUFFIXES:
         raise QuantityError(f"{str(quantity)[:40]!r} is not a quantity; write it like 2, 500m, 128M or 1Gi")
-    scale = Fraction(10) ** int(match[2]) if match[2] else _SUFFIXES[match[3]]
+    scale = Fraction(10) ** max(-200, min(int(match[2]), 200)) if match[2] else _SUFFIXES[match[3]]
     return math.ceil(Fraction(match[1]) * scale * 1000)
 
 

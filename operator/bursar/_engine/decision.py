@@ -61,13 +61,32 @@ def outranked_nominees_gone(pod: Pod, cluster: Cluster) -> contextlib.AbstractCo
 def judge(filters: list[Filter[Any]], pod: Pod, cluster: Cluster, nodes: Mask) -> Verdict:
     verdict = run_filters(filters, pod, cluster, nodes)
     if cluster.nominees and (pod.spec.pod_terms or pod.spec.spread) and verdict.feasible.any():
-        # A nominated pod may never arrive, so an affinity or a spread must also hold without it.
-        others = [plugin for plugin in filters if plugin.name in ("InterPodAffinity", "PodTopologySpread")]
-        with cluster.without([n for n in cluster.nominees.values() if any(p.minds(pod, n, cluster) for p in others)]):
-            for plugin, refusals in run_filters(others, pod, cluster, verdict.feasible.copy()).refusals.items():
-                for refusal in refusals:
-                    verdict.refuse(plugin, refusal)
+        _doubt_nominees(filters, pod, cluster, verdict)
     return verdict
+
+
+def _doubt_nominees(filters: list[Filter[Any]], pod: Pod, cluster: Cluster, verdict: Verdict) -> None:
+    """A nominated pod may never arrive: an affinity or a spread must also hold with none, or with one node's alone."""
+    topological = [plugin for plugin in filters if plugin.name in ("InterPodAffinity", "PodTopologySpread")]
+    nominees = [each for each in cluster.nominees.values() if any(p.minds(pod, each, cluster) for p in topological)]
+
+    def check(nodes: Mask) -> None:
+        for plugin, refusals in run_filters(topological, pod, cluster, nodes).refusals.items():
+            for refusal in refusals:
+                verdict.refuse(plugin, refusal)
+
+    with cluster.without(nominees):
+        check(verdict.feasible.copy())
+        for node in {each.node for each in nominees if each.node in cluster.row_of}:
+            if verdict.feasible[cluster.row_of[node]]:
+                own = [each for each in nominees if each.node == node]
+                for nominee in own:
+                    cluster.put_pod(nominee, nominated=True)
+                try:
+                    check(cluster.named([node]))
+                finally:
+                    for nominee in own:
+                        cluster.drop_pod(nominee.uid)
 
 
 def _waive_overdue_filters(profile: Profile, decision: Decision, cluster: Cluster) -> None:

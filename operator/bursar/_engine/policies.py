@@ -41,6 +41,9 @@ def resolve(policies: Iterable[Json], before: Mapping[str, Applied]) -> tuple[di
         applied[name] = policy
         return ""
 
+    if not any(apply(raw, _as_json(raw.get("spec") or {})) for raw in ordered):
+        return applied, {}
+    applied.clear()
     for raw in ordered:
         held = before.get(raw["metadata"]["name"])
         stored = (raw.get("status") or {}).get("lastGoodSpec")

@@ -15,7 +15,7 @@ from bursar._engine.budgets import Budgets
 from bursar._engine.decision import outranked_nominees_gone
 from bursar._engine.filtering import Verdict, unavailable
 from bursar._engine.profile import Profile
-from bursar._engine.victims import NO_VICTIMS, Candidate, Hopeless, select_victims
+from bursar._engine.victims import NO_VICTIMS, Candidate, Hopeless, Objections, select_victims
 from bursar.framework import Cluster, Filter, Mask, Pod
 
 STILL_WAITING = "preemption: not eligible due to a terminating pod on the nominated node."
@@ -31,6 +31,8 @@ class Preemption:
     """Why there is none, worded to follow the filters' message."""
     candidates: list[Candidate] = field(default_factory=list)
     """Every node that would do, when that was asked for."""
+    costly: bool = False
+    """Whether the search was too slow to be repeated on every change."""
 
 
 class _Trials:
@@ -92,7 +94,8 @@ def find_preemption(
     reasons = search.reasons()
     reasons[NO_VICTIMS.reasons[0]] += int(np.count_nonzero(resolvable & ~hopeful))
     reasons[_NOT_HELPFUL] += int(np.count_nonzero(verdict.nodes & ~resolvable))
-    return Preemption(message=f"preemption: {unavailable(int(np.count_nonzero(verdict.nodes)), reasons)}")
+    message = f"preemption: {unavailable(int(np.count_nonzero(verdict.nodes)), reasons)}"
+    return Preemption(message=message, costly=search.slow_trials > 100)
 
 
 def least_harmful(candidates: Iterable[Candidate], cluster: Cluster) -> Candidate | None:
@@ -112,7 +115,8 @@ class _Search:
         key = (pod.priority, tuple(self._needs.items()), cluster.index(Budgets).revision)
         self._trials = prey.trials.fetch(key, lambda: _Trials(cluster.size))
         self._tried = np.zeros(cluster.size, np.bool_)
-        self._slow_candidates = 0
+        self._refusals = verdict.refusals
+        self.slow_trials = self._slow_candidates = 0
         # Removing pods cannot turn a filter against a node, except that it may take away the target of an affinity.
         self._contested: dict[Filter[Any], Mask] = {
             plugin: np.any([refusal.nodes for refusal in refusals], axis=0)
@@ -126,14 +130,14 @@ class _Search:
         cluster, trials = self._cluster, self._trials
         slow = nodes & np.any(list(self._contested.values()), axis=0)
         for row in (nodes & ~slow & (trials.revision != cluster.revision)).nonzero()[0].tolist():
-            trials.record(row, select_victims(self._pod, cluster, row, self._needs, []), cluster.revision[row])
+            trials.record(row, select_victims(self._pod, cluster, row, self._needs, {}), cluster.revision[row])
         self._tried |= nodes & ~slow
         rows = slow.nonzero()[0]
         for row in rows[cluster.price[rows].argsort(kind="stable")].tolist():
             if self._slow_candidates >= max(100, len(cluster.nodes) // 10):  # As many as kube-scheduler settles for.
                 break
-            filters = [plugin for plugin, contested in self._contested.items() if contested[row]]
-            outcome = select_victims(self._pod, cluster, row, self._needs, filters)
+            outcome = select_victims(self._pod, cluster, row, self._needs, self._objections(row))
+            self.slow_trials += 1
             trials.record(row, outcome, -1)
             self._tried[row] = True
             self._slow_candidates += isinstance(outcome, Candidate) and not outcome.violations
@@ -152,6 +156,13 @@ class _Search:
 
     def reasons(self) -> Counter[str]:
         return Counter(reason for each in self._outcomes() if isinstance(each, Hopeless) for reason in each.reasons)
+
+    def _objections(self, row: int) -> Objections:
+        return {
+            plugin: tuple({each.reason: None for each in self._refusals.get(plugin, ()) if each.nodes[row]})
+            for plugin, contested in self._contested.items()
+            if contested[row]
+        }
 
     def _outcomes(self) -> list[Candidate | Hopeless]:
         return [self._trials.outcomes[row] for row in self._tried.nonzero()[0].tolist()]

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 from bursar._cluster.quantity import PODS
 from bursar._engine.budgets import Budgets
-from bursar._engine.filtering import run_filters
+from bursar._engine.decision import judge
 from bursar.framework import Cluster, Filter, Pod
+
+Objections = Mapping[Filter[Any], tuple[str, ...]]
+"""Filters to try again as pods are removed from a node, each with its reasons for refusing that node now."""
 
 
 class Candidate(NamedTuple):
@@ -41,11 +44,11 @@ def _importance(pod: Pod) -> tuple[int, float, str]:
 
 
 def select_victims(
-    pod: Pod, cluster: Cluster, row: int, needs: Mapping[str, int], filters: list[Filter[Any]]
+    pod: Pod, cluster: Cluster, row: int, needs: Mapping[str, int], contested: Objections
 ) -> Candidate | Hopeless:
     """Removes all pods of lower priority, then reprieves as many as it can.
 
-    Room is plain arithmetic on `needs`. The `filters` are slower, so they run only for the pods that they mind.
+    Room is plain arithmetic on `needs`. The `contested` filters are slower, so they run only for the pods that they mind.
     """
     node, priority = cluster.node_at(row).name, pod.priority
     lower = sorted((other for other in cluster.pods_on(node) if other.spec.priority < priority), key=_importance)
@@ -55,7 +58,12 @@ def select_victims(
     if min(spare, default=0) < 0:
         return Hopeless(tuple(_shortage(name) for name, left in zip(needs, spare, strict=True) if left < 0))
 
-    minded = [other for other in lower if any(f.minds(pod, other, cluster) for f in filters)] if filters else []
+    filters, minded = list(contested), set[Pod]()
+    for plugin, reasons in contested.items():
+        in_the_way = [other for other in lower if plugin.minds(pod, other, cluster)]
+        if reasons and not in_the_way:
+            return Hopeless(reasons)
+        minded.update(in_the_way)
     with cluster.without(minded) if filters else contextlib.nullcontext():
         if filters and (reasons := _objections(filters, pod, cluster, node)):
             return Hopeless(reasons)
@@ -73,7 +81,7 @@ def select_victims(
 
 
 def _objections(filters: list[Filter[Any]], pod: Pod, cluster: Cluster, node: str) -> tuple[str, ...]:
-    return tuple(run_filters(filters, pod, cluster, cluster.named([node])).reason_counts())
+    return tuple(judge(filters, pod, cluster, cluster.named([node])).reason_counts())
 
 
 def _reprieve(other: Pod, filters: list[Filter[Any]], pod: Pod, cluster: Cluster) -> bool:

@@ -5,6 +5,7 @@ import contextlib
 import datetime
 import hashlib
 import logging
+import re
 import secrets
 import socket
 from collections import OrderedDict
@@ -23,6 +24,7 @@ _WORKERS = 8
 _MOST_EVENTS = 20_000
 _NOTE_BYTES = 1024
 _BUSY_PAUSE_SECONDS = 0.05
+_QUALIFIED_NAME = re.compile(r"([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 _DROPPED = Counter("bursar_events_dropped", "Events that were not written, for lack of room or after an error.")
 
 
@@ -75,7 +77,7 @@ class Outbox:
                 "action": action,
                 "note": note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
                 "regarding": regarding | {"namespace": namespace},
-                "reportingController": controller,
+                "reportingController": controller if _QUALIFIED_NAME.fullmatch(controller) else "bursar",
                 "reportingInstance": self._instance,
             }
             try:

@@ -103,7 +103,7 @@ class Scheduler:
         elif entry.pod.nominated_node:  # Autoscalers skip a pod that has one.
             self.pending.nominate(entry, "")
         self.reporter.failed(entry, UNSCHEDULABLE, f"{message} {preemption.message}".strip(), began)
-        self.queue.park(entry, wakes_on, retry_in=decision.retry_in)
+        self.queue.park(entry, wakes_on, retry_in=decision.retry_in, backs_off=preemption.costly)
 
     def retry_later(self, entry: Entry, reason: str, message: str, began: float) -> None:
         """Ends an attempt that went wrong."""
@@ -155,6 +155,7 @@ class Scheduler:
                 binding.release()
         self.bindings.clear()
         for entry in self.queue.entries.values():
+            entry.victims = ()
             self.pending.set_aside(entry)
             self.pending.requeue(entry)
         return settled
