@@ -20,6 +20,7 @@ import numpy as np
 
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
+from bursar._rebalance.replay import RebalancingReplay
 from bursar._simulate.bill import HOUR
 from bursar._simulate.files import read_trace
 from bursar._simulate.fleets import Fleet
@@ -29,11 +30,13 @@ from bursar._simulate.replay import Replay
 from bursar._simulate.trace import Trace
 
 PERIOD = 600
+REBALANCED = "bursar, rebalanced"
 POLICIES = {
     KUBE_DEFAULT: lambda: baseline(KUBE_DEFAULT),
     MOST_ALLOCATED: lambda: baseline(MOST_ALLOCATED),
     "CheapestNode": lambda: Profile({"scores": [{"name": "CheapestNode"}]}),
     "bursar": Profile,
+    REBALANCED: Profile,
 }
 
 
@@ -62,12 +65,13 @@ def _read(data: Path) -> Trace:
     return read_trace(str(data / "nodes.csv"), str(data / "pods.csv"), lambda text: print(text, file=sys.stderr))
 
 
-def _measure(data: Path, fleet: Fleet, policy: str) -> tuple[float, int, float, float]:
-    """The bill, the unplaced pods, the CPU seconds to read and replay, and this process's peak MiB."""
+def _measure(data: Path, fleet: Fleet, policy: str) -> tuple[float, int, int, float, float]:
+    """The bill, the unplaced pods, the evictions, the CPU seconds to read and replay, and this process's peak MiB."""
     began = time.process_time()
-    outcome = Replay(_read(data), POLICIES[policy](), fleet).run()
+    replay = RebalancingReplay if policy == REBALANCED else Replay
+    outcome = replay(_read(data), POLICIES[policy](), fleet).run()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return outcome.bill.total, outcome.unplaced, time.process_time() - began, peak
+    return outcome.bill.total, outcome.unplaced, outcome.evictions or 0, time.process_time() - began, peak
 
 
 def on_trace(data: Path) -> None:
@@ -78,11 +82,12 @@ def on_trace(data: Path) -> None:
         }
     bound = lower_bound(_read(data))
     print(f"{data}: the bound is {bound:,.0f}\n")
-    print(f"{'fleet':11} {'policy':15} {'bill':>9}  to bound  to MostAllocated  unplaced  CPU s  MiB")
-    for (fleet, name), (bill, unplaced, seconds, peak) in rows.items():
+    print(f"{'fleet':11} {'policy':18} {'bill':>9}  to bound  to MostAllocated  unplaced  evictions  CPU s  MiB")
+    for (fleet, name), (bill, unplaced, evictions, seconds, peak) in rows.items():
         to_bound, to_peer = _ratio(bill, bound), _ratio(bill, rows[fleet, MOST_ALLOCATED][0])
         print(
-            f"{fleet:11} {name:15} {bill:9,.0f} {to_bound:9.2f} {to_peer:17.3f} {unplaced:9} {seconds:6.1f} {peak:4.0f}"
+            f"{fleet:11} {name:18} {bill:9,.0f} {to_bound:9.2f} {to_peer:17.3f} {unplaced:9} {evictions:10} "
+            f"{seconds:6.1f} {peak:4.0f}"
         )
     print()
 

@@ -140,7 +140,7 @@ class Gangs:
     def _preempt_or_wait(
         self, entries: dict[str, Entry], members: list[Member], group: Group, need: int, failed: Seating, began: float
     ) -> None:
-        wakes_on = Change.OTHER | Change.POD_ADDED
+        wakes_on = Change.OTHER  # Its PodGroup may be edited.
         for decision in failed.refusals:
             wakes_on |= decision.verdict.wakes_on()
         why = failed.refusals[0].verdict.message()

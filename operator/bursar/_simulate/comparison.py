@@ -47,14 +47,21 @@ class Comparison:
             "nodeHours": round(outcome.bill.node_hours, 6),
             "unplaced": outcome.unplaced,
             "savingPercent": {KUBE_DEFAULT: default, MOST_ALLOCATED: most_allocated},
+            **({} if outcome.evictions is None else {"evictions": outcome.evictions}),
         }
 
 
 def compare(
-    trace: Trace, fleet: Fleet, profiles: Sequence[Profile], progress: Callable[[], object] = lambda: None
+    trace: Trace,
+    fleet: Fleet,
+    profiles: Sequence[Profile],
+    progress: Callable[[], object] = lambda: None,
+    replay: Callable[[Trace, Profile, Fleet], Replay] = Replay,
 ) -> Comparison:
-    """`progress` is called once for each pod, under each of the profiles and each of the BASELINES."""
-    kube_default, most_allocated, *policies = (
-        Replay(trace, profile, fleet).run(progress) for profile in (*map(baseline, BASELINES), *profiles)
-    )
+    """`progress` is called once for each pod, under each of the profiles and each of the BASELINES.
+
+    `replay` is for the profiles alone.
+    """
+    kube_default, most_allocated = (Replay(trace, baseline(name), fleet).run(progress) for name in BASELINES)
+    policies = [replay(trace, profile, fleet).run(progress) for profile in profiles]
     return Comparison(trace, fleet, kube_default, most_allocated, policies)

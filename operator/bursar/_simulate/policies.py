@@ -1,6 +1,6 @@
 """kube-scheduler's policies, which others are compared with, and the parts of a policy that a replay cannot run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from bursar._engine.profile import Profile
 
@@ -14,9 +14,9 @@ def baseline(strategy: str) -> Profile:
     )
 
 
-def left_out(profiles: Iterable[Profile]) -> Iterator[str]:
-    """Warnings for the user."""
+def left_out(profiles: Iterable[Profile], used: Collection[str] = ()) -> Iterator[str]:
+    """Warnings for the user. `used` are the fields that this run does honour."""
     for profile in profiles:
         for field in ("extenders", "pricing", "rebalance"):
-            if getattr(profile.spec, field):
+            if field not in used and getattr(profile.spec, field):
                 yield f"the replay leaves out spec.{field} of the policy {profile.name}"

@@ -1,6 +1,7 @@
 """One trace under one policy. Every placement comes from `decide`, as in the operator."""
 
 import heapq
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ class Outcome:
     bill: Bill
     placements: list[tuple[str, str | None]]
     """Each pod's name and its node, in order of arrival."""
+    evictions: int | None = None
+    """None when the rebalancer was off."""
 
     @property
     def unplaced(self) -> int:
@@ -52,9 +55,13 @@ class Replay:
             self.profile.name, Bill(self._meter.runs_until(self.now), self.trace.start, self.now), placements
         )
 
+    @property
+    def next_departure(self) -> float:
+        return self._departures[0][0] if self._departures else math.inf
+
     def advance(self, now: float) -> None:
         """Pods that end by then leave, and nodes that have been idle for long enough stop."""
-        while self._departures and self._departures[0][0] <= now:
+        while self.next_departure <= now:
             self.now, uid = heapq.heappop(self._departures)
             self.remove(self.cluster.pods[uid])
         self.now = now

@@ -35,8 +35,8 @@ def can_be_switched_off(node: Node) -> bool:
     return not (protected or node.unschedulable or math.isnan(node.price) or _CONTROL_PLANE in node.labels)
 
 
-def pack(cluster: Cluster, profile: Profile) -> Packing:
-    """Pods come in order of age, and get a node that is off only if none that is on fits.
+def pack(cluster: Cluster, profile: Profile, *, standby: bool = False) -> Packing:
+    """Pods come in order of age, and get a node that is off only if none that is on fits, or with `standby`.
 
     Daemons stay, and so do the pods on nodes that cannot be switched off. The cluster is left as it was.
     """
@@ -48,7 +48,7 @@ def pack(cluster: Cluster, profile: Profile) -> Packing:
         pods.sort(key=lambda pod: (any(t.weight is None and not t.anti for t in pod.spec.pod_terms), pod.created))
         moving = pods
         for rounds_left in reversed(range(_MOST_ROUNDS)):
-            placements, off = _place(moving, optional, cluster, profile)
+            placements, off = _place(moving, optional, cluster, profile, standby)
             if None not in placements.values() or not rounds_left:
                 break
             moving = [pod for pod in moving if placements[pod.key]]
@@ -56,12 +56,12 @@ def pack(cluster: Cluster, profile: Profile) -> Packing:
 
 
 def _place(
-    pods: list[Pod], optional: set[str], cluster: Cluster, profile: Profile
+    pods: list[Pod], optional: set[str], cluster: Cluster, profile: Profile, standby: bool
 ) -> tuple[dict[str, str | None], set[str]]:
     placements: dict[str, str | None] = {}
     with cluster.without(pods), contextlib.ExitStack() as undo:
         off = {name for name in optional if all(pod.is_daemon for pod in cluster.pods_on(name))}
-        on = ~cluster.named(off)
+        on = ~cluster.named(() if standby else off)
         for pod in pods:
             fresh = dataclasses.replace(pod, node="", nominated_node="", created=cluster.now)
             node = decide(profile, fresh, cluster, among=on).node or decide(profile, fresh, cluster, among=~on).node
