@@ -27,7 +27,9 @@ def test_a_quantity_is_read_exactly_and_rounded_up(resource, quantity, expected)
     assert amount(resource, quantity) == expected
 
 
-@pytest.mark.parametrize("quantity", ["", "Gi", "1K", "1gi", "1GB", "1 Gi", "1,5", "1e", "nan", "0x10", "1e9999"])
+@pytest.mark.parametrize(
+    "quantity", ["", "Gi", "1K", "1gi", "1GB", "1 Gi", "1,5", "1e", "nan", "0x10", "1e99999999999"]
+)
 def test_what_is_no_quantity_is_refused(quantity):
     with pytest.raises(QuantityError, match="is not a quantity"):
         amount("memory", quantity)

@@ -48,7 +48,7 @@ def select_victims(
 ) -> Candidate | Hopeless:
     """Removes all pods of lower priority, then reprieves as many as it can.
 
-    Room is plain arithmetic on `needs`. The `contested` filters are slower, so they run only for the pods that they mind.
+    Room is plain arithmetic on `needs`. The `contested` filters are slower, and run only for pods that they mind.
     """
     node, priority = cluster.node_at(row).name, pod.priority
     lower = sorted((other for other in cluster.pods_on(node) if other.spec.priority < priority), key=_importance)
