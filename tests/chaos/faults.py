@@ -172,8 +172,8 @@ class Faults:
 
     def restart_api_server(self):
         self._with_binds_in_flight()
+        self._kubelet.stop()  # Early, so that its calls in flight end while there is a server.
         yield
-        self._kubelet.stop()
         self._kube.control_plane.restart_api_server()
         self._kubelet = Kubelet(self._kube.control_plane, delay=0.3)
 

@@ -113,6 +113,11 @@ def test_a_429_is_tried_again_no_sooner_than_retry_after(kube, replica):
     first, second = (call.at for call in replica.proxy.calls if "/web/binding" in call.line)
     assert second - first >= 1.9
     assert not kube.events("web", "FailedScheduling")
+
+    throttled = replica.proxy.inject(refuse(429, retry_after=1), f"/nodes.*{WATCHES}", times=2)
+    replica.proxy.cut_watches("/nodes")
+    first, second = (call.at for call in eventually(lambda: len(throttled.hits) == 2 and throttled.hits))
+    assert second - first >= 0.9
     replica.prove_view()
 
 

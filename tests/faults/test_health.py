@@ -1,5 +1,6 @@
 """Probes, one-line errors and logs."""
 
+import contextlib
 import json
 import re
 
@@ -9,7 +10,7 @@ import urllib3
 from bursar._sandbox.process import free_port
 from tests.faults.scene import SHORT_WATCHES, task
 from tests.support import consistently, eventually, policy
-from tests.support.proxy import BOUND_PODS, PENDING_PODS, WATCHES, hold
+from tests.support.proxy import BINDS, BOUND_PODS, PENDING_PODS, WATCHES, hold
 
 
 def answer(replica, path):
@@ -42,9 +43,13 @@ def test_readyz_waits_for_the_view_and_nothing_is_bound_before(kube, nodes, star
 def test_healthz_fails_while_a_watch_or_the_loop_is_stuck(kube, nodes, start_replica):
     kube.create(policy(filters=["Faulty"]))
     replica = start_replica(*SHORT_WATCHES, "_operator.vitals:_STUCK_SECONDS=5")
-    with replica.proxy.inject(hold, f"/pods.*{WATCHES}"):
+    with replica.proxy.inject(hold, BINDS), contextlib.ExitStack() as later:
+        kube.create_many(task(f"p{number}", 1) for number in range(220))  # More than may wait for a bind.
+        eventually(lambda: replica.metric("scheduler_pending_pods"))
+        later.enter_context(replica.proxy.inject(hold, f"/pods.*{WATCHES}"))
         replica.proxy.cut_watches("/pods")
-        eventually(lambda: re.search("(?s)watch of pods is stuck.*pending pods is", answer(replica, "/healthz")[1]))
+        for stuck in ("the scheduling loop", "the watch of pods", "the watch of pending pods"):
+            eventually(lambda stuck=stuck: f"{stuck} is stuck" in answer(replica, "/healthz")[1])
         assert answer(replica, "/healthz")[0] == answer(replica, "/readyz")[0] == 503
     eventually(lambda: answer(replica, "/healthz") == (200, "ok\n"))
 

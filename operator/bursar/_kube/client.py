@@ -102,7 +102,7 @@ class Client:
         fence = None if method == "GET" or path.startswith(_LEASE_ROOT) else self.fence
         tries = _THROTTLED_TRIES if retry_throttled else 1
         while True:
-            if (pause := self._paused_until - time.monotonic()) > 0 and retry_throttled:
+            if retry_throttled and (pause := self._paused_until - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             data: _FencedBody | bytes | None = encoded
             if fence:
@@ -130,8 +130,7 @@ class Client:
             tries -= 1
             if response.status != 429 or not tries:
                 raise _refusal(response.status, payload)
-            asked = response.headers.get("Retry-After", "")
-            self._paused_until = time.monotonic() + min(int(asked) if asked.isdecimal() else 1, 30)
+            self._pause(response)
 
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Json:
         return await self.request("GET", resource.path(name, namespace))
@@ -165,8 +164,11 @@ class Client:
         }
         url = self.credentials.server + resource.path(namespace=namespace)
         timeout = aiohttp.ClientTimeout(total=WATCH_SECONDS + WATCH_GRACE_SECONDS)
+        await asyncio.sleep(max(self._paused_until - time.monotonic(), 0))
         try:
             async with self._session.get(url, params=params, timeout=timeout, allow_redirects=False) as response:
+                if response.status == 429:
+                    self._pause(response)
                 if response.status != 200:
                     raise _refusal(response.status, await response.read())
                 rest = b""
@@ -178,6 +180,10 @@ class Client:
                         yield event
         except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
             raise self._unreachable(error) from error
+
+    def _pause(self, throttled: aiohttp.ClientResponse) -> None:
+        asked = throttled.headers.get("Retry-After", "")
+        self._paused_until = time.monotonic() + min(int(asked) if asked.isdecimal() else 1, 30)
 
     def _unreachable(self, error: Exception) -> ApiError:
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
