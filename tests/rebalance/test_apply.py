@@ -165,3 +165,17 @@ def test_a_policy_rebalances_at_an_interval_once_the_operator_may_evict(kube, de
     eventually(lambda: "has the role" in status().get("message", ""))
     kube.kubectl("apply", "-f", ROOT / "manifests/optional/rebalancer.yaml")
     eventually(lambda: fill(kube) == {"n0": 3} and status().get("status") == "True" and not marked(kube))
+
+
+def test_a_pod_is_not_evicted_once_its_room_is_taken(kube, start_apply):
+    kube.create(node("cheap", price=1), node("dear", price=2), budget("web"))
+    kube.create(pod("anchor", nodeName="cheap"), pod("web", nodeName="dear", owner="ReplicaSet", labels={"app": "web"}))
+    kube.patch("pods", "web", {"status": {"phase": "Running"}}, subresource="status")
+    # The plan sees room in the budget, but evictions are refused until its status is current.
+    kube.patch("poddisruptionbudgets", "web", {"status": {"disruptionsAllowed": 1}}, subresource="status")
+    run = start_apply()
+    eventually(lambda: "bursar.dev/rebalance-move" in kube.get("nodes", "dear")["metadata"]["annotations"])
+    kube.create(pod("squatter", cpu="3900m", nodeName="cheap"))
+    assert "no longer fits on cheap" in run.communicate(timeout=60)[1]
+    assert "deletionTimestamp" not in kube.get("pods", "web")["metadata"]
+    assert not marked(kube)

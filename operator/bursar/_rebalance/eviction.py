@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 
 from bursar._cluster.cluster import Index
 from bursar._cluster.pod import Owner, scheduled_condition
@@ -25,8 +26,8 @@ class Eviction:
         self._timeout, self._deadline = timeout, time.monotonic() + timeout
         self._earlier: set[str] = set()
 
-    async def send(self) -> bool:
-        """Waits for the disruption budget. False if the pod has gone by itself."""
+    async def send(self, check: Callable[[], None]) -> bool:
+        """Waits for the disruption budget, and `check` may call that off. False if the pod has gone by itself."""
         pod = self._pod
         body = {
             "apiVersion": "policy/v1",
@@ -47,6 +48,7 @@ class Eviction:
                     hint = "; `bursar manifests --with rebalancer` has the role" if error.status == 403 else ""
                     raise BursarError(f"cannot evict {pod.key}: {error}{hint}") from error
             await asyncio.sleep(_ASK_SECONDS)
+            check()
 
     async def replacement(self) -> Pod:
         asked = hopeful = time.monotonic()

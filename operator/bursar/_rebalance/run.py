@@ -49,9 +49,8 @@ class Run:
         async with mark.held():
             await self._until_seen(step.node)
             for _ in step.moves:
-                if reason := self._objection(step):
-                    raise BursarError(f"cannot go on emptying {step.node}: {reason}")
-                if (left := self._moves_left(step)) and (move := await self._move(left[0], mark)):
+                self._check(step)
+                if (left := self._moves_left(step)) and (move := await self._move(step, left[0], mark)):
                     moved.append(move)
         self.done.steps.append(step._replace(moves=moved))
         self.say(f"Emptied {step.node}")
@@ -63,11 +62,11 @@ class Run:
                 while name in self.cluster.nodes and RUN_ANNOTATION not in self.cluster.nodes[name].annotations:
                     await asyncio.sleep(_WATCH_POLL_SECONDS)
 
-    async def _move(self, move: Move, mark: Mark) -> Move | None:
+    async def _move(self, step: Step, move: Move, mark: Mark) -> Move | None:
         pod = move.pod
         await mark.steer(move_text(pod, move.to))
         eviction = Eviction(self.client, self.cluster, pod, self.timeout)
-        if not await eviction.send():
+        if not await eviction.send(lambda: self._check(step)):
             self._replaced_by[pod.uid] = ""
             return None
         self.evictions += 1
@@ -88,6 +87,10 @@ class Run:
                 uid = self._replaced_by[uid]
             uids.append(uid)
         return [Move(here[uid], move.to) for uid, move in zip(uids, step.moves, strict=True) if uid in here]
+
+    def _check(self, step: Step) -> None:
+        if reason := self._objection(step):
+            raise BursarError(f"cannot go on emptying {step.node}: {reason}")
 
     def _objection(self, step: Step) -> str:
         """Why the rest of the step would no longer work, if it would not."""
