@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bursar._files.numbers import NumberStyle, parse_number
+from bursar._files.numbers import NumberStyle
 
 
 @pytest.mark.parametrize(
@@ -16,13 +16,13 @@ from bursar._files.numbers import NumberStyle, parse_number
     }.items(),
 )  # fmt: skip
 def test_number_reads_as_it_was_meant(text, number):
-    assert parse_number(text) == number
+    assert NumberStyle().parse(text) == number
 
 
 @pytest.mark.parametrize("text", ["", "nan", "inf", "1e999", "1_000", "0x10", "1.2.3", "1,234,5", "1 2", "9" * 99])
 def test_what_is_not_a_finite_number_is_refused(text):
     with pytest.raises(ValueError, match=r"not a number|too l"):
-        parse_number(text)
+        NumberStyle().parse(text)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_fraction_or_thousands_is_settled_by_the_file_or_refused(text, others, s
 @given(st.text("0123456789.,' -+eE\u2212²"))
 def test_any_text_gives_a_finite_number_or_a_message_that_quotes_it(text):
     try:
-        outcome = math.isfinite(parse_number(text))
+        outcome = math.isfinite(NumberStyle().parse(text))
     except ValueError as error:
         outcome = str(error)[0] in "'\""
     assert outcome

@@ -6,10 +6,10 @@ from pydantic import ValidationError
 
 from bursar._api.pricing import Pricing
 from bursar._cluster.node import Node
-from bursar._files.documents import read_documents
 from bursar._pricing.formats import parse_table, read_table
 from bursar._pricing.offline import price_nodes
 from bursar._pricing.outliers import outliers
+from bursar._snapshot.manifests import read_manifests
 from tests.support import ROOT, node
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -158,5 +158,5 @@ def test_unsound_pricing_is_refused(pricing, cause):
 
 
 def test_prometheus_example_falls_back_to_its_rates_offline():
-    [example] = read_documents(ROOT / "manifests/examples/price-prometheus.yaml", limit=10_000)
+    [example] = read_manifests(str(ROOT / "manifests/examples/price-prometheus.yaml"), limit=10_000)
     assert priced(node(), **example["spec"]["pricing"]) == (4 * 0.031611 + 16 * 0.004237, "rates")

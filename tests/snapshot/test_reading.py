@@ -159,6 +159,22 @@ def test_policy_file_with_a_mistake_is_refused(tmp_path, content, message):
         read_policies(str(tmp_path / "policy.yaml"))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(json.dumps([policy("a"), policy("b")]), id="array"),
+        pytest.param("".join(json.dumps(policy(name), indent=4) + "\n" for name in "ab"), id="appended-kubectl-output"),
+        pytest.param(
+            json.dumps({"kind": "SchedulingPolicyList", "items": [{"metadata": {"name": name}} for name in "ab"]}),
+            id="list-whose-items-have-no-kind",
+        ),
+    ],
+)
+def test_policy_file_is_read_in_every_form_that_a_snapshot_is(tmp_path, text):
+    (tmp_path / "policies.json").write_text(text)
+    assert [profile.name for profile in read_policies(str(tmp_path / "policies.json"))] == ["a", "b"]
+
+
 def places(value):
     for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
         yield value, key

@@ -6,7 +6,7 @@ import pytest
 
 from bursar._errors import BursarError
 from bursar._vsphere.drs import Rule
-from bursar._vsphere.keeper import write_rules
+from bursar._vsphere.rules import write_rules
 from bursar._vsphere.settings import Settings
 from bursar._vsphere.vcenter import LoginError, VCenter
 from tests.support import eventually

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from bursar._api.base import Duration, Model, seconds
+from bursar._api.urls import check_http_url
 
 TLS_DIRECTORY_VARIABLE = "BURSAR_EXTENDER_TLS_DIR"
 
@@ -120,11 +120,7 @@ class Extender(Model):
     @field_validator("url_prefix")
     @classmethod
     def _is_plain_http(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("must start with http:// or https:// and name a host")
-        if "@" in parts.netloc:
-            raise ValueError("must not hold a user or password, which would show in Events; use tlsConfig")
+        check_http_url(url, login_hint=", which would show in Events; use tlsConfig")
         if re.search(r"[?#\s]", url) or not url.isprintable():
             raise ValueError("must not hold ?, # or a space")
         return url

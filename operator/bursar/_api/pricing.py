@@ -1,11 +1,11 @@
 """`spec.pricing`: where the price of a node comes from. All prices are per hour."""
 
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
 from bursar._api.base import Duration, Model, seconds
+from bursar._api.urls import check_http_url
 
 DEFAULT_QUERY = "max by (node) (node_total_hourly_cost)"
 TOKEN_LABEL = "bursar.dev/price-source-token"
@@ -47,11 +47,7 @@ class PrometheusSource(Model):
     @field_validator("url")
     @classmethod
     def _is_plain_http(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("must start with http:// or https:// and name a host")
-        if "@" in parts.netloc:
-            raise ValueError("must not hold a user or password; use tokenSecret")
+        check_http_url(url, login_hint="; use tokenSecret")
         if "?" in url or "#" in url:
             raise ValueError("must not hold ? or #; put the query in `query`")
         return url

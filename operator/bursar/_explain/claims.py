@@ -1,10 +1,16 @@
 """The claims that would exist by the time a new pod is scheduled."""
 
 from bursar._cluster.types import Json
-from bursar._plugins._storage import CLAIM, STORAGE_CLASS, VOLUME, annotations_of, class_name
+from bursar._plugins._storage import (
+    BIND_COMPLETED,
+    CLAIM,
+    DEFAULT_CLASS,
+    STORAGE_CLASS,
+    VOLUME,
+    annotations_of,
+    class_name,
+)
 from bursar._snapshot.contents import Snapshot
-
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
 def add_claim(template: Json, name: str, namespace: str, snapshot: Snapshot, owner: Json | None = None) -> None:
@@ -17,7 +23,7 @@ def add_claim(template: Json, name: str, namespace: str, snapshot: Snapshot, own
         "spec": dict(template["spec"]),
         "status": {"phase": "Pending"},
     }
-    defaults = [each for each in snapshot.objects[STORAGE_CLASS] if annotations_of(each).get(_DEFAULT_CLASS) == "true"]
+    defaults = [each for each in snapshot.objects[STORAGE_CLASS] if annotations_of(each).get(DEFAULT_CLASS) == "true"]
     if claim["spec"].get("storageClassName") is None and defaults:
         newest = max(defaults, key=lambda each: each["metadata"].get("creationTimestamp") or "~")
         claim["spec"]["storageClassName"] = newest["metadata"]["name"]
@@ -34,5 +40,5 @@ def _bind(claim: Json, snapshot: Snapshot) -> None:
         spec["volumeName"] = meta["uid"]
         snapshot.put(VOLUME, {"metadata": {"name": meta["uid"]}, "spec": {}, "status": {"phase": "Bound"}})
         snapshot.note("new claims that do not wait for their pod are taken to get a volume that every node can reach")
-    meta["annotations"] = annotations_of(claim) | {"pv.kubernetes.io/bind-completed": "yes"}
+    meta["annotations"] = annotations_of(claim) | {BIND_COMPLETED: "yes"}
     claim["status"] = {"phase": "Bound"}

@@ -9,6 +9,7 @@ from bursar._cluster.quantity import describe
 from bursar._cluster.types import Json
 from bursar._explain.placing import Explanation
 from bursar._explain.ranking import NodeVerdict, Ranking
+from bursar._files.terminal import aligned, printable
 from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
 
 MOST_LINES = 10
@@ -49,8 +50,7 @@ def as_text(explanations: Sequence[Explanation]) -> str:
     if len(explanations) > 1:
         blocks.append(_placements(explanations))
     blocks.append(list(_bill([each for each in explanations if not each.running_on], len(explanations) > 1)))
-    # Names and messages are other people's text, which may not steer the terminal.
-    return "\n\n".join("\n".join(line if line.isprintable() else ascii(line) for line in b) for b in blocks if b)
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
 def _blocks(each: Explanation) -> Iterator[list[str]]:
@@ -63,7 +63,7 @@ def _blocks(each: Explanation) -> Iterator[list[str]]:
     head.append(("Node:", each.chosen.name if each.chosen else f"none: {each.message}"))
     if each.victims:
         head.append(("Preempts:", ", ".join(f"{pod.key} (priority {pod.priority})" for pod in each.victims)))
-    yield _table([*head, *(("Note:", note) for note in each.notes)])
+    yield aligned([*head, *(("Note:", note) for note in each.notes)])
     if each.ranking:
         yield _feasible(each.ranking)
         yield from _refused(each.ranking)
@@ -81,13 +81,13 @@ def _feasible(ranking: Ranking) -> list[str]:
         )
         for node in ranking.feasible
     ]
-    return [*_table([header, *rows]), *_more(ranking.feasible_count - len(rows), "that fit")]
+    return [*aligned([header, *rows]), *_more(ranking.feasible_count - len(rows), "that fit")]
 
 
 def _refused(ranking: Ranking) -> Iterator[list[str]]:
     hidden = ranking.refused_count - len(ranking.refused)
     if hidden:
-        yield _table([("NODES", "REFUSED BY"), *((f"{count:,}", reason) for count, reason in ranking.counts)])
+        yield aligned([("NODES", "REFUSED BY"), *((f"{count:,}", reason) for count, reason in ranking.counts)])
     rows = [
         ("", "", reason) if number else (node.name, _price(node.price), reason)
         for node in ranking.refused
@@ -95,7 +95,7 @@ def _refused(ranking: Ranking) -> Iterator[list[str]]:
     ]
     if rows:
         header = ("NEAREST MISS" if hidden else "NODE", "PRICE/HOUR", "REFUSED BY")
-        yield [*_table([header, *rows]), *_more(hidden, "refused")]
+        yield [*aligned([header, *rows]), *_more(hidden, "refused")]
 
 
 def _placements(explanations: Sequence[Explanation]) -> list[str]:
@@ -108,7 +108,7 @@ def _placements(explanations: Sequence[Explanation]) -> list[str]:
         name = group[0].pod.key + (f" to {group[-1].pod.name}" if len(group) > 1 else "")
         rows.append((name, f"{counts.total():,}/{len(group):,}", ", ".join(nodes) or "-"))
     victims = [victim.key for each in explanations for victim in each.victims]
-    return _table(rows) + ([f"Preempted: {', '.join(victims)}"] if victims else [])
+    return aligned(rows) + ([f"Preempted: {', '.join(victims)}"] if victims else [])
 
 
 def _bill(new: Sequence[Explanation], several: bool) -> Iterator[str]:
@@ -139,8 +139,3 @@ def _price(price: float | None) -> str:
 
 def _more(count: int, what: str) -> list[str]:
     return [f"... and {count:,} more {what}; -o json lists every node"] if count else []
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -16,7 +16,7 @@ from bursar._explain.spelling import WORKLOAD, check_spelling
 from bursar._files.text import MIB, display_name
 from bursar._snapshot.checks import checked_pod
 from bursar._snapshot.contents import KINDS, MALFORMED, Snapshot, cause, describe
-from bursar._snapshot.file import objects_in, read_manifests
+from bursar._snapshot.manifests import objects_in, read_manifests
 
 MAX_FILE_SIZE = 32 * MIB
 MAX_PODS = 10_000
@@ -93,10 +93,16 @@ class Manifests:
         return pod
 
 
+def _workload_spec(kind: str, raw: Json) -> Json:
+    """The part that holds the pod template."""
+    spec: Json = raw["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else raw["spec"]
+    return spec
+
+
 def _replicas(kind: str, raw: Json) -> int:
     if kind == "Pod":
         return 1
-    spec = raw["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else raw["spec"]
+    spec = _workload_spec(kind, raw)
     check_spelling(spec, WORKLOAD)
     counts = {name: spec.get(name) for name in (("parallelism", "completions") if "Job" in kind else ("replicas",))}
     for name, count in counts.items():
@@ -112,7 +118,7 @@ def _pods(kind: str, raw: Json, count: int, snapshot: Snapshot) -> Iterator[Json
         kept = ("name", "namespace", "labels", "annotations", "ownerReferences")
         yield {"metadata": {key: raw["metadata"].get(key) for key in kept}, "spec": raw["spec"]}
         return
-    spec = raw["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else raw["spec"]
+    spec = _workload_spec(kind, raw)
     owner, added = _controller(kind, raw["metadata"], spec, snapshot)
     template = spec["template"].get("metadata") or {}
     taken = {pod_name for pod_namespace, pod_name in snapshot.names("Pod") if pod_namespace == namespace}

@@ -43,7 +43,7 @@ class Listener:
             try:
                 await web.TCPSite(runner, self.host, self.port, ssl_context=self.tls).start()
             except OSError as error:
-                cause = os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else error
+                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
                 raise BursarError(f"cannot listen on {self.url}: {cause}") from error
             yield
         finally:

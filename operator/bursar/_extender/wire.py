@@ -134,7 +134,7 @@ class FilterResult:
 
 def read_error(value: Any) -> str:
     error = _Fields({} if value is None else value, "the reply").get("Error", str)
-    return one_line(error) or "(no message)" if error else ""
+    return (one_line(error) or "(no message)") if error else ""
 
 
 def read_priorities(value: Any) -> dict[str, int]:

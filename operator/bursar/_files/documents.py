@@ -1,6 +1,5 @@
 """JSON and YAML, as plain JSON values, within limits on nesting and aliases."""
 
-import os
 import re
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ import orjson
 import yaml
 
 from bursar._errors import BursarError
-from bursar._files.text import MIB, display_name, quoted, read_text
+from bursar._files.text import MIB, quoted
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
@@ -25,10 +24,6 @@ if TYPE_CHECKING:
     _SafeLoader = yaml.SafeLoader
 else:
     _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
-
-def read_documents(path: str | os.PathLike[str], *, limit: int) -> list[Any]:
-    return load_documents(read_text(path, limit=limit), display_name(path))
 
 
 def load_documents(text: str, name: str) -> list[Any]:

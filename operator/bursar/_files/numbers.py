@@ -73,8 +73,3 @@ class NumberStyle:
             f"{digits!r} could be a fraction or thousands; write {digits}0 for the one "
             f"or {digits.replace(mark, '')} for the other"
         )
-
-
-def parse_number(text: str) -> float:
-    """A number that stands alone, with no file around it to learn from."""
-    return NumberStyle().parse(text)

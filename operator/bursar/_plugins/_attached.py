@@ -1,8 +1,7 @@
 """The volumes that each node has attached, or will have for the pods on it."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator
-from typing import TypeVar
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -12,10 +11,8 @@ from bursar._cluster.types import Counts, Json
 from bursar._plugins import _csi as csi
 from bursar._plugins import _storage as storage
 from bursar._plugins._csi import Attachable
+from bursar._plugins._tallies import TalliesByName, tally
 from bursar.framework import Cluster, Node, Pod
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V", bound=Hashable)
 
 
 def inline_volumes(pod: Pod) -> Iterator[Attachable]:
@@ -33,21 +30,12 @@ def resolve_claim(cluster: Cluster, key: str) -> Attachable | None:
     return Attachable(csi.driver_of(storage_class["provisioner"]), f"claim {key}") if storage_class else None
 
 
-def _tally(table: dict[K, Counter[V]], key: K, item: V, step: int) -> None:
-    counts = table.setdefault(key, Counter())
-    counts[item] += step
-    if not counts[item]:
-        del counts[item]
-        if not counts:
-            del table[key]
-
-
 class Attached(Index):
     """Follows pod to claim to volume, and counts anew whenever a link of that chain changes."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self.counts: storage.TalliesByName[str] = storage.TalliesByName(cluster.size)
+        self.counts: TalliesByName[str] = TalliesByName(cluster.size)
         """Distinct volumes, by driver."""
         # By volume, and then by node.
         self._used: dict[Attachable, Counter[str]] = {}
@@ -80,14 +68,14 @@ class Attached(Index):
             if key not in self._counted_as:
                 self._counted_as[key] = resolve_claim(self.cluster, key)
             self._hold(self._used, self._counted_as[key], pod.node, step)
-            _tally(self._claimants, key, pod.node, step)
+            tally(self._claimants, key, pod.node, step)
             if key not in self._claimants:
                 del self._counted_as[key]
 
     def count_object(self, kind: str, raw: Json, step: int) -> None:
         if kind == storage.CLAIM:
             if name := storage.volume_name(raw):
-                _tally(self._claims_of, name, object_key(raw), step)
+                tally(self._claims_of, name, object_key(raw), step)
             self._recount([object_key(raw)])
         elif kind == storage.VOLUME:
             self._recount(self._claims_of.get(object_key(raw), ()))
@@ -96,7 +84,7 @@ class Attached(Index):
             self._recount(self._claimants)
         elif kind == "VolumeAttachment" and (name := raw["spec"]["source"].get("persistentVolumeName")):
             attacher, node = raw["spec"]["attacher"], raw["spec"]["nodeName"]
-            _tally(self._attachments, name, (attacher, node), step)
+            tally(self._attachments, name, (attacher, node), step)
             if name in self._handles:
                 self._hold(self._attached, Attachable(attacher, self._handles[name]), node, step)
 
@@ -122,7 +110,7 @@ class Attached(Index):
     def _hold(self, table: dict[Attachable, Counter[str]], volume: Attachable | None, node: str, step: int) -> None:
         if volume is not None:
             before = self._holds(volume, node)
-            _tally(table, volume, node, step)
+            tally(table, volume, node, step)
             if change := self._holds(volume, node) - before:
                 self.counts.add(volume.driver, node, change)
 

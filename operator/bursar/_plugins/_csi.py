@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 from bursar._cluster.cluster import Index
 from bursar._cluster.constraints import NodeTerm
+from bursar._cluster.labels import BETA_REGION, BETA_ZONE, REGION, ZONE
 from bursar._cluster.selectors import Requirement, Selector
 from bursar._cluster.types import Counts, Json
 from bursar._plugins import _storage as storage
+from bursar._plugins._tallies import TalliesByName
 from bursar.framework import Cluster, Mask, Node
 
 
@@ -65,15 +67,15 @@ def attachable(volume: Json) -> Attachable | None:
     spec, labels = storage.spec_of(volume), storage.labels_of(volume)
     if csi := spec.get("csi"):
         return Attachable(csi["driver"], csi["volumeHandle"])
-    return migrated(spec, labels.get(storage.BETA_ZONE) or labels.get(storage.ZONE, ""))
+    return migrated(spec, labels.get(BETA_ZONE) or labels.get(ZONE, ""))
 
 
 class CsiNodes(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._limits: storage.TalliesByName[str] = storage.TalliesByName(cluster.size)
-        self._limited: storage.TalliesByName[str] = storage.TalliesByName(cluster.size)
-        self._migrated: storage.TalliesByName[str] = storage.TalliesByName(cluster.size)
+        self._limits: TalliesByName[str] = TalliesByName(cluster.size)
+        self._limited: TalliesByName[str] = TalliesByName(cluster.size)
+        self._migrated: TalliesByName[str] = TalliesByName(cluster.size)
 
     def count_node(self, node: Node, row: int, step: int) -> None:
         for tallies in (self._limits, self._limited, self._migrated):
@@ -114,8 +116,8 @@ def reaching_bound(cluster: Cluster, volume: Json) -> Mask:
 def _in_driver_terms(affinity: storage.Affinity, volume: Json, zone_key: str) -> storage.Affinity:
     requirements, labels = [each for term in affinity or () for each in term.labels], storage.labels_of(volume)
     used = {each.key for each in requirements}
-    zone = next((key for keys in (used, labels) for key in (storage.ZONE, storage.BETA_ZONE) if key in keys), None)
-    renamed = {storage.BETA_REGION: storage.REGION} if zone == storage.BETA_ZONE else {}
+    zone = next((key for keys in (used, labels) for key in (ZONE, BETA_ZONE) if key in keys), None)
+    renamed = {BETA_REGION: REGION} if zone == BETA_ZONE else {}
     added = []
     if zone and any(each.key == zone and each.values for each in requirements):
         renamed[zone] = zone_key

@@ -1,12 +1,15 @@
-"""What the two scores of resource use share."""
+"""What the plugins that weigh a node's resources share."""
 
 from collections.abc import Iterable
 
+import numpy as np
 from pydantic import Field
 
 from bursar._api.base import Model
+from bursar._cluster.cluster import Index
 from bursar._cluster.quantity import CPU, MEMORY
 from bursar._cluster.requests import Requests
+from bursar.framework import Cluster, Pod
 
 
 class WeightedResource(Model):
@@ -20,3 +23,15 @@ DEFAULT_RESOURCES = (WeightedResource(name=CPU, weight=1), WeightedResource(name
 def scored(resources: Iterable[WeightedResource], requests: Requests) -> list[WeightedResource]:
     """A device that the pod does not ask for says nothing about where it should go."""
     return [each for each in resources if each.name in (CPU, MEMORY, "ephemeral-storage") or requests.get(each.name)]
+
+
+class NonZeroRequested(Index):
+    """Each node's requests, where a container that states none counts as a small one."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.columns = {resource: np.zeros(cluster.size, np.int64) for resource in (CPU, MEMORY)}
+
+    def count_pod(self, pod: Pod, row: int, step: int) -> None:
+        for resource, column in self.columns.items():
+            column[row] += step * pod.spec.non_zero.get(resource, 0)

@@ -37,6 +37,11 @@ def hold_of(pod: Pod) -> Hold:
     return Hold.IMPLIED if evictable != "true" and (local or pod.owner is None) else Hold.NONE
 
 
+def is_protected(node: Node) -> bool:
+    """Whether an annotation tells the autoscalers to keep it."""
+    return "true" in (node.annotations.get(SCALE_DOWN_DISABLED), node.annotations.get(DO_NOT_DISRUPT))
+
+
 def about_to_be_removed(cluster: Cluster) -> Mask | None:
     def find() -> Mask | None:
         marked = cluster.taints.map(lambda taints: any(taint.key in _REMOVAL_TAINTS for taint in taints or ()))
@@ -70,7 +75,7 @@ class Occupancy(Index):
     def count_node(self, node: Node, row: int, step: int) -> None:
         self._room.add(row, node.allocatable.items(), step)
         self._per_unit.clear()
-        if "true" in (node.annotations.get(SCALE_DOWN_DISABLED), node.annotations.get(DO_NOT_DISRUPT)):
+        if is_protected(node):
             self._count_hold(Hold.DECLARED, row, step)
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:

@@ -1,22 +1,17 @@
 """Reading claims, volumes and storage classes, for the four volume filters."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Iterator
 
-from bursar._cluster.columns import Tallies
 from bursar._cluster.constraints import NodeTerm
 from bursar._cluster.matching import matching_selector
 from bursar._cluster.quantity import amount
-from bursar._cluster.types import Counts, Json
+from bursar._cluster.types import Json
 from bursar.framework import Cluster, Mask, Pod, Unschedulable
-
-K = TypeVar("K", bound=Hashable)
 
 CLAIM, VOLUME, STORAGE_CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
-BETA_ZONE, BETA_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 Affinity = tuple[NodeTerm, ...] | None
 """The terms of a volume's node affinity; None if any node can reach it."""
@@ -69,12 +64,21 @@ def volume_name(claim: Json) -> str:
     return spec_of(claim).get("volumeName") or ""
 
 
+def requested_size(claim: Json) -> str:
+    """As its author wrote it."""
+    return str(((spec_of(claim).get("resources") or {}).get("requests") or {}).get("storage", 0))
+
+
 def requested_bytes(claim: Json) -> int:
-    return amount("storage", ((spec_of(claim).get("resources") or {}).get("requests") or {}).get("storage", 0))
+    return amount("storage", requested_size(claim))
+
+
+def is_deleted(raw: Json) -> bool:
+    return bool(raw["metadata"].get("deletionTimestamp"))
 
 
 def is_bound(claim: Json) -> bool:
-    return bool(volume_name(claim)) and "pv.kubernetes.io/bind-completed" in annotations_of(claim)
+    return bool(volume_name(claim)) and BIND_COMPLETED in annotations_of(claim)
 
 
 def is_meant_for(volume: Json, claim: Json) -> bool:
@@ -98,33 +102,3 @@ def reaching(cluster: Cluster, affinity: Affinity) -> Mask:
         if term.labels or term.fields:
             mask |= matching_selector(cluster, term.labels)
     return mask
-
-
-class TalliesByName(Generic[K]):
-    """Tallies fed by objects that name a node, which may come before that node does and outlast it."""
-
-    def __init__(self, size: int) -> None:
-        self._columns: Tallies[K] = Tallies(size)
-        self._by_node: dict[str, Counter[K]] = {}
-        self._rows: dict[str, int] = {}
-
-    def __getitem__(self, key: K) -> Counts:
-        return self._columns[key]
-
-    def add(self, key: K, node: str, step: int) -> None:
-        counts = self._by_node.setdefault(node, Counter())
-        counts[key] += step
-        if not counts[key]:
-            del counts[key]
-            if not counts:
-                del self._by_node[node]
-        if node in self._rows:
-            self._columns.add(key, self._rows[node], step)
-
-    def count_node(self, node: str, row: int, step: int) -> None:
-        for key, count in self._by_node.get(node, {}).items():
-            self._columns.add(key, row, step * count)
-        if step > 0:
-            self._rows[node] = row
-        else:
-            del self._rows[node]

@@ -6,6 +6,7 @@ from bursar._cluster.cluster import Index
 from bursar._cluster.pod import timestamp
 from bursar._cluster.quantity import CPU, MEMORY, amount
 from bursar._cluster.types import Floats, Json
+from bursar._plugins._resources import NonZeroRequested
 from bursar.framework import Cluster, Mask, Node, Pod
 
 KIND = "NodeMetrics"
@@ -29,7 +30,6 @@ class Usage(Index):
         super().__init__(cluster)
         self._sampled_at = np.full(cluster.size, -np.inf)
         self._since_sample = np.zeros((len(RESOURCES), cluster.size))
-        self._requested = np.zeros((len(RESOURCES), cluster.size))
         self._samples: dict[str, tuple[float, list[int]] | None] = {}
         self._changed: set[str] = set()
 
@@ -45,14 +45,12 @@ class Usage(Index):
 
     def used(self, resource: str) -> Floats:
         """A node with no fresh sample is taken to use what its pods request."""
-        which = RESOURCES.index(resource)
-        used: Floats = np.where(self.measured(), self._since_sample[which], self._requested[which])
+        requested = self.cluster.index(NonZeroRequested).columns[resource]
+        used: Floats = np.where(self.measured(), self._since_sample[RESOURCES.index(resource)], requested)
         return used
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
         self._changed.add(pod.node)
-        for which, resource in enumerate(RESOURCES):
-            self._requested[which, row] += step * pod.spec.non_zero.get(resource, 0)
 
     def count_node(self, node: Node, row: int, step: int) -> None:
         self._sampled_at[row] = -np.inf

@@ -1,5 +1,6 @@
 """What unbound claims can be given: existing volumes, or room to provision new ones."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +13,7 @@ from bursar._cluster.quantity import amount
 from bursar._cluster.selectors import Selector
 from bursar._cluster.types import Ints, Json, Labels
 from bursar._plugins import _storage as storage
+from bursar._plugins._tallies import tally
 from bursar._plugins._volume_pool import Kind, Offer, Pool
 from bursar.framework import Cluster, Node
 
@@ -28,11 +30,12 @@ class Supply(Index):
         super().__init__(cluster)
         self._offers: dict[str, dict[str, Offer]] = {}
         self._pools: dict[str, Pool] = {}
-        self._meant_for: dict[str, set[str]] = {}
+        self._meant_for: dict[str, Counter[str]] = {}
         """By claim, the volumes whose claimRef names it."""
         self._promises: dict[str, dict[str, Json]] = {}
         """By claim, and then by pod: pods that share a claim share what it was promised."""
-        self._promised_volumes: dict[str, set[tuple[str, str]]] = {}
+        self._promised_volumes: dict[str, Counter[str]] = {}
+        """By volume, the claims that it is promised to."""
         self._capacities: dict[str, dict[str, tuple[storage.Affinity, int]]] = {}
         self._largest: dict[str, Ints] = {}
         self._rows: Recent[storage.Affinity, Ints] = Recent(_MOST_PLACES)
@@ -61,7 +64,7 @@ class Supply(Index):
             *(each for each in promised if not storage.spec_of(each).get("claimRef")),
         ):
             offer = Offer.of(volume)
-            usable = storage.class_name(volume) == storage.class_name(claim) and not _is_deleted(volume)
+            usable = storage.class_name(volume) == storage.class_name(claim) and not storage.is_deleted(volume)
             if usable and offer.size >= storage.requested_bytes(claim) and offer.kind.is_like(Kind.of(claim)):
                 return volume
         return None
@@ -94,10 +97,8 @@ class Supply(Index):
         name, class_name = object_key(volume), storage.class_name(volume)
         if reference := storage.spec_of(volume).get("claimRef"):
             claim = f"{reference.get('namespace')}/{reference.get('name')}"
-            self._meant_for.setdefault(claim, set()).symmetric_difference_update([name])
-            if not self._meant_for[claim]:
-                del self._meant_for[claim]
-        elif storage.phase_of(volume) == "Available" and not _is_deleted(volume):
+            tally(self._meant_for, claim, name, step)
+        elif storage.phase_of(volume) == "Available" and not storage.is_deleted(volume):
             offers = self._offers.setdefault(class_name, {})
             if step > 0:
                 offers[name] = Offer.of(volume)
@@ -117,9 +118,7 @@ class Supply(Index):
         if not by_pod:
             del self._promises[claim]
         if volume:
-            self._promised_volumes.setdefault(volume, set()).symmetric_difference_update([(claim, pod)])
-            if not self._promised_volumes[volume]:
-                del self._promised_volumes[volume]
+            tally(self._promised_volumes, volume, claim, step)
             for class_name in list(self._pools):
                 self._refresh(class_name, volume)
 
@@ -180,7 +179,3 @@ def _reaches(place: storage.Affinity, labels: Labels | None) -> bool:
     if labels is None or place is None:
         return labels is not None
     return any((term.labels or term.fields) and term.labels.matches(labels) for term in place)
-
-
-def _is_deleted(volume: Json) -> bool:
-    return bool(volume["metadata"].get("deletionTimestamp"))

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from bursar._cluster.cluster import Index
-from bursar._cluster.columns import Tallies
+from bursar._cluster.columns import Recent, Tallies
 from bursar._cluster.constraints import PodTerm
 from bursar._cluster.pod_counts import PodCounts, PodQuery
 from bursar._cluster.selectors import Selector, SelectorIndex
@@ -17,6 +17,7 @@ from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal, 
 _AFFINITY = "node(s) didn't match pod affinity rules"
 _ANTI_AFFINITY = "node(s) didn't match pod anti-affinity rules"
 _EXISTING = "node(s) didn't satisfy existing pods anti-affinity rules"
+_MOST_NAMESPACE_SELECTORS = 1024
 
 
 class InterPodAffinityArgs(Args):
@@ -57,7 +58,7 @@ class _Namespaces(Index):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._picked: dict[Selector, frozenset[str]] = {}
+        self._picked: Recent[Selector, frozenset[str]] = Recent(_MOST_NAMESPACE_SELECTORS)
 
     def count_object(self, kind: str, raw: Json, step: int) -> None:
         if kind == "Namespace":
@@ -71,12 +72,11 @@ class _Namespaces(Index):
         # DoesNotExist covers every namespace, as an empty one does.
         if selector.matches({}):
             return None
-        if selector not in self._picked:
-            if len(self._picked) > 1024:
-                self._picked.clear()
-            names = self.cluster.objects["Namespace"]
-            self._picked[selector] = frozenset(n for n in names if selector.matches(self.cluster.namespace_labels(n)))
-        return term.namespaces | self._picked[selector]
+        return term.namespaces | self._picked.fetch(selector, lambda: self._pick(selector))
+
+    def _pick(self, selector: Selector) -> frozenset[str]:
+        names = self.cluster.objects["Namespace"]
+        return frozenset(name for name in names if selector.matches(self.cluster.namespace_labels(name)))
 
 
 def _query(cluster: Cluster, terms: list[PodTerm]) -> PodQuery:

@@ -8,10 +8,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from bursar._api.base import Model
-from bursar._cluster.cluster import Index
-from bursar._cluster.quantity import CPU, MEMORY, PODS, describe, is_extended
+from bursar._cluster.quantity import CPU, PODS, describe, is_extended
 from bursar._cluster.types import Ints
-from bursar._plugins._resources import DEFAULT_RESOURCES, WeightedResource, scored
+from bursar._plugins._resources import DEFAULT_RESOURCES, NonZeroRequested, WeightedResource, scored
 from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal, Score, Scores
 
 _TOO_MANY_PODS = "Too many pods"
@@ -50,14 +49,9 @@ class NodeResourcesFitArgs(Args):
     scoring_strategy: _Strategy = Field(_Strategy.model_validate({}), description="How nodes are scored.")
 
 
-class _NonZeroRequested(Index):
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self.columns = {resource: np.zeros(cluster.size, np.int64) for resource in (CPU, MEMORY)}
-
-    def count_pod(self, pod: Pod, row: int, step: int) -> None:
-        for resource, column in self.columns.items():
-            column[row] += step * pod.spec.non_zero.get(resource, 0)
+def shortage(resource: str) -> str:
+    """kube-scheduler's reason for a node that lacks room."""
+    return _TOO_MANY_PODS if resource == PODS else _INSUFFICIENT + resource
 
 
 class NodeResourcesFit(Filter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]):
@@ -79,10 +73,10 @@ class NodeResourcesFit(Filter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]
         for resource, need in self.needs(pod).items():
             short = cluster.free(resource) < need
             if resource == PODS:
-                yield Refusal(short, _TOO_MANY_PODS, resolvable=True)
+                yield Refusal(short, shortage(resource), resolvable=True)
             elif short.any():
-                yield Refusal(short, _INSUFFICIENT + resource, resolvable=True)
-                yield Refusal(cluster.allocatable[resource] < need, _INSUFFICIENT + resource)
+                yield Refusal(short, shortage(resource), resolvable=True)
+                yield Refusal(cluster.allocatable[resource] < need, shortage(resource))
 
     def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
         if reason == _TOO_MANY_PODS:
@@ -94,7 +88,7 @@ class NodeResourcesFit(Filter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores:
         strategy, requests = self.args.scoring_strategy, pod.spec.incoming_non_zero
-        non_zero = cluster.index(_NonZeroRequested).columns
+        non_zero = cluster.index(NonZeroRequested).columns
         total, weights = np.zeros(cluster.size, np.int64), np.zeros(cluster.size, np.int64)
         for resource in scored(strategy.resources or DEFAULT_RESOURCES, requests):
             capacity = cluster.allocatable[resource.name]

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from bursar._api.base import Model
 from bursar._cluster.constraints import Spread
+from bursar._cluster.labels import HOSTNAME, ZONE
 from bursar._cluster.matching import matching_rules, untolerated
 from bursar._cluster.pod_counts import PodCounts, PodQuery
 from bursar._cluster.selectors import Selector
@@ -19,10 +20,9 @@ from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal, 
 
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 _UNLABELLED = f"{_SKEWED} (missing required label)"
-_HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (
-    Spread(_HOSTNAME, 3, False, Selector()),
-    Spread("topology.kubernetes.io/zone", 5, False, Selector()),
+    Spread(HOSTNAME, 3, False, Selector()),
+    Spread(ZONE, 5, False, Selector()),
 )
 
 
@@ -92,7 +92,7 @@ class PodTopologySpread(Filter[PodTopologySpreadArgs], Score[PodTopologySpreadAr
         scored, raw = feasible & labelled, np.zeros(cluster.size)
         for constraint in constraints:
             domains, counts = cluster.label(constraint.topology_key), _counts(pod, cluster, constraint)
-            if constraint.topology_key == _HOSTNAME:
+            if constraint.topology_key == HOSTNAME:
                 size = int(np.count_nonzero(scored))
             else:
                 size = domains.distinct(scored)

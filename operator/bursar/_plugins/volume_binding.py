@@ -124,7 +124,7 @@ def _usable_claim(pod: Pod, cluster: Cluster, name: str, ephemeral: bool) -> Jso
     if storage.phase_of(claim) == "Lost":
         lost = storage.volume_name(claim)
         raise Unschedulable(f'persistentvolumeclaim "{name}" bound to non-existent persistentvolume "{lost}"')
-    if claim["metadata"].get("deletionTimestamp"):
+    if storage.is_deleted(claim):
         raise Unschedulable(f'persistentvolumeclaim "{name}" is being deleted')
     owners = claim["metadata"].get("ownerReferences") or ()
     if ephemeral and not any(owner.get("controller") and owner.get("uid") == pod.uid for owner in owners):
@@ -185,6 +185,6 @@ def _describe(claim: Json, cluster: Cluster) -> str:
     name = claim["metadata"]["name"]
     if storage.is_bound(claim):
         return f"claim {name} is bound to {storage.volume_name(claim)}"
-    size = ((storage.spec_of(claim).get("resources") or {}).get("requests") or {}).get("storage", 0)
+    size = storage.requested_size(claim)
     selected = cluster.index(Supply).selected_node(claim)
     return f"claim {name} needs {size} of class {storage.class_name(claim)}" + (f" on {selected}" if selected else "")

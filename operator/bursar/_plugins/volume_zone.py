@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
+from bursar._cluster.labels import BETA_REGION, BETA_ZONE, REGION, ZONE
 from bursar._plugins import _storage as storage
 from bursar.framework import Args, Change, Cluster, Mask, Pod
 from bursar.framework._plugin import NodeFilter
 
 # Each label, and the one that stands in for it on a node that lacks it.
 _LABELS = {
-    storage.BETA_ZONE: storage.ZONE,
-    storage.BETA_REGION: storage.REGION,
-    storage.ZONE: storage.ZONE,
-    storage.REGION: storage.REGION,
+    BETA_ZONE: ZONE,
+    BETA_REGION: REGION,
+    ZONE: ZONE,
+    REGION: REGION,
 }
 
 

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from functools import partial
 
 from bursar._api.pricing import TOKEN_LABEL, PrometheusSource, RatesSource, Source, TableSource, TokenSecret
+from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import decode, quoted
-from bursar._kube.client import ApiError, Client, Json
+from bursar._kube.client import ApiError, Client
 from bursar._kube.informer import Informer
 from bursar._kube.resources import CONFIG_MAPS, SECRETS, Resource
 from bursar._pricing.formats import MAX_SIZE, opencost, parse_table

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from bursar._api.pricing import RatesSource
+from bursar._cluster import labels
 from bursar._cluster.capacity_type import is_spot
 from bursar._cluster.node import Node
 from bursar._cluster.quantity import CPU, MEMORY
@@ -13,15 +14,15 @@ Lookup = Callable[[Node], float | None]
 
 _GIB = 2**30
 _WELL_KNOWN = {
-    "instancetype": ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"),
-    "region": ("topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"),
-    "zone": ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),
-    "os": ("kubernetes.io/os", "beta.kubernetes.io/os"),
+    "instanceType": (labels.INSTANCE_TYPE, labels.BETA_INSTANCE_TYPE),
+    "region": (labels.REGION, labels.BETA_REGION),
+    "zone": (labels.ZONE, labels.BETA_ZONE),
+    "os": (labels.OS, labels.BETA_OS),
 }
 
 
 def well_known(node: Node, fact: str) -> str:
-    current, older = _WELL_KNOWN[fact.lower()]
+    current, older = _WELL_KNOWN[fact]
     return node.labels.get(current) or node.labels.get(older, "")
 
 

@@ -6,21 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from bursar._api.pricing import Pricing, RatesSource
+from bursar._api.pricing import Pricing
 from bursar._cluster.node import Node
 from bursar._cluster.types import Json
+from bursar._pricing.default_rates import default_rates
 from bursar._pricing.formats import read_table
 from bursar._pricing.lookup import Lookup, price_by_rates, price_by_tables
 from bursar._pricing.quote import Quote, annotation_changes, kept_quote, quote
-from bursar._pricing.table import GPU, Table
+from bursar._pricing.table import Table
 
-# OpenCost's, from its configs/default.json.
-DEFAULT_RATES = {
-    "cpu": 0.031611,
-    "memoryGiB": 0.004237,
-    "resources": {GPU: 0.95},
-    "spot": {"cpu": 0.006655, "memoryGiB": 0.000892},
-}
 _MOST_PROBLEMS = 10
 
 
@@ -57,7 +51,7 @@ def price_nodes(nodes: Iterable[Json], *, table: Table | None = None, pricing: P
     ]
     estimated = bool(records) and not any(map(_is_known, quotes))
     if estimated:
-        default = [("default rates", partial(price_by_rates, RatesSource.model_validate(DEFAULT_RATES)))]
+        default = [("default rates", partial(price_by_rates, default_rates()))]
         quotes = [quote(node, default, adjustments) for node in records]
         notes.append("no node has a price, so these are estimates from OpenCost's default rates; give --prices FILE")
     if unknown := len(quotes) - sum(map(_is_known, quotes)):

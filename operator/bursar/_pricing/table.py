@@ -38,7 +38,7 @@ class Problem(NamedTuple):
         return f"line {self.line}: {self.cause}"
 
 
-class Index:
+class _RowIndex:
     """Rows by what they match, so that finding one costs a look-up for each shape of row and not for each row."""
 
     def __init__(self) -> None:
@@ -83,8 +83,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     """What was left out on purpose."""
     rates: RatesSource | None = None
-    nodes: Index = field(default_factory=Index)
-    gpus: Index = field(default_factory=Index)
+    nodes: _RowIndex = field(default_factory=_RowIndex)
+    gpus: _RowIndex = field(default_factory=_RowIndex)
 
     def add(self, row: PriceRow) -> None:
         holder = (self.gpus if row.per == GPU else self.nodes).add(row)

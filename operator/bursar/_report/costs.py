@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from bursar._cluster.capacity_type import is_spot
 from bursar._cluster.node import PRICE_SOURCE_ANNOTATION, USER_PRICE_ANNOTATIONS
 from bursar._cluster.quantity import CPU, MEMORY, describe
+from bursar._pricing.lookup import well_known
 from bursar._snapshot.shares import Shares
 from bursar.framework import Cluster, Node
-
-_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,8 +92,8 @@ def _dearest_first(parts: list[Part]) -> list[Part]:
 
 
 def _type(node: Node) -> str:
-    name = next((node.labels[key] for key in _TYPE_LABELS if node.labels.get(key)), None)
-    if name is None:  # Like machines differ by a few KiB of memory.
+    name = well_known(node, "instanceType")
+    if not name:  # Like machines differ by a few KiB of memory.
         name = f"{describe(CPU, node.capacity.get(CPU, 0))} CPU, {node.capacity.get(MEMORY, 0) / 2**30:.0f} GiB"
     return f"{name} (spot)" if is_spot(node.labels) else name
 

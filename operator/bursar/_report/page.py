@@ -88,7 +88,7 @@ def as_json(report: ClusterReport | None, comparison: Comparison | None) -> Json
         return figures
     costs = report.costs
     return {
-        "taken": report.taken.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "taken": report.state.snapshot.taken_text,
         "cost": costs.total,
         "idle": costs.idle,
         "estimated": report.state.estimated,

@@ -8,6 +8,8 @@ from bursar._cluster.objects import trim_object
 from bursar._cluster.pod import KEPT_ANNOTATIONS
 from bursar._cluster.spec import trim_spec
 from bursar._cluster.types import Json
+from bursar._engine.registry import built_in_plugins
+from bursar._plugins._storage import DEFAULT_CLASS
 from bursar._snapshot.contents import KINDS
 
 Shape = dict[str, Any]
@@ -81,10 +83,16 @@ _SHAPES = {
     "PriorityClass": fields("value globalDefault preemptionPolicy"),
     "RuntimeClass": fields("overhead scheduling"),
     "LimitRange": fields(spec=fields(limits=fields("type default defaultRequest max min"))),
-    "SchedulingPolicy": fields(),  # Its spec is added by `policies.shareable`.
+    "SchedulingPolicy": fields(),  # Its spec is added by `allowed_policy`.
 }
-_ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, "storageclass.kubernetes.io/is-default-class")
+_ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, DEFAULT_CLASS)
 _LOGIN_IN_IMAGE = re.compile(r"^.*@(?=[^@]*/)", re.DOTALL)
+_POLICY_SPEC = fields(
+    "schedulerName filters scores permits preemption filterDeadline rebalance",
+    extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
+    pricing=fields("adjustments", sources=fields("rates")),
+)
+_URL = re.compile(r"(\w{1,16}://)(?:\S*@)?([^/?#\s]*)\S*")
 
 
 def allowed(kind: str, raw: Json) -> Json:
@@ -101,3 +109,22 @@ def allowed(kind: str, raw: Json) -> Json:
         for container in (*kept["spec"]["containers"], *kept["spec"].get("initContainers", ())):
             container["image"] = _LOGIN_IN_IMAGE.sub("", container["image"])
     return kept
+
+
+def allowed_policy(raw: Json, spec: Json) -> Json:
+    """The policy with no keys, no URL beyond its host, and no text among the args of another package's plugin."""
+    kept = _without_url_details(keep(_POLICY_SPEC, spec))
+    if pricing := kept.get("pricing"):
+        pricing["sources"] = [source for source in pricing.get("sources", ()) if source.get("rates")]
+    for entry in (entry for chain in ("filters", "scores", "permits") for entry in kept.get(chain) or ()):
+        if entry["name"] not in built_in_plugins():
+            entry["args"] = {k: v for k, v in entry.get("args", {}).items() if isinstance(v, int | float)}
+    return allowed("SchedulingPolicy", raw) | {"spec": kept}
+
+
+def _without_url_details(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_url_details(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_without_url_details(inner) for inner in value]
+    return _URL.sub(r"\1\2", value) if isinstance(value, str) else value

@@ -33,7 +33,10 @@ def checked_object(kind: str, raw: Json) -> Json:
     if kind in _SELECT_BY_LABELS or kind in _SELECT_BY_SELECTOR:
         _expect(str, meta["namespace"])
         selector = raw["spec"].get("selector")
-        Selector.of(selector or {}) if kind in _SELECT_BY_LABELS else Selector.parse(selector)
+        if kind in _SELECT_BY_LABELS:
+            Selector.of(selector or {})
+        else:
+            Selector.parse(selector)
     if kind == "PodDisruptionBudget":
         _expect(int, (raw.get("status") or {}).get("disruptionsAllowed", 0))
     return raw

@@ -1,6 +1,7 @@
 """What a snapshot holds: API objects by kind, as raw JSON."""
 
 import contextlib
+import datetime
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -33,6 +34,11 @@ class Snapshot:
     """What is missing from it, for people."""
     _skipped: int = 0
     _positions: dict[str, dict[tuple[str, str], int]] = field(default_factory=dict)
+
+    @property
+    def taken_text(self) -> str:
+        """As Kubernetes writes a time."""
+        return datetime.datetime.fromtimestamp(self.taken, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
-from bursar._plugins._scale_down import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
+from bursar._plugins._scale_down import is_protected
 from bursar.framework import Cluster, Node, Pod, Unschedulable
 
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
@@ -31,8 +31,7 @@ class Packing:
 
 def can_be_switched_off(node: Node) -> bool:
     """Once it is empty, and with a known effect on the bill."""
-    protected = "true" in (node.annotations.get(SCALE_DOWN_DISABLED), node.annotations.get(DO_NOT_DISRUPT))
-    return not (protected or node.unschedulable or math.isnan(node.price) or _CONTROL_PLANE in node.labels)
+    return not (is_protected(node) or node.unschedulable or math.isnan(node.price) or _CONTROL_PLANE in node.labels)
 
 
 def pack(cluster: Cluster, profile: Profile, *, standby: bool = False) -> Packing:

@@ -1,9 +1,7 @@
 """Which policy steers which pods, worked out as the operator does."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
@@ -12,24 +10,16 @@ from bursar._api.pricing import Pricing
 from bursar._cluster.types import Json
 from bursar._engine.policies import resolve
 from bursar._engine.profile import Profile
-from bursar._engine.registry import built_in_plugins
 from bursar._engine.validation import PolicyError
 from bursar._errors import BursarError
-from bursar._files.documents import read_documents
 from bursar._files.text import MIB, display_name
-from bursar._snapshot.allow_list import allowed, fields, keep
 from bursar._snapshot.contents import Snapshot
+from bursar._snapshot.manifests import objects_in, read_manifests
 
 MAX_POLICY_FILE_SIZE = 4 * MIB
 
 _KIND = "SchedulingPolicy"
 _NOT_YET_APPLIED = "9999"  # As a creation time, it makes a policy the youngest.
-_SHAREABLE = fields(
-    "schedulerName filters scores permits preemption filterDeadline rebalance",
-    extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
-    pricing=fields("adjustments", sources=fields("rates")),
-)
-_URL = re.compile(r"(\w{1,16}://)(?:\S*@)?([^/?#\s]*)\S*")
 
 
 @dataclass(frozen=True)
@@ -77,30 +67,11 @@ def in_force(snapshot: Snapshot) -> list[tuple[Json, Json, Profile]]:
     return [(readable[name], orjson.loads(each.spec_json), each.profile) for name, each in applied.items()]
 
 
-def shareable(raw: Json, spec: Json) -> Json:
-    """The policy with no keys, no URL beyond its host, and no text among the args of another package's plugin."""
-    kept = _without_url_details(keep(_SHAREABLE, spec))
-    if pricing := kept.get("pricing"):
-        pricing["sources"] = [source for source in pricing.get("sources", ()) if source.get("rates")]
-    for entry in (entry for chain in ("filters", "scores", "permits") for entry in kept.get(chain) or ()):
-        if entry["name"] not in built_in_plugins():
-            entry["args"] = {k: v for k, v in entry.get("args", {}).items() if isinstance(v, int | float)}
-    return allowed(_KIND, raw) | {"spec": kept}
-
-
-def _without_url_details(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_url_details(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_without_url_details(inner) for inner in value]
-    return _URL.sub(r"\1\2", value) if isinstance(value, str) else value
-
-
 def read_policies(path: str) -> list[Profile]:
     """The SchedulingPolicies in a file. Other objects beside them, as in a file made for kubectl, are passed over."""
     name, profiles = display_name(path), []
-    for raw in _unwrapped(read_documents(path, limit=MAX_POLICY_FILE_SIZE)):
-        if isinstance(raw, dict) and raw.get("kind") == _KIND:
+    for kind, raw in objects_in(read_manifests(path, limit=MAX_POLICY_FILE_SIZE)):
+        if kind == _KIND:
             meta = raw.get("metadata")
             if not isinstance(meta, dict) or not isinstance(meta.get("name"), str):
                 raise BursarError(f"{name}: the SchedulingPolicy needs a metadata.name")
@@ -113,9 +84,3 @@ def read_policies(path: str) -> list[Profile]:
     if not profiles:
         raise BursarError(f"{name} holds no object with `kind: {_KIND}`")
     return profiles
-
-
-def _unwrapped(documents: Iterable[Any]) -> Iterable[Any]:
-    for document in documents:
-        items = document.get("items") if isinstance(document, dict) else None
-        yield from items if isinstance(items, list) else [document]

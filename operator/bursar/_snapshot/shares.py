@@ -8,10 +8,10 @@ import numpy as np
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.quantity import CPU, MEMORY
 from bursar._cluster.types import Floats
+from bursar._pricing.default_rates import PER_CPU, PER_GIB, PER_GPU
 
-# OpenCost's default rates, for a millicore, a byte and a device. Only their ratios matter here.
-_WORTH = {CPU: 0.031611 / 1000, MEMORY: 0.004237 / 2**30}
-_DEVICE_WORTH = 0.95
+# For a millicore and a byte. Only the ratios of the rates matter here.
+_WORTH = {CPU: PER_CPU / 1000, MEMORY: PER_GIB / 2**30}
 # Other extended resources, such as network interfaces, are counted out but not paid for.
 _DEVICE = re.compile(r".+/(gpu|tpu|neuron)|nvidia\.com/mig-.+")
 
@@ -20,7 +20,7 @@ class Shares:
     """A node is split into CPU, memory and accelerators by their worth. A pod takes what it requests of each."""
 
     def __init__(self, cluster: Cluster) -> None:
-        worth = _WORTH | {name: _DEVICE_WORTH for name in cluster.allocatable if _DEVICE.fullmatch(name)}
+        worth = _WORTH | {name: PER_GPU for name in cluster.allocatable if _DEVICE.fullmatch(name)}
         whole = sum((cluster.allocatable[name] * each for name, each in worth.items()), np.zeros(cluster.size))
         self._per_unit: dict[str, Floats] = {}
         for name, each in worth.items():

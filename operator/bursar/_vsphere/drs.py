@@ -11,6 +11,7 @@ from bursar._cluster.cluster import Index
 from bursar._cluster.constraints import PodTerm
 from bursar._cluster.pod_counts import PodCounts, PodQuery
 from bursar._errors import BursarError
+from bursar._plugins._tallies import tally
 from bursar._vsphere.inventory import HOST_LABEL, Placement
 from bursar.framework import Cluster, Pod
 
@@ -40,17 +41,12 @@ class _Carriers(Index):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self.nodes: defaultdict[PodTerm, Counter[str]] = defaultdict(Counter)
+        self.nodes: dict[PodTerm, Counter[str]] = {}
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
         for term in pod.spec.pod_terms:
             if term.weight is None and term.topology_key == HOST_LABEL:
-                counts = self.nodes[term]
-                counts[pod.node] += step
-                if not counts[pod.node]:
-                    del counts[pod.node]
-                if not counts:
-                    del self.nodes[term]
+                tally(self.nodes, term, pod.node, step)
 
 
 def wanted_rules(cluster: Cluster, placements: Mapping[str, Placement]) -> dict[str, set[Rule]]:

@@ -16,6 +16,7 @@ from bursar._kube.outbox import Outbox
 from bursar._vsphere import drs
 from bursar._vsphere.inventory import Inventory, Placement
 from bursar._vsphere.labels import Labeller
+from bursar._vsphere.rules import write_rules
 from bursar._vsphere.settings import Settings
 from bursar.framework import Cluster
 
@@ -149,33 +150,6 @@ class Keeper:
             self.statuses[condition] = status
             log.log(logging.INFO if status.ok else logging.WARNING, "%s: %s", condition, status.message)
             self._report()
-
-
-def write_rules(vcenter: "VCenter", clusters: set[str], wanted: dict[str, set[drs.Rule]], owner: str) -> None:
-    """One rule that vCenter refuses does not keep the others out."""
-    problems = []
-    for cluster in sorted(clusters):
-        missing = {rule.name(owner): rule for rule in wanted.get(cluster, ())}
-        try:
-            ours = [stored for stored in vcenter.rules(cluster) if drs.is_owned(stored.name, owner)]
-            stale = []
-            for stored in ours:
-                if stored.rule and missing.get(stored.name) == stored.rule:
-                    del missing[stored.name]
-                else:
-                    stale.append(stored.key)
-            if stale:  # First, because an old rule may conflict with a new one.
-                vcenter.remove_rules(cluster, stale)
-        except BursarError as error:
-            problems.append(f"cluster {cluster}: {error}")
-            continue
-        for name, rule in missing.items():
-            try:
-                vcenter.add_rule(cluster, name, rule)
-            except BursarError as error:
-                problems.append(f"rule {name}: {error}")
-    if problems:
-        raise BursarError(problems[0])
 
 
 async def _until_edited(settings: Settings | None, seconds: int) -> None:

@@ -1,0 +1,7 @@
+"""Kubernetes' well-known node labels, and the older spellings that some clusters still use."""
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE, BETA_ZONE = "topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"
+REGION, BETA_REGION = "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"
+INSTANCE_TYPE, BETA_INSTANCE_TYPE = "node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"
+OS, BETA_OS = "kubernetes.io/os", "beta.kubernetes.io/os"
