@@ -8,8 +8,8 @@ import pytest
 from bursar._api.rebalance import RebalanceLimits
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import placed_on
-from bursar._rebalance.planner import as_replacement, plan_rebalance
+from bursar._engine.reservation import as_replacement, placed_on
+from bursar._rebalance.planner import plan_rebalance
 from bursar.framework import Cluster, Node, Pod
 from tests.support import node, pod
 

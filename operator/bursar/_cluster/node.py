@@ -30,7 +30,7 @@ class Image(NamedTuple):
     size: int
 
 
-def parse_price(text: str) -> float:
+def annotated_price(text: str) -> float:
     """An annotation's hourly price. One that is negative or not a number is NaN: unknown, and never free."""
     return float(text) if _PRICE.fullmatch(text.strip()) else math.nan
 
@@ -89,7 +89,7 @@ class Node:
         """By the hour; NaN when unknown. A user's annotation wins over the one that bursar keeps."""
         for key in (*USER_PRICE_ANNOTATIONS, PRICE_ANNOTATION):
             if key in self.annotations:
-                return parse_price(self.annotations[key])
+                return annotated_price(self.annotations[key])
         return math.nan
 
 

@@ -119,7 +119,9 @@ def _total(profile: Profile, decision: Decision, cluster: Cluster, extra: Mappin
             total += scores
     total[~wanted] = -np.inf
     if not np.isfinite(total[wanted]).all():
-        culprit = next(p for p, _ in profile.scores if not np.isfinite(decision.scores.get(p.name, 0)).all())
+        culprit = next(
+            p for p, _ in profile.scores if not np.isfinite(decision.scores.get(p.name, wanted)[wanted]).all()
+        )
         raise PluginError(culprit, ValueError("a feasible node's score is not a finite number"))
     return total
 

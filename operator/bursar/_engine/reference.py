@@ -1,6 +1,7 @@
 """The policy and plugin reference, generated from the models. Run this module to print it."""
 
 import inspect
+import re
 import typing
 from collections.abc import Iterator
 
@@ -57,7 +58,9 @@ def _rows(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
             meaning += f" One of {', '.join(f'`{each}`' for each in typing.get_args(field.annotation))}."
         yield f"| `{path}` | {_default(field)} | {meaning} |"
         if inner := model_within(field.annotation):
-            yield from _rows(inner, f"{path}[]." if "tuple[" in str(field.annotation) else f"{path}.")
+            yield from _rows(
+                inner, f"{path}[]." if re.search(r"\b(tuple|list)\[", str(field.annotation)) else f"{path}."
+            )
 
 
 def _table(model: type[BaseModel]) -> str:

@@ -14,6 +14,11 @@ def placed_on(pod: Pod, node: str, cluster: Cluster) -> Pod:
     return dataclasses.replace(pod, node=node, placed=cluster.now)
 
 
+def as_replacement(pod: Pod, cluster: Cluster) -> Pod:
+    """Just created, so that no filter gives way for it."""
+    return dataclasses.replace(pod, node="", nominated_node="", created=cluster.now)
+
+
 def reserve(profile: Profile, pod: Pod, node: Node, cluster: Cluster) -> Pod:
     """Returns the record that the cluster now holds. If a plugin raises, nothing stays reserved."""
     placed = placed_on(pod, node.name, cluster)

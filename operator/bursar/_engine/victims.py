@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from bursar._cluster.quantity import PODS
 from bursar._engine.budgets import Budgets
 from bursar._engine.decision import judge
+from bursar._plugins.node_resources_fit import shortage
 from bursar.framework import Cluster, Filter, Pod
 
 Objections = Mapping[Filter[Any], tuple[str, ...]]
@@ -35,10 +36,6 @@ class Hopeless(NamedTuple):
 NO_VICTIMS = Hopeless(("No preemption victims found for incoming pod",))
 
 
-def _shortage(resource: str) -> str:
-    return "Too many pods" if resource == PODS else f"Insufficient {resource}"
-
-
 def _importance(pod: Pod) -> tuple[int, float, str]:
     return -pod.spec.priority, pod.started or math.inf, pod.name
 
@@ -56,7 +53,7 @@ def select_victims(
     spare = [cluster.allocatable[name].item(row) - cluster.requested[name].item(row) - needs[name] for name in needs]
     spare = [sum(column) for column in zip(spare, *takes.values(), strict=True)]
     if min(spare, default=0) < 0:
-        return Hopeless(tuple(_shortage(name) for name, left in zip(needs, spare, strict=True) if left < 0))
+        return Hopeless(tuple(shortage(name) for name, left in zip(needs, spare, strict=True) if left < 0))
 
     filters, minded = list(contested), set[Pod]()
     for plugin, reasons in contested.items():

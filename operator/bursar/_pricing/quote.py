@@ -5,7 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bursar._api.pricing import MAX_PRICE, Adjustment
-from bursar._cluster.node import PRICE_ANNOTATION, PRICE_SOURCE_ANNOTATION, USER_PRICE_ANNOTATIONS, Node, parse_price
+from bursar._cluster.node import (
+    PRICE_ANNOTATION,
+    PRICE_SOURCE_ANNOTATION,
+    USER_PRICE_ANNOTATIONS,
+    Node,
+    annotated_price,
+)
 from bursar._pricing.lookup import Lookup
 from bursar._pricing.money import format_price
 
@@ -40,12 +46,12 @@ def quote(node: Node, sources: Iterable[tuple[str, Lookup | None]], adjustments:
 
 def users_quote(node: Node) -> Quote | None:
     key = next((key for key in USER_PRICE_ANNOTATIONS if key in node.annotations), None)
-    return Quote(parse_price(node.annotations[key]), key) if key else None
+    return Quote(annotated_price(node.annotations[key]), key) if key else None
 
 
 def kept_quote(node: Node) -> Quote | None:
     """What bursar's own annotations say now."""
-    price = parse_price(node.annotations.get(PRICE_ANNOTATION, ""))
+    price = annotated_price(node.annotations.get(PRICE_ANNOTATION, ""))
     return None if math.isnan(price) else Quote(price, node.annotations.get(PRICE_SOURCE_ANNOTATION, PRICE_ANNOTATION))
 
 

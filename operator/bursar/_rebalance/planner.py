@@ -18,7 +18,7 @@ from bursar._cluster.quantity import CPU, MEMORY, is_extended
 from bursar._cluster.spec import Spec
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import reserve, unreserve
+from bursar._engine.reservation import as_replacement, reserve, unreserve
 from bursar._plugins._scale_down import about_to_be_removed
 from bursar._rebalance.keeping import Value
 from bursar._rebalance.movable import spent_budget, tenants, why_node_stays, why_pod_stays
@@ -40,11 +40,6 @@ def plan_rebalance(cluster: Cluster, profiles: Mapping[str, Profile], limits: Re
         while _Pass(cluster, profiles, limits, plan).run(undo):
             pass
     return plan
-
-
-def as_replacement(pod: Pod, cluster: Cluster) -> Pod:
-    """Just created, so that no filter gives way for it."""
-    return dataclasses.replace(pod, node="", nominated_node="", created=cluster.now)
 
 
 class _Pass:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from bursar._api.base import seconds
 from bursar._api.rebalance import Rebalance
 from bursar._engine.profile import Profile
+from bursar._engine.reservation import as_replacement
 from bursar._rebalance.movable import tenants
-from bursar._rebalance.planner import as_replacement, plan_rebalance
+from bursar._rebalance.planner import plan_rebalance
 from bursar._simulate.afresh import Layout
 from bursar._simulate.fleets import Fleet
 from bursar._simulate.replay import Outcome, Replay

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import placed_on
+from bursar._engine.reservation import as_replacement, placed_on
 from bursar._engine.steering import move_text
 from bursar._errors import BursarError
 from bursar._kube.client import Client
@@ -15,7 +15,6 @@ from bursar._rebalance.eviction import Eviction
 from bursar._rebalance.marks import RUN_ANNOTATION, Mark
 from bursar._rebalance.movable import tenants, why_node_stays, why_pod_stays
 from bursar._rebalance.plan import Move, Plan, Step
-from bursar._rebalance.planner import as_replacement
 from bursar.framework import Cluster
 
 _WATCH_POLL_SECONDS = 0.02

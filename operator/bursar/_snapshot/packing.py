@@ -1,13 +1,12 @@
 """The cluster's pods, placed afresh on its nodes by one policy."""
 
 import contextlib
-import dataclasses
 import math
 from dataclasses import dataclass
 
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import reserve, unreserve
+from bursar._engine.reservation import as_replacement, reserve, unreserve
 from bursar._plugins._scale_down import is_protected
 from bursar.framework import Cluster, Node, Pod, Unschedulable
 
@@ -62,7 +61,7 @@ def _place(
         off = {name for name in optional if all(pod.is_daemon for pod in cluster.pods_on(name))}
         on = ~cluster.named(() if standby else off)
         for pod in pods:
-            fresh = dataclasses.replace(pod, node="", nominated_node="", created=cluster.now)
+            fresh = as_replacement(pod, cluster)
             node = decide(profile, fresh, cluster, among=on).node or decide(profile, fresh, cluster, among=~on).node
             placements[pod.key] = None
             if node:
