@@ -2,6 +2,7 @@
 
 import difflib
 import gc
+import re
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from bursar._snapshot.state import State
 
 MAX_JSON_VERDICTS = 1_000_000
+_WORKLOADS = re.compile(r"(deploy|rs|sts|(deployment|replicaset|statefulset|job|cronjob)s?)(\.\w+)?", re.IGNORECASE)
 
 
 @click.command("explain")
@@ -77,6 +79,10 @@ def _find(name: str, namespace: str, state: "State") -> "Pod":
     namespace = namespace if prefix in ("", "po", "pod", "pods") else prefix
     if found := pods.get(f"{namespace}/{bare}"):
         return found
+    if _WORKLOADS.fullmatch(prefix):
+        raise click.ClickException(
+            f"{name!r} is not a pod: name one of its pods, or give its manifest with -f to ask about more replicas"
+        )
     near = [key for key, pod in pods.items() if pod.name == bare] or difflib.get_close_matches(
         f"{namespace}/{bare}", [key for key, pod in pods.items() if pod.namespace == namespace][:2000], 1, 0.85
     )

@@ -55,7 +55,8 @@ def list_prices(kubeconfig: str | None, context: str | None, output: str) -> Non
     else:
         _print_table(("NAME", "PRICE/HOUR", "SOURCE", "INSTANCE-TYPE", "CAPACITY"), rows)
         total = f"{sum(prices):,.4f} an hour, {sum(prices) * HOURS_IN_A_MONTH:,.2f} a month"
-        click.echo(f"{len(prices)} of {len(rows)} nodes have a price: {total}.", err=True)
+        advice = "No node has a price. Give a policy `pricing.sources`, or use `bursar prices set`."
+        click.echo(f"{len(prices)} of {len(rows)} nodes have a price: {total}." if prices else advice, err=True)
 
 
 # So that a negative price is told that it is one, and not that there is no such option.

@@ -60,9 +60,10 @@ class Demo:
 
     def keep(self) -> None:
         """Blocks until Ctrl-C."""
-        # With the real controllers, a Deployment that is tried out gets its pods.
+        # With the real controllers and kube-scheduler, a Deployment can be tried out and then moved over.
         self._cluster.kubectl("delete", "deployment", "bursar", "--namespace=bursar-system")
         self._cluster.start_controller_manager("deployment", "replicaset", "job", "disruption", "garbagecollector")
+        self._cluster.start_scheduler()
         folders = os.pathsep.join(map(str, (kubernetes_program("kubectl").parent, Path(sys.executable).parent)))
         with contextlib.suppress(KeyboardInterrupt):
             self._step("The cluster stays up until Ctrl-C. In another terminal:")
@@ -133,12 +134,13 @@ class Demo:
 
 def _node(name: str, cpus: int, gib: int, price: float) -> Json:
     room = {"cpu": str(cpus), "memory": f"{gib}Gi", "pods": "110"}
+    capacity_type = "spot" if name.endswith("-spot") else "on-demand"
     return {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {
             "name": name,
-            "labels": {"kubernetes.io/hostname": name},
+            "labels": {"kubernetes.io/hostname": name, "karpenter.sh/capacity-type": capacity_type},
             "annotations": {"bursar.dev/cost-override": str(price)},
         },
         "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
