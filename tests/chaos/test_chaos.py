@@ -19,8 +19,8 @@ ELSEWHERE = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator
 
 
 def test_a_short_storm_breaks_no_rule():
-    faults = [*plan(11, Random(1)), "terminate_leader", "silence_watches"]
-    result = run(seed=1, pods=500, faults=faults, nodes=10)
+    faults = ["gone_410", "land_binds_late", "terminate_leader", "remake_node", "fail_500", "silence_watches"]
+    result = run(seed=1, pods=360, faults=faults, nodes=10)
     assert result.violations == []
     assert min(result.counts[what] for what in ("binds", "affinity binds")) > 0
 

@@ -1,6 +1,7 @@
 """The API server, or the way to it, misbehaves."""
 
 import itertools
+import json
 import time
 
 from tests.faults.scene import SHORT_WATCHES, machine, task
@@ -141,6 +142,27 @@ def test_a_rotated_token_is_picked_up_even_if_the_file_is_torn_at_first(kube, co
     replica.prove_view()
     kopf_tries = [call.at for call in expired.hits if "/customresourcedefinitions" in call.line]
     assert all(later - earlier > 0.5 for earlier, later in itertools.pairwise(kopf_tries))
+
+
+def test_a_policy_nested_too_deep_to_parse_hides_no_other_in_a_list_or_a_watch(kube, nodes, start_replica):
+    def create_deep(name, depth):
+        text = json.dumps(policy(name, scores=[{"name": "CheapestNode", "args": {"deep": "HERE"}}]))
+        nested = text.replace('"HERE"', "[" * depth + "]" * depth)
+        kube.kubectl("create", "--raw", kube.path("schedulingpolicies"), "-f", "-", stdin=nested)
+
+    def ready(name):  # Python's own parser cannot read these policies.
+        return kube.kubectl("get", "schedulingpolicy", name, "-o", 'jsonpath={..conditions[?(@.type=="Ready")].status}')
+
+    create_deep("listed", 2000)
+    replica = start_replica("_operator.policies:_RELIST_SECONDS=600", "_operator.operator:_SWEEP_SECONDS=600")
+    eventually(lambda: replica.proxy.watches("/schedulingpolicies"))
+    create_deep("watched", 2000)
+    create_deep("parsable", 1000)
+    kube.create(policy("batch"), task("web", schedulerName="batch"))
+    kube.wait_bound("web")
+    eventually(lambda: [ready(name) for name in ("listed", "watched", "parsable")] == ["False"] * 3)
+    assert "Cannot watch" not in replica.log()
+    replica.prove_view()
 
 
 def test_the_crd_may_be_missing_at_start_come_later_and_go_again(kube, nodes, start_replica):

@@ -79,6 +79,29 @@ def test_a_node_deleted_or_made_again_while_a_pod_waits_for_it_is_not_bound_to(k
     replica.prove_view()
 
 
+def test_only_a_new_cordon_or_untolerated_hard_taint_stops_a_waiting_bind(kube, faulty, replica):
+    edits = {
+        "soft": {"taints": [{"key": "other", "effect": "PreferNoSchedule"}]},
+        "tolerated": {"taints": [{"key": "known", "effect": "NoSchedule"}]},
+        "hard": {"taints": [{"key": "other", "effect": "NoSchedule"}]},
+        "cordoned": {"unschedulable": True},
+    }
+    kube.create_many(map(machine, edits))
+    eventually(lambda: replica.metric("bursar_cluster_cost_per_hour") == 8)
+    kube.create_many(
+        task(name, on=name, tolerations=[{"key": "known", "operator": "Exists"}], **HELD) for name in edits
+    )
+    eventually(lambda: replica.metric("scheduler_scheduling_algorithm_duration_seconds_count") >= 4)
+    for name, edit in edits.items():
+        kube.patch("nodes", name, {"spec": edit})
+    assert "untolerated taint" in kube.wait_unschedulable("hard")
+    assert "were unschedulable" in kube.wait_unschedulable("cordoned")
+    open_permit(kube)
+    for name in ("soft", "tolerated"):
+        assert kube.wait_bound(name) == name
+        assert not kube.events(name, "FailedScheduling")
+
+
 def test_a_node_made_again_still_carries_the_pods_that_were_on_it(kube, replica):
     kube.create(task("stays", on="a"))
     kube.wait_bound("stays")

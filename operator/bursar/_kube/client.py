@@ -11,6 +11,7 @@ from aiohttp.abc import AbstractStreamWriter
 
 from bursar._errors import BursarError
 from bursar._kube.credentials import Credentials
+from bursar._kube.decoding import loads
 from bursar._kube.resources import LEASES, Resource
 
 Json = dict[str, Any]
@@ -60,6 +61,12 @@ class _FencedBody(aiohttp.BytesPayload):
         await writer.write(self._value)
 
 
+class _Response(aiohttp.ClientResponse):
+    async def json(self, **_: Any) -> Any:
+        """For kopf, which reads its lists this way."""
+        return loads(await self.read())
+
+
 class Client:
     """Use as `async with Client(Credentials()) as client`."""
 
@@ -83,6 +90,7 @@ class Client:
             headers={"User-Agent": "bursar", "Accept": "application/json", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=(*middlewares, self.credentials),
+            response_class=_Response,
             proxy=self.credentials.proxy,
         )
 
@@ -121,7 +129,7 @@ class Client:
                 ) as response:
                     payload = await response.read()
                 if response.status < 300:
-                    answer: Json = orjson.loads(payload)
+                    answer: Json = loads(payload)
                     return answer
             except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
                 if isinstance(data, _FencedBody) and data.withheld:
@@ -174,7 +182,7 @@ class Client:
                 rest = b""
                 async for chunk in response.content.iter_any():
                     *lines, rest = (rest + chunk).split(b"\n")
-                    for event in map(orjson.loads, filter(None, lines)):
+                    for event in map(loads, filter(None, lines)):
                         if event["type"] == "ERROR":
                             raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
                         yield event

@@ -1,6 +1,6 @@
 """What it takes for kopf to keep up with a scheduler's load, and to outlast an API server's bad days.
 
-Two of these reach into kopf's private parts, which is why its version is bound.
+Some of these reach into kopf's private parts, which is why its version is bound.
 """
 
 import asyncio
@@ -9,13 +9,14 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
 import kopf
-from kopf._cogs.clients import watching
+from kopf._cogs.clients import api, watching
 
-from bursar._kube import client
+from bursar._kube import client, decoding
 from bursar._kube.resources import PENDING_PODS, POLICIES
 
 log = logging.getLogger("bursar")
@@ -103,6 +104,8 @@ def harden_watches(pending: PendingWatch) -> None:
             pending.heard_at = time.monotonic()
 
     watching.continuous_watch, watching.watch_objs = surviving, noting
+    # One deeply nested policy would overflow the standard parser's stack, and so hide every other.
+    vars(api)["json"] = SimpleNamespace(loads=lambda line: decoding.loads(line.encode()))
 
 
 def drop_timer_finalizers() -> None:

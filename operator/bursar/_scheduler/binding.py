@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from bursar._cluster.matching import HARD_EFFECTS
 from bursar._engine.filtering import PluginError
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import unreserve
@@ -128,10 +129,15 @@ class Binding:
         now = self.scheduler.cluster.nodes.get(self.node.name)
         if now is None or now.uid != self.node.uid:
             raise BursarError(f"the node {self.node.name} was deleted before the bind")
-        if (now.unschedulable, now.taints) != (self.node.unschedulable, self.node.taints):
+        if now is not self.node and self._was_closed(now):
             raise BursarError(f"the node {self.node.name} was cordoned or tainted before the bind")
         if self.cancelled or self.entry.state is State.GONE or self.entry.pod.deleting:
             raise BursarError(self.cancelled or "the pod is being deleted")
+
+    def _was_closed(self, now: Node) -> bool:
+        """Since the decision. Soft taints do not count: autoscalers change them all the time."""
+        new = (taint for taint in now.taints if taint.effect in HARD_EFFECTS and taint not in self.node.taints)
+        return now.unschedulable > self.node.unschedulable or not all(map(self.placed.spec.tolerates, new))
 
     def _give_up(self, reason: str, message: str) -> None:
         self.release()
