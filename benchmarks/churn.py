@@ -1,47 +1,42 @@
 """Whether the operator's memory grows as pods come and go, each with a label value and a selector of its own."""
 
-import concurrent.futures
-
 import click
 import psutil
 
+from benchmarks.speed.arena import BURSAR, Arena
 from bursar._sandbox.control_plane import ControlPlane
 from tests.support import eventually, node, pod
-from tests.support.kube import Kube
-from tests.support.operator import Operator, install
+from tests.support.etcd import Etcd
 
-_BATCH = 500
-_PODS = "/api/v1/namespaces/default/pods"
+_BATCH = 1000
 
 
-def _pod(number: int) -> dict:
-    labels = {"job": str(number)}
+def _come_and_go(arena: Arena, numbers: range) -> None:
+    labels = {"job": "iiiiii"}
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    return pod(f"pod-{number}", labels=labels, affinity=affinity, terminationGracePeriodSeconds=0)
-
-
-def _come_and_go(kube: Kube, numbers: range) -> None:
-    kube.create_many([_pod(number) for number in numbers])
-    eventually(lambda: not kube.list("pods", "default", fieldSelector="spec.nodeName=", limit=1), timeout=300)
-    with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda number: kube.request("DELETE", f"{_PODS}/pod-{number}"), numbers))
+    names = [f"{number:06}" for number in numbers]
+    arena.clone(pod("pod-iiiiii", labels=labels, affinity=affinity), ({"iiiiii": name} for name in names))
+    eventually(lambda: arena.etcd.count("/registry/events/default/pod-0") >= len(names), timeout=300)
+    events = arena.etcd.revisions("/registry/events/default/")
+    arena.etcd.write((key, None) for key in (*events, *(f"/registry/pods/default/pod-{name}" for name in names)))
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--pods", default=100_000, type=click.IntRange(10 * _BATCH))
+@click.option("--pods", default=100_000, type=click.IntRange(10 * _BATCH, 100_000))
 def main(pods: int) -> None:
     """Print the operator's resident memory after each tenth of the pods."""
     with ControlPlane() as control_plane:
-        kubeconfig, kube = install(control_plane), Kube(control_plane)
-        kube.create_many([node(f"node-{number}", cpu="64", memory="256Gi", price=1) for number in range(50)])
-        process = psutil.Process(Operator(control_plane, kubeconfig, env={}).wait_ready().process.pid)
-        sizes = []
-        for first in range(0, pods, _BATCH):
-            _come_and_go(kube, range(first, first + _BATCH))
-            if (first + _BATCH) * 10 // pods > len(sizes):
-                sizes.append(process.memory_info().rss / 2**20)
-                click.echo(f"{first + _BATCH:>9,} pods  {sizes[-1]:6.1f} MiB  {sizes[-1] / sizes[0]:.2f} of the first")
+        arena, sizes = Arena(control_plane), []
+        arena.etcd = Etcd(control_plane, batch=1)
+        arena.kube.create_many([node(f"node-{number}", cpu="64", memory="256Gi", price=1) for number in range(50)])
+        with arena.running(BURSAR) as operator:
+            for done in range(_BATCH, pods + 1, _BATCH):
+                _come_and_go(arena, range(done - _BATCH, done))
+                if done * 10 // pods > len(sizes):
+                    sizes.append(psutil.Process(operator.pid).memory_info().rss / 2**20)
+                    click.echo(f"{done:>9,} pods  {sizes[-1]:6.1f} MiB  {sizes[-1] / sizes[0]:.2f} of the first")
+            click.echo(f"{operator.log().count('Successfully assigned default/pod-0'):,} were bound")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ _KEYS_A_PAGE = 20_000
 
 
 class Etcd:
-    def __init__(self, control_plane):
+    def __init__(self, control_plane, batch=_BATCH):
+        """Writes of one batch share a revision, and a watch that resumes in the middle of one skips the rest."""
+        self._batch = batch
         self._pool = urllib3.HTTPConnectionPool("127.0.0.1", control_plane.etcd_port, timeout=300)
 
     def revisions(self, prefix):
@@ -37,7 +39,7 @@ class Etcd:
     def write(self, changes):
         """Applies (key, value) pairs, where None deletes. Returns each key's new revision."""
         changes, revisions = iter(changes), {}
-        while batch := dict(islice(changes, _BATCH)):
+        while batch := dict(islice(changes, self._batch)):
             reply = self._call("txn", {"success": [_operation(key, value) for key, value in batch.items()]})
             revisions |= dict.fromkeys(batch, reply["header"]["revision"])
         return revisions

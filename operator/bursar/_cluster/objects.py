@@ -1,6 +1,7 @@
 """The other kinds that a decision reads, kept as raw JSON less what it never looks at."""
 
 from bursar._cluster.types import Json
+from bursar._kube.objects import object_key as object_key
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "labels", "deletionTimestamp", "ownerReferences")
 _ANNOTATIONS = (
@@ -22,9 +23,3 @@ def trim_object(kind: str, raw: Json) -> Json:
     if annotations := {k: v for k, v in (meta.get("annotations") or {}).items() if k.startswith(_ANNOTATIONS)}:
         kept["annotations"] = annotations
     return {"metadata": kept} | {key: value for key, value in raw.items() if key not in _UNREAD}
-
-
-def object_key(raw: Json) -> str:
-    """`namespace/name`, or the bare name of a cluster-scoped object."""
-    meta = raw["metadata"]
-    return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])

@@ -1,12 +1,12 @@
 """Names for the shapes of data. Every array has one entry a row of the cluster."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Json = dict[str, Any]
+from bursar._kube.objects import Json as Json
+
 Labels = Mapping[str, str]
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]

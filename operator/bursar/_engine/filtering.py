@@ -1,5 +1,6 @@
 """Running a chain of filters, and wording the result as kube-scheduler does."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,17 @@ class PluginError(BursarError):
 
     def __init__(self, plugin: Plugin[Any], error: Exception) -> None:
         super().__init__(f'running "{plugin.name}" plugin: {type(error).__name__}: {error}')
+
+
+@contextlib.contextmanager
+def blaming(plugin: Plugin[Any]) -> Iterator[None]:
+    """Turns whatever the plugin raises, but a refusal, into an error that names it."""
+    try:
+        yield
+    except Unschedulable:
+        raise
+    except Exception as error:
+        raise PluginError(plugin, error) from error
 
 
 @dataclass

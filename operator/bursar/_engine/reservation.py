@@ -3,9 +3,9 @@
 import dataclasses
 import logging
 
-from bursar._engine.filtering import PluginError
+from bursar._engine.filtering import blaming
 from bursar._engine.profile import Profile
-from bursar.framework import Change, Cluster, Node, Pod, Unschedulable
+from bursar.framework import Change, Cluster, Node, Pod
 
 log = logging.getLogger("bursar")
 
@@ -25,12 +25,11 @@ def reserve(profile: Profile, pod: Pod, node: Node, cluster: Cluster) -> Pod:
     cluster.put_pod(placed)
     for plugin in profile.reservers:
         try:
-            plugin.reserve(placed, node, cluster)
-        except Exception as error:
+            with blaming(plugin):
+                plugin.reserve(placed, node, cluster)
+        except Exception:
             unreserve(profile, placed, cluster)
-            if isinstance(error, Unschedulable):
-                raise
-            raise PluginError(plugin, error) from error
+            raise
     return placed
 
 

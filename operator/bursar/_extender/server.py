@@ -16,7 +16,6 @@ from bursar._extender import wire
 from bursar._extender.advice import Advice, advise, for_kube_scheduler
 from bursar._files.text import MIB
 from bursar._kube.client import ApiError, Client
-from bursar._kube.resources import PODS
 from bursar.framework import Cluster
 
 log = logging.getLogger("bursar")
@@ -65,9 +64,8 @@ class Endpoints:
             await asyncio.sleep(_CATCH_UP_SECONDS)
         if args.node not in self.cluster.nodes:  # The API server would take it, and the pod would never run.
             return _reply({"Error": f'node "{args.node}" not found'})
-        binding = {"metadata": {"name": args.name, "uid": args.uid}, "target": {"kind": "Node", "name": args.node}}
         try:
-            await self.binder.request("POST", PODS.path(args.name, args.namespace, "binding"), binding)
+            await self.binder.bind(args.namespace, args.name, args.uid, args.node)
         except ApiError as error:
             return _reply({"Error": str(error)})
         log.info("Bound %s/%s to %s", args.namespace, args.name, args.node)

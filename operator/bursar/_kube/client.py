@@ -1,6 +1,7 @@
 """Raw JSON calls: the generated client's models cost more CPU than a scheduling decision does."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Protocol, Self
@@ -12,9 +13,8 @@ from aiohttp.abc import AbstractStreamWriter
 from bursar._errors import BursarError
 from bursar._kube.credentials import Credentials
 from bursar._kube.decoding import loads
-from bursar._kube.resources import LEASES, Resource
-
-Json = dict[str, Any]
+from bursar._kube.objects import Json as Json
+from bursar._kube.resources import LEASES, PODS, Resource
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -24,6 +24,7 @@ NOT_LEADER = 499
 
 _LEASE_ROOT = f"/apis/{LEASES.api_version}/"
 _PAGE_SIZE = 500
+_CONTINUE = re.compile(rb'"metadata":\{"resourceVersion":"\d+","continue":"([\w-]+)"')
 _THROTTLED_TRIES = 8
 WATCH_SECONDS = 20
 WATCH_GRACE_SECONDS = 5
@@ -106,6 +107,18 @@ class Client:
         retry_throttled: bool = True,
     ) -> Json:
         """One call. A 429 pauses every call for as long as the server asks, and is then tried again."""
+        return self._parse(await self._exchange(method, path, body, params, content_type, timeout, retry_throttled))
+
+    async def _exchange(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        params: Mapping[str, str] | None,
+        content_type: str = "application/json",
+        timeout: float = 30,
+        retry_throttled: bool = True,
+    ) -> bytes:
         encoded = None if body is None else orjson.dumps(body)
         fence = None if method == "GET" or path.startswith(_LEASE_ROOT) else self.fence
         tries = _THROTTLED_TRIES if retry_throttled else 1
@@ -129,9 +142,8 @@ class Client:
                 ) as response:
                     payload = await response.read()
                 if response.status < 300:
-                    answer: Json = loads(payload)
-                    return answer
-            except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
+                    return payload
+            except (aiohttp.ClientError, OSError) as error:
                 if isinstance(data, _FencedBody) and data.withheld:
                     continue
                 raise self._unreachable(error) from error
@@ -146,15 +158,35 @@ class Client:
     async def patch(self, path: str, patch: Json, content_type: str = MERGE_PATCH) -> Json:
         return await self.request("PATCH", path, patch, content_type=content_type)
 
+    async def bind(self, namespace: str, name: str, uid: str, node: str) -> None:
+        # The UID keeps a pod that was made again under the same name from getting its predecessor's node.
+        binding = {"metadata": {"name": name, "uid": uid}, "target": {"kind": "Node", "name": node}}
+        await self.request("POST", PODS.path(name, namespace, "binding"), binding)
+
     async def pages(self, resource: Resource, namespace: str = "", fields: str = "") -> AsyncIterator[Json]:
         """A consistent list, a page at a time, so that a large one never sits in memory whole."""
-        params = {"limit": str(_PAGE_SIZE), "fieldSelector": fields, "continue": ""}
-        while True:
-            page = await self.request("GET", resource.path(namespace=namespace), params=params, timeout=60)
-            yield page
-            params["continue"] = page["metadata"].get("continue", "")
-            if not params["continue"]:
-                return
+        path, params = resource.path(namespace=namespace), {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
+
+        def ask(token: str) -> asyncio.Task[bytes]:
+            return asyncio.create_task(self._exchange("GET", path, None, params | {"continue": token}, timeout=60))
+
+        asked = ask("")
+        try:
+            while True:
+                payload = await asked
+                if early := _CONTINUE.search(
+                    payload, 0, 4096
+                ):  # The server can encode the next page while this one is parsed.
+                    asked = ask(early[1].decode())
+                    await asyncio.sleep(0.001)
+                page = self._parse(payload)
+                yield page
+                if not (token := page["metadata"].get("continue")):
+                    return
+                asked = asked if early else ask(token)
+        finally:
+            if not asked.cancel() and not asked.cancelled():
+                asked.exception()  # Read, so that asyncio does not log it.
 
     async def items(self, resource: Resource, namespace: str = "", fields: str = "") -> AsyncIterator[Json]:
         async for page in self.pages(resource, namespace, fields):
@@ -192,6 +224,13 @@ class Client:
     def _pause(self, throttled: aiohttp.ClientResponse) -> None:
         asked = throttled.headers.get("Retry-After", "")
         self._paused_until = time.monotonic() + min(int(asked) if asked.isdecimal() else 1, 30)
+
+    def _parse(self, payload: bytes) -> Json:
+        try:
+            answer: Json = loads(payload)
+        except orjson.JSONDecodeError as error:
+            raise self._unreachable(error) from error
+        return answer
 
     def _unreachable(self, error: Exception) -> ApiError:
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)

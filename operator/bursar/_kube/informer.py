@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from bursar._kube.client import ApiError, Client, Json
+from bursar._kube.objects import object_key
 from bursar._kube.resources import Resource
 
 log = logging.getLogger("bursar")
@@ -15,12 +16,6 @@ _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 2.0
 _UNSERVED_SECONDS = 5.0
 _MOST_RESUMES = 3
-
-
-def name_key(raw: Json) -> str:
-    """`namespace/name`, or the bare name of a cluster-scoped object."""
-    meta = raw["metadata"]
-    return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])
 
 
 def uid_key(raw: Json) -> str:
@@ -34,7 +29,7 @@ class Informer:
     put: Callable[[Json], object]
     drop: Callable[[str], object]
     """Called with the key of an object that is gone."""
-    key: Callable[[Json], str] = name_key
+    key: Callable[[Json], str] = object_key
     namespace: str = ""
     fields: str = ""
     optional: bool = False
@@ -125,7 +120,7 @@ class Informer:
         try:
             self.put(raw)
         except Exception:  # One bad object must not stop the others.
-            log.exception("Cannot read %s %s", self.resource.kind, name_key(raw))
+            log.exception("Cannot read %s %s", self.resource.kind, object_key(raw))
         return key
 
     def _drop(self, key: str) -> None:

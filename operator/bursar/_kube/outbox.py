@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import datetime
 import hashlib
 import logging
 import re
@@ -14,6 +13,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator
 from prometheus_client import Counter
 
 from bursar._kube.client import ApiError, Client, Json
+from bursar._kube.objects import rfc3339
 from bursar._kube.resources import EVENTS, Resource
 
 log = logging.getLogger("bursar")
@@ -64,14 +64,14 @@ class Outbox:
         if len(self._events) >= _MOST_EVENTS:
             _DROPPED.inc()
             return
-        when = datetime.datetime.now(datetime.UTC)
+        when = rfc3339(micro=True)
 
         async def post() -> None:
             suffix = hashlib.sha256(f"{uid}/{reason}/{once}".encode()).hexdigest() if once else secrets.token_hex(8)
             regarding = {"apiVersion": about.api_version, "kind": about.kind, "name": name, "uid": uid}
             body: Json = {
                 "metadata": {"name": f"{name[:230].rstrip('.-')}.{suffix[:16]}"},
-                "eventTime": when.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+                "eventTime": when,
                 "type": "Warning" if warning else "Normal",
                 "reason": reason,
                 "action": action,

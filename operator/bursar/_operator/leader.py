@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import datetime
 import logging
 import secrets
 import socket
@@ -10,6 +9,7 @@ import time
 
 from bursar._cluster.types import Json
 from bursar._kube.client import ApiError, Client
+from bursar._kube.objects import rfc3339
 from bursar._kube.resources import LEASES
 
 log = logging.getLogger("bursar")
@@ -130,7 +130,7 @@ class Leader:
         return bool(_now() - self._unchanged_since > duration)
 
     async def _write(self, holder: str, handover: str = "") -> None:
-        began, stamp = _now(), datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        began, stamp = _now(), rfc3339(micro=True)
         old = self._lease or {"metadata": {"name": _NAME}}
         spec = old.get("spec", {}) | {
             "holderIdentity": holder,

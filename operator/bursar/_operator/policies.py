@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import datetime
 import logging
 from collections.abc import Callable
 
@@ -10,6 +9,7 @@ from bursar._cluster.types import Json
 from bursar._engine.policies import Applied, profiles_by_scheduler_name, resolve
 from bursar._engine.profile import Profile
 from bursar._kube.client import ApiError, Client
+from bursar._kube.objects import rfc3339
 from bursar._kube.resources import POLICIES
 
 log = logging.getLogger("bursar")
@@ -112,7 +112,7 @@ class Policies:
         message = f"{error} (the last good spec stays in force)" if error and applied else error
         ready = _condition("Ready", not error, "Invalid" if error else "Applied", message)
         old = {each["type"]: each for each in (raw.get("status") or {}).get("conditions") or ()}
-        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = rfc3339()
 
         def dated(condition: Json) -> Json:
             was = old.get(condition["type"], {})

@@ -9,7 +9,6 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -17,11 +16,10 @@ from rich.table import Table
 
 from bursar import _install
 from bursar._errors import BursarError
+from bursar._kube.objects import Json
 from bursar._sandbox.control_plane import ControlPlane, answers_http
 from bursar._sandbox.process import free_port
 from bursar._sandbox.programs import kubernetes_program
-
-Json = dict[str, Any]
 
 _BURSAR = (sys.executable, "-m", "bursar")
 # name: CPUs, GiB, price an hour

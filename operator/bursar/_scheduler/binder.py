@@ -59,12 +59,7 @@ class Binder:
                 self._has_room.set()
 
     async def send(self, placed: Pod) -> None:
-        # The UID keeps a pod that was made again under the same name from getting its predecessor's node.
-        binding = {
-            "metadata": {"name": placed.name, "uid": placed.uid},
-            "target": {"kind": "Node", "name": placed.node},
-        }
-        await self._client.request("POST", PODS.path(placed.name, placed.namespace, "binding"), binding)
+        await self._client.bind(placed.namespace, placed.name, placed.uid, placed.node)
 
     async def settle(self, placed: Pod, error: BursarError, *, resend: bool) -> Found:
         """What became of a pod whose bind failed. It keeps its room until that is certain."""

@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bursar._cluster.matching import HARD_EFFECTS
-from bursar._engine.filtering import PluginError
+from bursar._engine.filtering import blaming
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import unreserve
 from bursar._errors import BursarError
@@ -77,7 +76,7 @@ class Binding:
     async def _permit(self) -> None:
         asked, waits = time.monotonic(), []
         for plugin in self.profile.permits:
-            with _blaming(plugin):
+            with blaming(plugin):
                 waits.append((plugin, plugin.permit(self.placed, self.node, self.scheduler.cluster)))
         for plugin, wait in waits:
             if wait:
@@ -86,7 +85,7 @@ class Binding:
     async def _pre_bind(self) -> None:
         for plugin in self.profile.plugins:
             if isinstance(plugin, PreBind):
-                with _blaming(plugin):
+                with blaming(plugin):
                     work = plugin.pre_bind(self.placed, self.node, self.scheduler.cluster)
                 if work:
                     patches, wait = work
@@ -99,7 +98,7 @@ class Binding:
         while True:
             self._check_still_wanted()
             waited = time.monotonic() - since
-            with _blaming(plugin):
+            with blaming(plugin):
                 if wait.until(waited):
                     return
             if waited > wait.timeout:
@@ -142,13 +141,3 @@ class Binding:
     def _give_up(self, reason: str, message: str) -> None:
         self.release()
         self.scheduler.retry_later(self.entry, reason, message, self.began)
-
-
-@contextlib.contextmanager
-def _blaming(plugin: Plugin[Any]) -> Iterator[None]:
-    try:
-        yield
-    except Unschedulable:
-        raise
-    except Exception as error:
-        raise PluginError(plugin, error) from error

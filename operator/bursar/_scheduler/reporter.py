@@ -1,12 +1,12 @@
 """Tells people what became of a pod: its PodScheduled condition, its Events, the log and the metrics."""
 
-import datetime
 import logging
 import math
 import time
 
 from bursar._cluster.types import Json
 from bursar._kube.client import STRATEGIC_PATCH, Client
+from bursar._kube.objects import rfc3339
 from bursar._kube.outbox import Outbox
 from bursar._kube.resources import PODS
 from bursar._scheduler import metrics
@@ -20,7 +20,7 @@ _LONGEST_MESSAGE = 8192
 
 
 def condition(kind: str, status: str, reason: str, message: str, *, transition: bool = True) -> Json:
-    now = {"lastTransitionTime": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+    now = {"lastTransitionTime": rfc3339()}
     return {"type": kind, "status": status, "reason": reason, "message": message} | (now if transition else {})
 
 

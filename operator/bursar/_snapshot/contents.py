@@ -1,7 +1,6 @@
 """What a snapshot holds: API objects by kind, as raw JSON."""
 
 import contextlib
-import datetime
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import quoted
+from bursar._kube.objects import rfc3339
 from bursar._kube.resources import NODE_METRICS, NODES, PODS, POLICIES, SUPPORTING, Resource
 
 # What the API server reads to complete a new pod, which `explain -f` must do in its place.
@@ -38,7 +38,7 @@ class Snapshot:
     @property
     def taken_text(self) -> str:
         """As Kubernetes writes a time."""
-        return datetime.datetime.fromtimestamp(self.taken, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return rfc3339(self.taken)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -1,6 +1,7 @@
 """Watches nodes, bound pods and the kinds that support a decision, and feeds them to a Cluster."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable
 
@@ -15,6 +16,8 @@ _CATCH_UP_SECONDS = 1.0
 
 class View:
     def __init__(self, client: Client, cluster: Cluster) -> None:
+        # Parsing a page makes a great many dicts and no cycles; by default, collecting would take half of a sync.
+        gc.set_threshold(200_000, 10, 10)
         self.cluster = cluster
         self.listeners: list[Callable[[Change], object]] = []
         self.node_listeners: list[Callable[[str], object]] = []
