@@ -44,10 +44,10 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [get, patch, update]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   # Settling a bind whose answer was lost, and preemption.
   - apiGroups: [""]
     resources: [pods]

@@ -19,6 +19,8 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     if len(plan.kept) > _MOST_KEPT:
         yield f"  and {len(plan.kept) - _MOST_KEPT:,} more, which -o json lists"
     yield f"Can empty {summary(plan)}." if plan.steps else "Nothing to move."
+    if not plan.steps and any("is scheduled by" in reason for reason in plan.kept.values()):
+        yield "Only bursar's own pods move. `bursar report` shows what a rebalance would save if it scheduled them all."
     if plan.limited:
         yield "A higher --max-moves might empty more."
 
