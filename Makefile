@@ -6,7 +6,7 @@ JOBS ?= 2
 
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system lint format generate check-install conformance chaos \
-	bench bench-growth bench-churn bench-churn bench-explain bench-cost lock
+	bench bench-growth bench-churn bench-explain bench-cost lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -56,9 +56,6 @@ bench-churn: venv ## Measure the memory of an operator that 100,000 pods pass th
 
 bench-explain: venv ## Time `bursar explain` on a large cluster
 	$(BIN)/python -m benchmarks.explain $(ARGS)
-
-bench-churn: venv ## Watch the operator's memory while 100,000 pods come and go
-	$(BIN)/python -m benchmarks.churn $(ARGS)
 
 bench-cost: venv ## Compare the bills of several policies on a trace (DATA=a folder with nodes.csv and pods.csv)
 	$(BIN)/python -m benchmarks.cost $(DATA)
