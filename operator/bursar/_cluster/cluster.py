@@ -263,3 +263,6 @@ class Cluster:
         self._labels.clear()
         self._indexes.clear()
         self.size = size
+        # Freeing one large block teaches glibc to keep that much at hand. Otherwise it returns each decision's
+        # temporary arrays to the kernel, and on 50,000 nodes the page faults cost more than the decision.
+        np.empty(min(48 * size, 4_000_000))
