@@ -1,5 +1,6 @@
 """Two replicas, one leader. The takeover times are recorded, for `pytest --junitxml` or `-rP`."""
 
+import re
 import signal
 import time
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.faults.scene import SHORT_LEASE, task
 from tests.support import consistently, eventually, node, policy
-from tests.support.proxy import BINDS, BOUND_PODS, LEASE, delay, drop, lose_answer
+from tests.support.proxy import BINDS, BOUND_PODS, LEASE, WATCHES, delay, drop, lose_answer
 
 
 @pytest.fixture
@@ -95,6 +96,24 @@ def test_after_kill_9_the_standby_waits_out_the_lease(kube, start_pair, takeover
     assert standby.proxy.writes()[0].at - last_renewal > lease(kube)["leaseDurationSeconds"] - 2.5
     assert "Insufficient cpu" in kube.wait_unschedulable("rival")
     standby.prove_view()
+
+
+def test_takeover_on_a_busy_cluster_needs_no_list_of_the_bound_pods(kube, start_pair):
+    leader, standby = start_pair(*SHORT_LEASE)
+    kube.create(task("first", 3001, on="a"))
+    kube.wait_bound("first")
+    leader.process.kill()
+    killed = time.monotonic()
+    kube.create(task("rival", 3001, on="a"))
+
+    def change_a_pod_until_the_standby_writes():
+        kube.patch("pods", "first", {"metadata": {"annotations": {"beat": str(time.monotonic())}}})
+        return standby.proxy.writes()
+
+    eventually(change_a_pod_until_the_standby_writes)
+    assert "Insufficient cpu" in kube.wait_unschedulable("rival")
+    reads = [call.line for call in standby.proxy.calls if call.at > killed and re.search(BOUND_PODS, call.line)]
+    assert [line for line in reads if WATCHES not in line] == []
 
 
 def test_a_frozen_leader_writes_nothing_on_waking_and_can_lead_again(kube, start_pair, takeover):

@@ -163,6 +163,11 @@ class Client:
         binding = {"metadata": {"name": name, "uid": uid}, "target": {"kind": "Node", "name": node}}
         await self.request("POST", PODS.path(name, namespace, "binding"), binding)
 
+    async def latest_version(self, resource: Resource) -> int:
+        """A resourceVersion that no write so far is beyond."""
+        page = await self.request("GET", resource.path(), params={"limit": "1"}, timeout=2, retry_throttled=False)
+        return int(page["metadata"]["resourceVersion"])
+
     async def pages(self, resource: Resource, namespace: str = "", fields: str = "") -> AsyncIterator[Json]:
         """A consistent list, a page at a time, so that a large one never sits in memory whole."""
         path, params = resource.path(namespace=namespace), {"limit": str(_PAGE_SIZE), "fieldSelector": fields}

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import signal
-import time
 
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
 from bursar._engine.profile import Profile
@@ -19,12 +18,11 @@ from bursar._operator.context import Context
 from bursar._operator.duties import usage, vsphere
 from bursar._operator.policies import Policies
 from bursar._operator.settings import Settings
+from bursar._view.silence import stuck_watches
 from bursar._view.view import View
 from bursar.framework import Cluster
 
 log = logging.getLogger("bursar")
-
-_STUCK_SECONDS = 90
 
 
 async def serve(credentials: Credentials, listener: Listener, policy: str, *, binds: bool) -> None:
@@ -55,8 +53,7 @@ async def _work(context: Context, listener: Listener, policy: str, binds: bool) 
         policies.note_change()
 
     def stuck() -> list[str]:
-        silent = (each for each in context.view.informers if time.monotonic() - each.heard_at > _STUCK_SECONDS)
-        return [f"the watch of {each.resource.plural} is stuck: {each.error or 'no answer'}" for each in silent]
+        return stuck_watches(context.view.silences())
 
     async with asyncio.TaskGroup() as tasks:
         watch = Informer(client, POLICIES, edited, edited, optional=True)

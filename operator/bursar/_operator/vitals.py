@@ -10,9 +10,10 @@ from bursar._operator.leader import Leader
 from bursar._scheduler import metrics
 from bursar._scheduler.queue import State
 from bursar._scheduler.scheduler import Scheduler
+from bursar._view.silence import Silence, stuck_watches
 from bursar._view.view import View
 
-_STUCK_SECONDS = 90
+_LOOP_STUCK_SECONDS = 90
 _LEADING = Gauge("leader_election_master_status", "1 on the replica that leads, else 0.", ["name"])
 _SILENCE = Gauge("bursar_watch_silence_seconds", "Seconds since the quietest watch heard from the API server.")
 
@@ -23,17 +24,13 @@ class Vitals:
         self.synced = False
         self._turns, self._moved_at = -1, 0.0
         _LEADING.labels("bursar").set_function(leader.may_write)
-        _SILENCE.set_function(lambda: max(seconds for _, seconds, _ in self._silences()))
+        _SILENCE.set_function(lambda: max(silence.seconds for silence in self._silences()))
         for state in (State.ACTIVE, State.BACKOFF, State.UNSCHEDULABLE, State.GATED):
             metrics.PENDING.labels(state.value).set_function(functools.partial(self._count_pending, state))
 
     def problems(self) -> list[str]:
         """What a restart might cure."""
-        stuck = [
-            f"the watch of {what} is stuck: {error or 'no answer'}"
-            for what, seconds, error in self._silences()
-            if seconds > _STUCK_SECONDS
-        ]
+        stuck = stuck_watches(self._silences())
         return [*stuck, "the scheduling loop is stuck"] if self._loop_is_stuck() else stuck
 
     def not_ready(self) -> list[str]:
@@ -43,17 +40,15 @@ class Vitals:
         reasons = [f"{each.resource.plural} are not synced: {each.error or 'listing'}" for each in unsynced]
         return reasons or ["policies and pending pods are not synced"]
 
-    def _silences(self) -> list[tuple[str, float, str]]:
-        now = time.monotonic()
-        own = [(each.resource.plural, now - each.heard_at, each.error) for each in self._view.informers]
-        return [*own, ("pending pods", now - self._pending.heard_at, "")]
+    def _silences(self) -> list[Silence]:
+        return [*self._view.silences(), Silence("pending pods", time.monotonic() - self._pending.heard_at)]
 
     def _loop_is_stuck(self) -> bool:
         """Whether pods have been waiting their turn, at every look, with no turn taken."""
         turns = self._scheduler.binder.turns if self._count_pending(State.ACTIVE) else -1
         if turns != self._turns or turns < 0:
             self._turns, self._moved_at = turns, time.monotonic()
-        return time.monotonic() - self._moved_at > _STUCK_SECONDS
+        return time.monotonic() - self._moved_at > _LOOP_STUCK_SECONDS
 
     def _count_pending(self, state: State) -> int:
         """A standby reports none, so that a sum over the replicas is right."""

@@ -1,14 +1,16 @@
 """Watches nodes, bound pods and the kinds that support a decision, and feeds them to a Cluster."""
 
 import asyncio
+import contextlib
 import gc
 import time
 from collections.abc import Callable
 
 from bursar._cluster.types import Json
-from bursar._kube.client import Client
+from bursar._kube.client import ApiError, Client
 from bursar._kube.informer import Informer, uid_key
 from bursar._kube.resources import BOUND_PODS, NODES, POD_GROUPS, PODS, SUPPORTING, Resource
+from bursar._view.silence import Silence
 from bursar.framework import Change, Cluster, Node, Pod
 
 _CATCH_UP_SECONDS = 1.0
@@ -18,7 +20,7 @@ class View:
     def __init__(self, client: Client, cluster: Cluster) -> None:
         # Parsing a page makes a great many dicts and no cycles; by default, collecting would take half of a sync.
         gc.set_threshold(200_000, 10, 10)
-        self.cluster = cluster
+        self._client, self.cluster = client, cluster
         self.listeners: list[Callable[[Change], object]] = []
         self.node_listeners: list[Callable[[str], object]] = []
         """Called with the name of a node that came, changed or went."""
@@ -46,12 +48,19 @@ class View:
 
     async def catch_up(self, pod_version: int | None) -> None:
         """Returns once every bind up to this resourceVersion is in the cluster; or, given None, every bind so far."""
+        if pod_version is None:
+            with contextlib.suppress(ApiError):
+                pod_version = await self._client.latest_version(PODS)
+        # On a large cluster some pod soon changes, which proves the watch current, and spares a long list.
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         while pod_version is not None and time.monotonic() < deadline:
             if int(self._pods.version or 0) >= pod_version:
                 return
             await asyncio.sleep(0.02)
         await self._pods.resync()
+
+    def silences(self) -> list[Silence]:
+        return [Silence(each.resource.plural, time.monotonic() - each.heard_at, each.error) for each in self.informers]
 
     def notify(self, change: Change) -> None:
         if change:
