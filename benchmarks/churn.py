@@ -16,10 +16,13 @@ def _come_and_go(arena: Arena, numbers: range) -> None:
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     names = [f"{number:06}" for number in numbers]
-    arena.clone(pod("pod-iiiiii", labels=labels, affinity=affinity), ({"iiiiii": name} for name in names))
+    # The template has another scheduler's name, or it could be bound before it is copied.
+    template = pod("pod-iiiiii", labels=labels, affinity=affinity, schedulerName="ssssss")
+    arena.clone(template, ({"iiiiii": name, "ssssss": BURSAR} for name in names))
     eventually(lambda: arena.etcd.count("/registry/events/default/pod-0") >= len(names), timeout=300)
-    events = arena.etcd.revisions("/registry/events/default/")
-    arena.etcd.write((key, None) for key in (*events, *(f"/registry/pods/default/pod-{name}" for name in names)))
+    arena.etcd.write((f"/registry/pods/default/pod-{name}", None) for name in names)
+    in_batches = Etcd(arena.control_plane)  # Nothing watches Events.
+    in_batches.write((key, None) for key in in_batches.revisions("/registry/events/default/"))
 
 
 @click.command(context_settings={"show_default": True})

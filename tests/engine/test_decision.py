@@ -112,6 +112,21 @@ def test_plugin_that_misbehaves_is_named(chain, fault):
         decide(profile, Pod.parse(pod("p")), cluster_of(node("n")))
 
 
+def test_nan_on_a_refused_node_is_not_blamed_for_another_plugins():
+    class Innocent(Score[Args]):
+        def score(self, pod, cluster, feasible):
+            return np.where(feasible, 1.0, np.nan)
+
+    class Broken(Score[Args]):
+        def score(self, pod, cluster, feasible):
+            return np.full(cluster.size, np.nan)
+
+    profile = Profile()
+    profile.scores += [(Innocent(Args()), 1), (Broken(Args()), 1)]
+    with pytest.raises(PluginError, match='running "Broken" plugin'):
+        decide(profile, Pod.parse(pod("p")), cluster_of(node("n"), node("small", cpu="1m")))
+
+
 def test_spread_must_hold_with_one_nodes_nominees_alone():
     cluster = cluster_of(node("x"), node("y"))
     for at in "xy":

@@ -153,10 +153,11 @@ def test_bad_value_in_json_is_named_by_its_line(sample, old, line, prices):
         ("a,b,c\n1,2,3\n", "no header with a price column"),
         ("type,list price,our price\na,1,2\n", "both 'list price' and 'our price' could be the price"),
         ('{"prices": []}', "neither OpenCost's rates"),
+        ('// ours\n/* per\nhour */ {"CPU": "0.03"}', "line 1: not valid JSON"),
         ("[" * 5000, "nested deeper"),
         ("label,price\n" + "".join(f"k{n}=v,1\n" for n in range(300)), "limit of 256"),
     ],
-    ids=["empty", "header-only", "other-columns", "two-prices", "other-json", "deep", "many-labels"],
+    ids=["empty", "header-only", "other-columns", "two-prices", "other-json", "comment", "deep", "many-labels"],
 )
 def test_what_is_no_price_table_is_refused_with_its_cause(text, cause):
     with pytest.raises(BursarError, match=cause):

@@ -125,8 +125,11 @@ def test_each_policy_gets_its_own_bill(bursar, trace, policies):
     [
         pytest.param("--nodes nodes.csv", 2, "both --nodes and --pods", id="one-file"),
         pytest.param("--nodes gone.csv --pods pods.csv", 1, "cannot read gone.csv", id="missing-file"),
-        pytest.param("--nodes nodes.csv --pods pods.csv --placements ./pods.csv", 2, "overwrite", id="own-input"),
-        pytest.param("--placements gone/out.csv", 2, "a folder that exists", id="missing-folder"),
+        pytest.param(
+            "--nodes nodes.csv --pods pods.csv --placements ./pods.csv", 2, "would be overwritten", id="own-input"
+        ),
+        pytest.param("--placements gone/out.csv", 2, "its folder does not exist", id="missing-folder"),
+        pytest.param("--placements -", 2, "must name a file", id="standard-output"),
         pytest.param("--policy one.yaml --policy two.json --placements out.csv", 2, "single policy", id="two-policies"),
         pytest.param("--policy pods.csv", 1, "pods.csv holds no object", id="not-a-policy"),
     ],

@@ -3,15 +3,15 @@
 import click
 
 from bursar._cli.options import cluster_options
+from bursar._operator.settings import host_and_port
 
 _FILE = click.Path(exists=True, dir_okay=False)
 
 
 def _address(_context: click.Context, _parameter: click.Parameter, text: str) -> tuple[str, int]:
-    host, colon, port = text.strip().rpartition(":")
-    if not colon or not port.isdecimal() or len(port) > 5 or not 0 < int(port) <= 65535:
+    if not (address := host_and_port(text)) or address[1] == 0:
         raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9000")
-    return host.strip("[]") or "0.0.0.0", int(port)
+    return address
 
 
 @click.command("extender")

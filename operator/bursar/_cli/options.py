@@ -18,3 +18,12 @@ def output_option(command: F) -> F:
     """Adds the `output` argument: `table` or `json`."""
     formats = click.Choice(["table", "json"], case_sensitive=False)
     return click.option("-o", "--output", type=formats, default="table", help="Output format.")(command)
+
+
+fleet_option = click.option(
+    "--fleet",
+    type=click.Choice(["autoscaled", "standby"], case_sensitive=False),
+    default="autoscaled",
+    show_default=True,
+    help="autoscaled: a node is started only for a pod that fits no running one. standby: any node may be picked.",
+)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import click
 
 from bursar._cli.options import cluster_options, output_option
+from bursar._files.terminal import aligned, printable
 
 _MOST_PROBLEMS = 200
 _TRIAL_PRICES = (0.05, 0.10, 0.20, 0.40, 0.80, 1.60)
@@ -144,7 +145,4 @@ def _print_json(entries: Sequence[Mapping[str, object]]) -> None:
 
 
 def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Aligned as kubectl does it. A cell is someone's text, so it may not steer the terminal."""
-    lines = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in (header, *rows)]
-    widths = [min(100, max(map(len, column))) for column in zip(*lines, strict=True)]
-    click.echo("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    click.echo("\n".join(aligned([list(map(printable, row)) for row in (header, *rows)])))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from bursar._cli.options import fleet_option
 from bursar._cli.source import FILE, check_destination, check_one_stdin, load_state, source_options, warn, write_file
 from bursar._errors import BursarError
 
@@ -21,13 +22,7 @@ _DEFAULT_FILE = "bursar-report.html"
 @source_options
 @click.option("--nodes", type=FILE, help="With --pods, a trace as for `bursar simulate`: its bill is plotted.")
 @click.option("--pods", type=FILE, help="The trace's pods.")
-@click.option(
-    "--fleet",
-    type=click.Choice(["autoscaled", "standby"], case_sensitive=False),
-    default="autoscaled",
-    show_default=True,
-    help="Which nodes the trace's pods may be sent to.",
-)
+@fleet_option
 @click.option("--currency", metavar="SIGN", default="", help="The currency that the prices are in, such as $ or EUR.")
 @click.option(
     "-o", "--output", type=click.Choice(["html", "json"], case_sensitive=False), default="html", help="Format."

@@ -3,12 +3,20 @@
 import dataclasses
 import json
 from collections.abc import Iterable
-from pathlib import Path
 
 import click
 
-from bursar._cli.options import output_option
-from bursar._cli.source import check_one_stdin, load_state, policy_option, prices_option, snapshot_option, warn
+from bursar._cli.options import fleet_option, output_option
+from bursar._cli.source import (
+    FILE,
+    check_destination,
+    check_one_stdin,
+    load_state,
+    policy_option,
+    prices_option,
+    snapshot_option,
+    warn,
+)
 
 
 @click.command("simulate")
@@ -16,18 +24,12 @@ from bursar._cli.source import check_one_stdin, load_state, policy_option, price
 @click.option("--pods", metavar="FILE", help="A table with the columns name, start, end, cpu and memory.")
 @snapshot_option
 @prices_option
-@click.option(
-    "--fleet",
-    type=click.Choice(["autoscaled", "standby"], case_sensitive=False),
-    default="autoscaled",
-    show_default=True,
-    help="autoscaled: a node is started only for a pod that fits no running one. standby: any node may be picked.",
-)
+@fleet_option
 @policy_option
 @click.option(
     "--rebalance", is_flag=True, help="Run the rebalancer: as the policy's spec.rebalance says, else every 15 minutes."
 )
-@click.option("--placements", metavar="FILE", help="Write each pod's node to this CSV file. Needs a single policy.")
+@click.option("--placements", type=FILE, help="Write each pod's node to this CSV file. Needs a single policy.")
 @output_option
 def command(
     *,
@@ -53,8 +55,10 @@ def command(
     if (nodes is None) != (pods is None):
         raise click.UsageError("Give both --nodes and --pods, or neither for the sample.")
     check_one_stdin(nodes, pods, *policies)
+    if placements == "-":
+        raise click.UsageError("--placements must name a file, since standard output has the bills.")
     if placements is not None:
-        _check_destination(placements, [nodes, pods, snapshot, prices, *policies])
+        check_destination(placements, nodes, pods, snapshot, prices, *policies)
     run = _Run(fleet, policies, rebalance, single=placements is not None, as_json=output == "json")
     placed = run.replay(nodes, pods) if snapshot is None else run.pack(snapshot, prices)
     if placements is not None:
@@ -130,12 +134,3 @@ class _Run:
     def _check_count(self, policies: int) -> None:
         if self.single and policies > 1:
             raise click.UsageError(f"--placements needs a single policy, but {policies} were given.")
-
-
-def _check_destination(placements: str, inputs: list[str | None]) -> None:
-    """Before the replay, which may be long."""
-    path = Path(placements)
-    if path.is_dir() or not path.parent.is_dir() or placements == "-":
-        raise click.UsageError(f"--placements must name a file in a folder that exists, not {placements!r}.")
-    if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs if each):
-        raise click.UsageError(f"--placements would overwrite the input {placements}.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bursar._cli.options import F, cluster_options
+from bursar._files.terminal import printable
 
 if TYPE_CHECKING:
     from bursar._snapshot.contents import Snapshot
@@ -86,7 +87,7 @@ def check_destination(path: str, *inputs: str | None) -> None:
 
 def warn(notes: Iterable[str]) -> None:
     for note in notes:
-        click.echo(f"Warning: {note if note.isprintable() else ascii(note)}", err=True)
+        click.echo(f"Warning: {printable(note)}", err=True)
 
 
 def write_file(path: str, data: bytes) -> None:

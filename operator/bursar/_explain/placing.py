@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bursar._engine.decision import Decision, decide
-from bursar._engine.filtering import PluginError
+from bursar._engine.filtering import PluginError, blaming
 from bursar._engine.gangs import Member, Seat
 from bursar._engine.preemption import find_preemption
 from bursar._engine.profile import Profile
@@ -134,15 +134,14 @@ class Placer:
 
     def _permit(self, placed: Pod, node: Node, profile: Profile, result: Explanation) -> None:
         waits = []
-        for plugin in profile.permits:
-            try:
-                if wait := plugin.permit(placed, node, self._cluster):
-                    waits.append((result, plugin.name, wait))
-            except Exception as error:
-                unreserve(profile, placed, self._cluster)
-                if isinstance(error, Unschedulable):
-                    raise
-                raise PluginError(plugin, error) from error
+        try:
+            for plugin in profile.permits:
+                with blaming(plugin):
+                    if wait := plugin.permit(placed, node, self._cluster):
+                        waits.append((result, plugin.name, wait))
+        except (Unschedulable, PluginError):
+            unreserve(profile, placed, self._cluster)
+            raise
         self._waiting += waits
 
     def _end_waits(self) -> None:

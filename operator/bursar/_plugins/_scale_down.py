@@ -31,10 +31,13 @@ def hold_of(pod: Pod) -> Hold:
     evictable = pod.annotations.get(SAFE_TO_EVICT)
     if evictable == "false" or pod.annotations.get(DO_NOT_DISRUPT) == "true":
         return Hold.DECLARED
-    local = any(
+    return Hold.IMPLIED if evictable != "true" and (has_local_storage(pod) or pod.owner is None) else Hold.NONE
+
+
+def has_local_storage(pod: Pod) -> bool:
+    return any(
         "hostPath" in v or ("emptyDir" in v and v["emptyDir"].get("medium") != "Memory") for v in pod.spec.volumes
     )
-    return Hold.IMPLIED if evictable != "true" and (local or pod.owner is None) else Hold.NONE
 
 
 def is_protected(node: Node) -> bool:

@@ -8,7 +8,13 @@ from bursar._cluster.selectors import Selector, SelectorIndex
 from bursar._cluster.types import Json
 from bursar._engine.profile import Profile
 from bursar._extender.panel import interested
-from bursar._plugins._scale_down import DO_NOT_DISRUPT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, about_to_be_removed
+from bursar._plugins._scale_down import (
+    DO_NOT_DISRUPT,
+    SAFE_TO_EVICT,
+    SCALE_DOWN_DISABLED,
+    about_to_be_removed,
+    has_local_storage,
+)
 from bursar._plugins.gang import GROUP_LABEL
 from bursar.framework import Cluster, Node, Pod
 
@@ -44,7 +50,7 @@ def why_pod_stays(pod: Pod, cluster: Cluster, profiles: Mapping[str, Profile]) -
         return f"is annotated {DO_NOT_DISRUPT}"
     if pod.owner is None:
         return "has no controller"
-    if any(map(_is_local, pod.spec.volumes)):
+    if has_local_storage(pod) or any("ephemeral" in volume for volume in pod.spec.volumes):
         return "has local storage"
     if len(budgets) > 1:
         return "is under several disruption budgets, so Kubernetes refuses to evict it"
@@ -63,11 +69,6 @@ def spent_budget(pod: Pod, cluster: Cluster) -> str:
         if (cluster.objects[_BUDGET][key].get("status") or {}).get("disruptionsAllowed", 0) < 1:
             return f"is under the disruption budget {key}, which allows no eviction"
     return ""
-
-
-def _is_local(volume: Json) -> bool:
-    on_disk = "emptyDir" in volume and volume["emptyDir"].get("medium") != "Memory"
-    return on_disk or "hostPath" in volume or "ephemeral" in volume
 
 
 class _Budgets(Index):

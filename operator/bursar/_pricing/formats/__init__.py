@@ -11,6 +11,8 @@ from bursar._pricing.formats import aws, opencost, spreadsheet
 from bursar._pricing.table import MAX_ROWS, Table
 
 MAX_SIZE = 32 * MIB
+# Comments are not JSON, but the JSON reader has the better message for them.
+_LOOKS_LIKE_JSON = re.compile(r'(?:\s|(?://|#).*|/\*(?s:.*?)\*/)*+(?:\{|\[\s*[\[\]{"])')
 
 
 def read_table(path: str | os.PathLike[str]) -> Table:
@@ -19,7 +21,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
 
 def parse_table(text: str, name: str) -> Table:
     """Raises BursarError if the text is no price table at all. Single bad rows are in the table's `problems`."""
-    table = _parse_json(text, name) if re.match(r'\s*(?:\{|\[\s*[\[\]{"])', text) else _parse_sheet(text, name)
+    table = _parse_json(text, name) if _LOOKS_LIKE_JSON.match(text) else _parse_sheet(text, name)
     if not table.rows and not table.problems:
         raise BursarError("; ".join([f"{name} holds no prices", *table.notes]))
     table.problems.sort()
