@@ -139,7 +139,7 @@ def api_server_limit(arena: Arena, nodes: int, pods: int) -> float:
             plane.server, connector=connector, headers=headers, raise_for_status=True
         ) as s:
             began = time.monotonic()
-            await asyncio.gather(*(bind(s) for _ in range(32)))
+            await asyncio.gather(*(bind(s) for _ in range(64)))
             return count / (time.monotonic() - began)
 
     return asyncio.run(bind_all())

@@ -34,7 +34,7 @@ async def _start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
 @kopf.on.login()
 async def _log_in(memo: Any, **_: Any) -> kopf.AiohttpSession:
     client = memo.operator.client
-    session = client.new_session(kopf_setup.outlast_unauthorized)
+    session = client.new_session(kopf_setup.first_pods_from_cache(), kopf_setup.outlast_unauthorized)
     return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=session)
 
 
@@ -65,3 +65,4 @@ async def _stop(memo: Any, **_: Any) -> None:
 
 
 kopf_setup.drop_timer_finalizers()
+kopf_setup.forget_pods()

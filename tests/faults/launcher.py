@@ -3,12 +3,15 @@
 Each argument shortens a wait (`module:NAME=seconds`) or puts a bug in (`--bug=NAME`).
 """
 
+import gc
 import importlib
 import runpy
+import signal
 import sys
 import time
 from pathlib import Path
 
+from kopf._core.reactor.inventory import ResourceMemory
 from prometheus_client import Counter
 
 from bursar._cli.main import main
@@ -54,6 +57,17 @@ def _count_ticks():
     Operator.tick = lambda *arguments: (ticks.inc(), tick(*arguments))
 
 
+def _count_kopf_records(path):
+    """Into a file, on SIGUSR1: it walks the whole heap."""
+
+    def count(*_):
+        gc.unfreeze()
+        gc.collect()
+        Path(path).write_text(str(sum(type(each) is ResourceMemory for each in gc.get_objects())))
+
+    signal.signal(signal.SIGUSR1, count)
+
+
 if __name__ == "__main__":
     all_plugins()["Faulty"] = Faulty
     _count_ticks()
@@ -61,6 +75,9 @@ if __name__ == "__main__":
         target, value = override.split("=")
         if target == "--bug":
             runpy.run_path(Path(__file__).with_name("bugs.py"))["BUGS"][value]()
+            continue
+        if target == "--kopf-records":
+            _count_kopf_records(value)
             continue
         module, name = target.split(":")
         module = importlib.import_module(f"bursar.{module}")

@@ -12,15 +12,18 @@ from aiohttp.abc import AbstractStreamWriter
 
 from bursar._errors import BursarError
 from bursar._kube.credentials import Credentials
-from bursar._kube.decoding import loads
+from bursar._kube.decoding import load_page, loads
 from bursar._kube.objects import Json as Json
-from bursar._kube.resources import LEASES, PODS, Resource
+from bursar._kube.resources import LEASES, NODES, PODS, Resource
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 NOT_LEADER = 499
 """The status of a write that was not sent."""
+
+ANY_VERSION = "1"
+"""For `not_older_than`. Unlike "0", it leaves a list in pages."""
 
 _LEASE_ROOT = f"/apis/{LEASES.api_version}/"
 _PAGE_SIZE = 500
@@ -168,23 +171,25 @@ class Client:
         page = await self.request("GET", resource.path(), params={"limit": "1"}, timeout=2, retry_throttled=False)
         return int(page["metadata"]["resourceVersion"])
 
-    async def pages(self, resource: Resource, namespace: str = "", fields: str = "") -> AsyncIterator[Json]:
-        """A consistent list, a page at a time, so that a large one never sits in memory whole."""
+    async def pages(
+        self, resource: Resource, namespace: str = "", fields: str = "", *, not_older_than: str = ""
+    ) -> AsyncIterator[Json]:
+        """A list, a page at a time, so that a large one never sits in memory whole. By default, the very latest."""
         path, params = resource.path(namespace=namespace), {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
 
         def ask(token: str) -> asyncio.Task[bytes]:
-            return asyncio.create_task(self._exchange("GET", path, None, params | {"continue": token}, timeout=60))
+            start = {"continue": token} if token else from_cache(not_older_than)
+            return asyncio.create_task(self._exchange("GET", path, None, params | start, timeout=60))
 
         asked = ask("")
         try:
             while True:
                 payload = await asked
-                if early := _CONTINUE.search(
-                    payload, 0, 4096
-                ):  # The server can encode the next page while this one is parsed.
+                # The server can encode the next page while this one is parsed.
+                if early := _CONTINUE.search(payload, 0, 4096):
                     asked = ask(early[1].decode())
                     await asyncio.sleep(0.001)
-                page = self._parse(payload)
+                page = self._parse(payload, load_page if resource in (PODS, NODES) else loads)
                 yield page
                 if not (token := page["metadata"].get("continue")):
                     return
@@ -230,9 +235,9 @@ class Client:
         asked = throttled.headers.get("Retry-After", "")
         self._paused_until = time.monotonic() + min(int(asked) if asked.isdecimal() else 1, 30)
 
-    def _parse(self, payload: bytes) -> Json:
+    def _parse(self, payload: bytes, load: Callable[[bytes], Any] = loads) -> Json:
         try:
-            answer: Json = loads(payload)
+            answer: Json = load(payload)
         except orjson.JSONDecodeError as error:
             raise self._unreachable(error) from error
         return answer
@@ -240,6 +245,11 @@ class Client:
     def _unreachable(self, error: Exception) -> ApiError:
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
         return ApiError(0, f"cannot reach the cluster at {self.credentials.server}: {cause}")
+
+
+def from_cache(not_older_than: str) -> dict[str, str]:
+    """Lets the API server answer a list from memory. Otherwise it may read every object of the kind from etcd."""
+    return {"resourceVersion": not_older_than, "resourceVersionMatch": "NotOlderThan"} if not_older_than else {}
 
 
 def _fenced(data: bytes, fence: Fence) -> tuple[_FencedBody, int]:

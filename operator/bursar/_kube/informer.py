@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from bursar._kube.client import ApiError, Client, Json
+from bursar._kube.client import ANY_VERSION, ApiError, Client, Json
 from bursar._kube.objects import object_key
 from bursar._kube.resources import Resource
 
@@ -41,6 +41,7 @@ class Informer:
     version: str = field(default="", init=False)
     heard_at: float = field(default_factory=time.monotonic, init=False)
     error: str = field(default="", init=False)
+    _has_listed: bool = field(default=False, init=False)
     _failures: int = field(default=0, init=False)
     _known: set[str] = field(default_factory=set, init=False)
     _following: asyncio.Task[None] | None = field(default=None, init=False)
@@ -90,9 +91,10 @@ class Informer:
     async def relist(self) -> None:
         """Brings the receiver level with the API server."""
         seen: set[str] = set()
-        version = ""
+        # The first list may lag, as kube-scheduler's does. A later one must not undo what the watch has shown.
+        version, oldest, self._has_listed = "", "" if self._has_listed else ANY_VERSION, True
         try:
-            async for page in self.client.pages(self.resource, self.namespace, self.fields):
+            async for page in self.client.pages(self.resource, self.namespace, self.fields, not_older_than=oldest):
                 version, self.heard_at = page["metadata"]["resourceVersion"], time.monotonic()
                 seen.update(self._put(raw) for raw in page["items"] or ())
         except ApiError as error:

@@ -42,7 +42,7 @@ class Operator:
         self.context = Context(settings, self.client, cluster, view, outbox, self.policies)
         self.client.fence = self.leader = Leader(self.client)
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
-        self.kopf_watch = PendingWatch()
+        self.kopf_watch = PendingWatch(self.scheduler.pending.is_news)
         view.listeners.append(self.scheduler.queue.wake)
         self.policies.listeners.append(lambda: self.scheduler.pending.use_profiles(self.policies.profiles))
         self._vitals = Vitals(view, self.kopf_watch, self.scheduler, self.leader)
@@ -92,7 +92,7 @@ class Operator:
             await self.leader.look()  # The time of a Lease that was left behind then runs while the view syncs.
         await self.context.view.wait_synced()
         await self.policies.synced.wait()
-        await self._relist_pending()  # All of them before the first decision, so that priority holds.
+        await self._relist_pending(self.kopf_watch.version)  # All before the first decision, so that priority holds.
         gc.freeze()  # Spares the collector from walking a large, lasting view over and over.
         self._vitals.synced = True
         log.info("Synced %d nodes and %d bound pods", len(self.context.cluster.nodes), len(self.context.cluster.pods))
@@ -134,8 +134,8 @@ class Operator:
 
     async def _sweep_pending(self) -> None:
         while True:
-            await _gap_or_sweep(self.kopf_watch.had_gap)
-            await self._relist_pending()
+            had_gap = await _gap_or_sweep(self.kopf_watch.had_gap)
+            await self._relist_pending("" if had_gap else self.kopf_watch.version)
             self.policies.note_change()
             self.scheduler.queue.wake(Change.ANY)
 
@@ -145,16 +145,20 @@ class Operator:
             await asyncio.sleep(_SETTLE_SECONDS)  # Younger reservations are left to the watch.
             await self.scheduler.check_reservations()
 
-    async def _relist_pending(self) -> None:
+    async def _relist_pending(self, not_older_than: str) -> None:
         while True:
             try:
-                return await self.scheduler.pending.relist()
+                return await self.scheduler.pending.relist(not_older_than)
             except ApiError as error:
+                not_older_than = ""
                 log.warning("Cannot list pending pods: %s", error)
                 await asyncio.sleep(2)
 
 
-async def _gap_or_sweep(had_gap: asyncio.Event) -> None:
+async def _gap_or_sweep(had_gap: asyncio.Event) -> bool:
+    """True for a gap."""
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(had_gap.wait(), _SWEEP_SECONDS)
+    was_set = had_gap.is_set()
     had_gap.clear()
+    return was_set

@@ -92,6 +92,6 @@ class Occupancy(Index):
                 self._count_hold(hold, row, step)
 
     def _count_hold(self, hold: Hold, row: int, step: int) -> None:
-        holders = self._holders[row]
-        holders[hold] += step
-        self.hold[row] = Hold.DECLARED if holders[Hold.DECLARED] else min(holders[Hold.IMPLIED], Hold.IMPLIED)
+        self._holders[row, int(hold)] += step  # numpy is slow to take an enum for a number.
+        _, implied, declared = self._holders[row].tolist()
+        self.hold[row] = int(Hold.DECLARED if declared else Hold.IMPLIED if implied else Hold.NONE)

@@ -18,8 +18,8 @@ log = logging.getLogger("bursar")
 Send = Callable[[Pod], Awaitable[object]]
 """Binds a pod to `pod.node`, or raises BursarError."""
 
-_MOST_IN_FLIGHT = 32
-_MOST_BACKLOG = 128
+_MOST_IN_FLIGHT = 64
+_MOST_BACKLOG = 256
 _RESEND_PAUSES = (0.1, 0.5, 1.0)
 
 

@@ -29,11 +29,17 @@ class Pending:
         self._client, self._cluster, self._queue = client, cluster, queue
         self.profiles: Mapping[str, Profile] = {}
 
-    def put(self, raw: Json) -> None:
+    def is_news(self, raw: Json) -> bool:
+        """False for the echo of this replica's own bind or status, and for what a list has shown already."""
         uid, version = raw["metadata"]["uid"], int(raw["metadata"]["resourceVersion"])
         entry = self._queue.entries.get(uid)
-        if (entry and entry.version >= version) or (not entry and self.is_placed(uid)):
+        return version > entry.version if entry else not self.is_placed(uid)
+
+    def put(self, raw: Json) -> None:
+        if not self.is_news(raw):
             return
+        uid, version = raw["metadata"]["uid"], int(raw["metadata"]["resourceVersion"])
+        entry = self._queue.entries.get(uid)
         pod, old = Pod.parse(raw), entry.pod if entry else None
         if entry is None:
             entry = self._queue.entries[uid] = Entry(pod, version, status_of(raw))
@@ -52,10 +58,10 @@ class Pending:
             self.nominate(entry, "")
             self._queue.remove(entry)
 
-    async def relist(self) -> None:
+    async def relist(self, not_older_than: str = "") -> None:
         """kopf says nothing of pods that went while its watch was down."""
         seen, version = set(), 0
-        async for page in self._client.pages(PODS, fields=PENDING_PODS):
+        async for page in self._client.pages(PODS, fields=PENDING_PODS, not_older_than=not_older_than):
             version = int(page["metadata"]["resourceVersion"])
             for raw in page["items"] or ():
                 seen.add(raw["metadata"]["uid"])

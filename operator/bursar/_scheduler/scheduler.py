@@ -27,7 +27,7 @@ from bursar.framework import Change, Cluster, Node, Pod, Unschedulable
 
 log = logging.getLogger("bursar")
 
-_TURN_SECONDS = 0.005
+_TURN_SECONDS = 0.02
 
 
 class Scheduler:

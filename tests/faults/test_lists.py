@@ -1,0 +1,89 @@
+"""What bursar's lists cost the API server, and what they leave behind."""
+
+import re
+import signal
+import time
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from bursar._kube.decoding import load_page, loads
+from tests.faults.scene import task
+from tests.support import eventually
+from tests.support.proxy import BOUND_PODS, PENDING_PODS, WATCHES, error_event, refuse
+
+FROM_CACHE = "resourceVersionMatch=NotOlderThan"
+
+
+def pods_read_from_etcd(kube):
+    families = text_string_to_metric_families(kube.kubectl("get", "--raw", "/metrics"))
+    return sum(
+        sample.value
+        for family in families
+        for sample in family.samples
+        if sample.name == "apiserver_storage_list_fetched_objects_total" and sample.labels["resource"].endswith("pods")
+    )
+
+
+def lists(replica, kind, since=0):
+    calls = (call for call in replica.proxy.calls if call.at > since and WATCHES not in call.line)
+    return [call.line for call in calls if re.search(kind, call.line)]
+
+
+def test_starting_and_sweeping_read_no_pod_from_etcd(kube, nodes, start_replica):
+    kube.create_many(task(f"p{number}", 1, nodeName="a") for number in range(30))
+    before = pods_read_from_etcd(kube)
+    replica = start_replica("_operator.operator:_SWEEP_SECONDS=1", "_kube.client:_PAGE_SIZE=7")
+    eventually(lambda: len(lists(replica, PENDING_PODS)) >= 4)
+    assert pods_read_from_etcd(kube) == before
+    kube.list("pods")
+    assert pods_read_from_etcd(kube) > before
+    replica.prove_view()
+
+
+def test_a_list_after_a_gap_is_never_from_the_cache(kube, nodes, start_replica):
+    replica = start_replica("_operator.operator:_SWEEP_SECONDS=600")
+    began = time.monotonic()
+    for kind in (BOUND_PODS, PENDING_PODS):
+        replica.proxy.inject(error_event(410), f"(?=.*{WATCHES}){kind}", times=1)
+    replica.proxy.cut_watches("/pods")
+    eventually(lambda: lists(replica, BOUND_PODS, began) and len(lists(replica, PENDING_PODS, began)) == 2)
+    assert [line for line in lists(replica, "/pods", began) if FROM_CACHE in line] == []
+
+
+@pytest.mark.parametrize("status", [410, 504])
+def test_a_cache_that_cannot_answer_is_done_without(kube, nodes, start_replica, status):
+    kube.create(task("early"), task("foreign", nodeName="a"))
+    replica = start_replica(wait=False)
+    useless = replica.proxy.inject(refuse(status), FROM_CACHE)
+    kube.wait_bound("early")
+    replica.wait_watching().prove_view()
+    assert useless.hits
+
+
+def test_kopf_keeps_no_record_of_pods(kube, nodes, start_replica, tmp_path):
+    records = tmp_path / "records"
+    replica = start_replica(f"--kopf-records={records}")
+    kube.create_many(task(f"p{number}", 1) for number in range(60))
+    eventually(lambda: len(kube.placements()) == 60)
+    replica.prove_view()
+    replica.process.send_signal(signal.SIGUSR1)
+    assert int(eventually(lambda: records.exists() and records.read_text())) < 3
+
+
+@pytest.mark.parametrize("resource", ["pods", "nodes"])
+def test_a_page_lacks_nothing_but_managed_fields(kube, nodes, resource):
+    leaving = task("leaving", nodeName="a", labels={"app": "a"}, annotations={"a": "b"}, owner="ReplicaSet")
+    leaving["metadata"] |= {"finalizers": ["example.com/keep"], "generateName": "leav"}
+    kube.create(leaving)
+    kube.delete("pods", "leaving", grace=30)
+    payload = kube.kubectl("get", "--raw", f"/api/v1/{resource}").encode()
+    whole = loads(payload)["items"]
+    assert all(item["metadata"].pop("managedFields") for item in whole)
+    assert load_page(payload)["items"] == whole != []
+
+
+def test_an_object_nested_too_deep_hides_no_other_on_its_page():
+    deep = b'{"metadata":{"name":"deep","managedFields":' + b"[" * 9000 + b"]" * 9000 + b"}}"
+    page = load_page(b'{"metadata":{},"items":[' + deep + b',{"metadata":{"name":"plain"}}]}')
+    assert [item["metadata"]["name"] for item in page["items"]] == ["deep", "plain"]
