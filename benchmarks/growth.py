@@ -1,8 +1,10 @@
 """How the time of one decision grows with nodes and bound pods. No API server: the engine alone, default policy."""
 
 import dataclasses
+import itertools
 import statistics
 import time
+from collections import defaultdict
 
 import click
 
@@ -71,19 +73,23 @@ def _milliseconds(cluster: Cluster, kind: str, decisions: int) -> list[float]:
 
 @click.command(context_settings={"show_default": True})
 @click.option("--nodes", default=5000, type=click.IntRange(100), help="The smaller cluster; the larger has ten times.")
-@click.option("--decisions", default=300, type=click.IntRange(20, 500), help="Timed for each cell.")
-def main(nodes: int, decisions: int) -> None:
+@click.option("--decisions", default=200, type=click.IntRange(20, 500), help="Timed in each turn.")
+@click.option("--rounds", default=9, type=click.IntRange(1), help="Cells take turns, since a machine's speed drifts.")
+def main(nodes: int, decisions: int, rounds: int) -> None:
     """Print the median and 99th percentile of one decision's time, as Markdown."""
-    click.echo(f"Milliseconds of CPU to decide and reserve: median (99th percentile) of {decisions}.\n")
+    sizes = ((nodes, nodes), (nodes, nodes * 30), (nodes * 10, nodes * 30))
+    clusters, times = {size: _cluster(*size) for size in sizes}, defaultdict(list)
+    for _, kind, size in itertools.product(range(rounds), KINDS, sizes):
+        _milliseconds(clusters[size], kind, 1)  # builds the indexes, which a running scheduler does once
+        times[size, kind] += _milliseconds(clusters[size], kind, decisions)
+    click.echo(f"Milliseconds of CPU to decide and reserve: median (99th percentile) of {decisions * rounds:,}.\n")
     click.echo(f"| nodes | bound pods | {' | '.join(KINDS)} |\n{'| --- ' * (len(KINDS) + 2)}|")
-    for size, bound in ((nodes, nodes), (nodes, nodes * 30), (nodes * 10, nodes * 30)):
-        cluster, cells = _cluster(size, bound), []
-        for kind in KINDS:
-            _milliseconds(cluster, kind, 1)  # builds the indexes, which a running scheduler does once
-            times = _milliseconds(cluster, kind, decisions)
-            slow = statistics.quantiles(times, n=100, method="inclusive")[98]
-            cells.append(f"{statistics.median(times):.2f} ({slow:.2f})")
-        click.echo(f"| {size:,} | {bound:,} | {' | '.join(cells)} |")
+    for size in sizes:
+        click.echo(f"| {size[0]:,} | {size[1]:,} | {' | '.join(_cell(times[size, kind]) for kind in KINDS)} |")
+
+
+def _cell(times: list[float]) -> str:
+    return f"{statistics.median(times):.2f} ({statistics.quantiles(times, n=100, method='inclusive')[98]:.2f})"
 
 
 if __name__ == "__main__":
