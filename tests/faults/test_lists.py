@@ -2,6 +2,8 @@
 
 import re
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -10,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from bursar._kube.decoding import load_page, loads
 from tests.faults.scene import task
 from tests.support import eventually
-from tests.support.proxy import BOUND_PODS, PENDING_PODS, WATCHES, error_event, refuse
+from tests.support.proxy import BOUND_PODS, PENDING_PODS, WATCHES, Proxy, error_event, refuse
 
 FROM_CACHE = "resourceVersionMatch=NotOlderThan"
 
@@ -49,6 +51,20 @@ def test_a_list_after_a_gap_is_never_from_the_cache(kube, nodes, start_replica):
     replica.proxy.cut_watches("/pods")
     eventually(lambda: lists(replica, BOUND_PODS, began) and len(lists(replica, PENDING_PODS, began)) == 2)
     assert [line for line in lists(replica, "/pods", began) if FROM_CACHE in line] == []
+
+
+@pytest.mark.parametrize("command", [["snapshot"], ["rebalance", "--apply"]], ids=["snapshot", "rebalance"])
+def test_a_command_lists_nothing_from_the_cache(kube, control_plane, nodes, command):
+    kube.create(task("stays", nodeName="a"), task("moves", nodeName="b", owner="ReplicaSet"))
+    with Proxy(control_plane) as proxy:
+        proxy.inject(refuse(403), "/eviction")
+        kubeconfig = control_plane.write_kubeconfig(control_plane.token, server=proxy.server)
+        subprocess.run(
+            [sys.executable, "-m", "bursar", *command, "--kubeconfig", kubeconfig], capture_output=True, timeout=60
+        )
+    lines = [call.line for call in proxy.calls]
+    assert any(re.search("/eviction" if "--apply" in command else "/pods", line) for line in lines)
+    assert [line for line in lines if FROM_CACHE in line] == []
 
 
 @pytest.mark.parametrize("status", [410, 504])

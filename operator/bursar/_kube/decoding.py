@@ -46,7 +46,7 @@ def load_page(payload: bytes) -> Any:
     """A list of a kind that has only metadata, a spec and a status, as pods and nodes do."""
     try:
         return _PAGE.decode(payload)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         return loads(payload)
 
 

@@ -36,12 +36,13 @@ class Informer:
     """Whether a kind that the cluster does not serve counts as empty."""
     listed: Callable[[], object] = lambda: None
     """Called after each list. What came and went before it was never reported."""
+    from_cache: bool = False
+    """Whether the first list may lag. A later one may not, since it could undo what the watch has shown."""
 
     synced: asyncio.Event = field(default_factory=asyncio.Event, init=False)
     version: str = field(default="", init=False)
     heard_at: float = field(default_factory=time.monotonic, init=False)
     error: str = field(default="", init=False)
-    _has_listed: bool = field(default=False, init=False)
     _failures: int = field(default=0, init=False)
     _known: set[str] = field(default_factory=set, init=False)
     _following: asyncio.Task[None] | None = field(default=None, init=False)
@@ -91,8 +92,8 @@ class Informer:
     async def relist(self) -> None:
         """Brings the receiver level with the API server."""
         seen: set[str] = set()
-        # The first list may lag, as kube-scheduler's does. A later one must not undo what the watch has shown.
-        version, oldest, self._has_listed = "", "" if self._has_listed else ANY_VERSION, True
+        version, oldest = "", ANY_VERSION if self.from_cache else ""
+        self.from_cache = False
         try:
             async for page in self.client.pages(self.resource, self.namespace, self.fields, not_older_than=oldest):
                 version, self.heard_at = page["metadata"]["resourceVersion"], time.monotonic()

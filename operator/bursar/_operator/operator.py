@@ -38,7 +38,8 @@ class Operator:
     def __init__(self, credentials: Credentials) -> None:
         settings = Settings.from_environment()
         self.client, cluster = Client(credentials), Cluster()
-        view, outbox, self.policies = View(self.client, cluster), Outbox(self.client), Policies(self.client)
+        view = View(self.client, cluster, from_cache=True)
+        outbox, self.policies = Outbox(self.client), Policies(self.client)
         self.context = Context(settings, self.client, cluster, view, outbox, self.policies)
         self.client.fence = self.leader = Leader(self.client)
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)

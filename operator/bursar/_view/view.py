@@ -17,7 +17,8 @@ _CATCH_UP_SECONDS = 1.0
 
 
 class View:
-    def __init__(self, client: Client, cluster: Cluster) -> None:
+    def __init__(self, client: Client, cluster: Cluster, *, from_cache: bool = False) -> None:
+        """`from_cache` starts faster, from lists that may lag as a watch does."""
         # Parsing a page makes a great many dicts and no cycles; by default, collecting would take half of a sync.
         gc.set_threshold(200_000, 10, 10)
         self._client, self.cluster = client, cluster
@@ -36,6 +37,8 @@ class View:
             self._pods,
             *(self._supporting(client, resource) for resource in SUPPORTING.values()),
         ]
+        for informer in self.informers:
+            informer.from_cache = from_cache
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
