@@ -62,7 +62,7 @@ def test_cut_watches_resume_without_listing_again(kube, replica):
         in_the_gap(kube)
     assert kube.wait_bound("arrives") == "new"
     replica.prove_view()
-    assert not [call for call in replica.proxy.calls if call.at > began and "/nodes?limit" in call.line]
+    assert not replica.proxy.lists(r"/nodes\?limit", since=began)
 
 
 def test_silent_watches_are_noticed_and_replaced(kube, nodes, start_replica):

@@ -1,6 +1,5 @@
 """Two replicas, one leader. The takeover times are recorded, for `pytest --junitxml` or `-rP`."""
 
-import re
 import signal
 import time
 
@@ -8,7 +7,7 @@ import pytest
 
 from tests.faults.scene import SHORT_LEASE, task
 from tests.support import consistently, eventually, node, policy
-from tests.support.proxy import BINDS, BOUND_PODS, LEASE, WATCHES, delay, drop, lose_answer
+from tests.support.proxy import BINDS, BOUND_PODS, LEASE, delay, drop, lose_answer
 
 
 @pytest.fixture
@@ -112,8 +111,7 @@ def test_takeover_on_a_busy_cluster_needs_no_list_of_the_bound_pods(kube, start_
 
     eventually(change_a_pod_until_the_standby_writes)
     assert "Insufficient cpu" in kube.wait_unschedulable("rival")
-    reads = [call.line for call in standby.proxy.calls if call.at > killed and re.search(BOUND_PODS, call.line)]
-    assert [line for line in reads if WATCHES not in line] == []
+    assert standby.proxy.lists(BOUND_PODS, since=killed) == []
 
 
 def test_a_frozen_leader_writes_nothing_on_waking_and_can_lead_again(kube, start_pair, takeover):

@@ -27,16 +27,11 @@ def pods_read_from_etcd(kube):
     )
 
 
-def lists(replica, kind, since=0):
-    calls = (call for call in replica.proxy.calls if call.at > since and WATCHES not in call.line)
-    return [call.line for call in calls if re.search(kind, call.line)]
-
-
 def test_starting_and_sweeping_read_no_pod_from_etcd(kube, nodes, start_replica):
     kube.create_many(task(f"p{number}", 1, nodeName="a") for number in range(30))
     before = pods_read_from_etcd(kube)
     replica = start_replica("_operator.operator:_SWEEP_SECONDS=1", "_kube.client:_PAGE_SIZE=7")
-    eventually(lambda: len(lists(replica, PENDING_PODS)) >= 4)
+    eventually(lambda: len(replica.proxy.lists(PENDING_PODS)) >= 4)
     assert pods_read_from_etcd(kube) == before
     kube.list("pods")
     assert pods_read_from_etcd(kube) > before
@@ -49,8 +44,8 @@ def test_a_list_after_a_gap_is_never_from_the_cache(kube, nodes, start_replica):
     for kind in (BOUND_PODS, PENDING_PODS):
         replica.proxy.inject(error_event(410), f"(?=.*{WATCHES}){kind}", times=1)
     replica.proxy.cut_watches("/pods")
-    eventually(lambda: lists(replica, BOUND_PODS, began) and len(lists(replica, PENDING_PODS, began)) == 2)
-    assert [line for line in lists(replica, "/pods", began) if FROM_CACHE in line] == []
+    eventually(lambda: replica.proxy.lists(BOUND_PODS, began) and len(replica.proxy.lists(PENDING_PODS, began)) == 2)
+    assert [line for line in replica.proxy.lists("/pods", began) if FROM_CACHE in line] == []
 
 
 @pytest.mark.parametrize("command", [["snapshot"], ["rebalance", "--apply"]], ids=["snapshot", "rebalance"])

@@ -188,6 +188,11 @@ class Proxy:
         """All but those of the Lease. `since` is on the monotonic clock."""
         return [call for call in self.calls if call.at >= since and not re.search(f"^GET|{LEASE}", call.line)]
 
+    def lists(self, pattern, since=0.0):
+        """The request lines that match, but for those of watches."""
+        lines = (call.line for call in self.calls if call.at >= since)
+        return [line for line in lines if re.search(pattern, line) and WATCHES not in line]
+
     def _run(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 

@@ -8,6 +8,7 @@ import click
 
 from bursar._cli.options import output_option
 from bursar._cli.source import load_state, source_options
+from bursar._files.terminal import printable
 
 
 def _duration(_: click.Context, __: click.Parameter, text: str) -> float:
@@ -73,7 +74,7 @@ def command(
 
     def say(line: str) -> None:
         with contextlib.suppress(OSError):  # A closed terminal must not stop a run halfway through a move.
-            click.echo(line if line.isprintable() else ascii(line), err=output == "json")
+            click.echo(printable(line), err=output == "json")
 
     if apply:
         asyncio.run(terminal.clean_up(Credentials(kubeconfig, context), say))

@@ -58,7 +58,7 @@ class Pending:
             self.nominate(entry, "")
             self._queue.remove(entry)
 
-    async def relist(self, not_older_than: str = "") -> None:
+    async def relist(self, not_older_than: str) -> None:
         """kopf says nothing of pods that went while its watch was down."""
         seen, version = set(), 0
         async for page in self._client.pages(PODS, fields=PENDING_PODS, not_older_than=not_older_than):
