@@ -13,7 +13,7 @@ help: ## List these targets
 
 venv: $(VENV)/.dev ## Install bursar and the development tools into .venv, from the lock
 
-demo: $(VENV)/.image ## Watch bursar place pods on a throwaway control plane (ARGS=--keep leaves it up)
+demo: $(VENV)/.demo ## Watch bursar place pods on a throwaway control plane (ARGS=--keep leaves it up)
 	@$(BIN)/bursar demo $(ARGS)
 
 test: venv ## Run the tests that need nothing but Python (ARGS go to pytest)
@@ -34,7 +34,7 @@ format: venv ## Fix what ruff can fix
 
 generate: venv ## Regenerate crds/ and docs/reference.md from the models
 	$(call generate,bursar._api.crd,crds/schedulingpolicies.yaml)
-	$(if $(wildcard operator/bursar/_engine/reference.py),$(call generate,bursar._engine.reference,docs/reference.md))
+	$(call generate,bursar._engine.reference,docs/reference.md)
 
 check-install: venv ## Install the wheel, the sdist and the last commit into empty environments, and run each
 	$(BIN)/python -m tests.install
@@ -62,7 +62,7 @@ bench-cost: venv ## Compare the bills of several policies on a trace (DATA=a fol
 
 lock: venv ## Update requirements/ from pyproject.toml (ARGS=--upgrade for newer versions)
 	$(LOCK) --extra dev -o requirements/dev.txt $(ARGS)
-	$(LOCK) --extra vsphere -c requirements/dev.txt -o requirements/image.txt
+	$(LOCK) --extra vsphere --no-emit-package py-rattler -c requirements/dev.txt -o requirements/image.txt
 
 LOCK = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make lock"
@@ -70,8 +70,13 @@ LOCK = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version
 # Through a temporary file, so that a generator that fails leaves the old file in place.
 generate = mkdir -p $(dir $2) && $(BIN)/python -m $1 > $2.$$$$ && mv $2.$$$$ $2 || { rm -f $2.$$$$; exit 1; }
 
-$(VENV)/.dev $(VENV)/.image: $(VENV)/.%: requirements/%.txt | $(BIN)/bursar
+$(VENV)/.dev: requirements/dev.txt | $(BIN)/bursar
 	$(BIN)/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+# The image's packages, and the one that fetches the demo's control plane.
+$(VENV)/.demo: requirements/image.txt | $(BIN)/bursar
+	$(BIN)/pip install --quiet --disable-pip-version-check -r $< -c requirements/dev.txt py-rattler
 	@touch $@
 
 $(BIN)/bursar:

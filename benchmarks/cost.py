@@ -18,16 +18,16 @@ from pathlib import Path
 
 import numpy as np
 
+from bursar._analysis.simulate.bill import HOUR
+from bursar._analysis.simulate.files import read_trace
+from bursar._analysis.simulate.fleets import Fleet
+from bursar._analysis.simulate.generated import WORKLOADS
+from bursar._analysis.simulate.policies import KUBE_DEFAULT, MOST_ALLOCATED, baseline
+from bursar._analysis.simulate.rebalancing import RebalancingReplay
+from bursar._analysis.simulate.replay import Replay
+from bursar._analysis.simulate.trace import Trace
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
-from bursar._rebalance.replay import RebalancingReplay
-from bursar._simulate.bill import HOUR
-from bursar._simulate.files import read_trace
-from bursar._simulate.fleets import Fleet
-from bursar._simulate.generated import WORKLOADS
-from bursar._simulate.policies import KUBE_DEFAULT, MOST_ALLOCATED, baseline
-from bursar._simulate.replay import Replay
-from bursar._simulate.trace import Trace
 
 PERIOD = 600
 REBALANCED = "bursar, rebalanced"

@@ -4,13 +4,13 @@ import copy
 
 import pytest
 
+from bursar._analysis.explain.placing import Placer
+from bursar._analysis.explain.workloads import Manifests
+from bursar._analysis.snapshot.contents import Snapshot
+from bursar._analysis.snapshot.live import take_snapshot
+from bursar._analysis.snapshot.state import build_state
 from bursar._cluster.pod import Pod
-from bursar._explain.placing import Placer
-from bursar._explain.workloads import Manifests
 from bursar._kube.credentials import Credentials
-from bursar._snapshot.contents import Snapshot
-from bursar._snapshot.live import take_snapshot
-from bursar._snapshot.state import build_state
 from tests.explain.workloads import workload
 from tests.support import eventually, node, pod, priority_class
 

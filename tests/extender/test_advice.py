@@ -6,8 +6,8 @@ import pytest
 
 from bursar._engine.filtering import PluginError
 from bursar._engine.profile import Profile
-from bursar._extender.advice import OUTSCORED, UNKNOWN, advise, for_kube_scheduler
-from bursar._extender.wire import NodesArgs, WireError
+from bursar._scheduler.extenders.wire import NodesArgs, WireError
+from bursar._servers.extender.advice import OUTSCORED, UNKNOWN, advise, for_kube_scheduler
 from bursar.framework import Cluster, Node, Pod
 from tests.support import node, pod
 

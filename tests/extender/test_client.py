@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from bursar._api.extender import Extender
 from bursar._engine.profile import Profile
 from bursar._engine.validation import PolicyError
-from bursar._extender import wire
-from bursar._extender.client import ExtenderClient, ExtenderError, new_session
+from bursar._scheduler.extenders import wire
+from bursar._scheduler.extenders.client import ExtenderClient, ExtenderError, new_session
 from tests.extender.fake import Raw, passing
 from tests.support import pod
 

@@ -6,8 +6,8 @@ import pytest
 
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
-from bursar._plugins._volume_supply import RESERVATION
-from bursar._plugins.volume_binding import VolumeBinding, VolumeBindingArgs
+from bursar._plugins.volumes.supply import RESERVATION
+from bursar._plugins.volumes.volume_binding import VolumeBinding, VolumeBindingArgs
 from bursar.framework import Pod, Unschedulable
 from tests.support import node, pod
 from tests.support.offline import cluster_of, feasible, put

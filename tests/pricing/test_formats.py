@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bursar._capacity.prices.formats import parse_table, read_table
+from bursar._capacity.prices.money import parse_price
 from bursar._errors import BursarError
-from bursar._pricing.formats import parse_table, read_table
-from bursar._pricing.money import parse_price
 
 SAMPLES = Path(__file__).parent / "samples"
 OPENCOST = "EndTimestamp,InstanceID,Region,AssetClass,InstanceIDField,InstanceType,MarketPriceHourly,Version\n"

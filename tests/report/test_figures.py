@@ -6,12 +6,12 @@ from decimal import Decimal
 
 import pytest
 
+from bursar._analysis.report.costs import Costs
+from bursar._analysis.report.ledger import Ledger, Line
+from bursar._analysis.report.savings import savings
+from bursar._analysis.snapshot.contents import Snapshot
+from bursar._analysis.snapshot.state import build_state
 from bursar._rebalance.planner import plan_rebalance
-from bursar._report.costs import Costs
-from bursar._report.ledger import Ledger, Line
-from bursar._report.savings import savings
-from bursar._snapshot.contents import Snapshot
-from bursar._snapshot.state import build_state
 from tests.report.clusters import company
 from tests.support import node, pod
 

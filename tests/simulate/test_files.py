@@ -2,8 +2,8 @@ import csv
 
 import pytest
 
+from bursar._analysis.simulate import files
 from bursar._errors import BursarError
-from bursar._simulate import files
 
 GIB = 2**30
 NODES = "name,cpu,memory,nvidia.com/gpu,price\na,4,16Gi,1,0.5\n"

@@ -1,13 +1,13 @@
 import pytest
 
 from benchmarks.cost import lower_bound
+from bursar._analysis.simulate import generated
+from bursar._analysis.simulate.comparison import compare, saving
+from bursar._analysis.simulate.fleets import Fleet
+from bursar._analysis.simulate.policies import MOST_ALLOCATED, baseline
+from bursar._analysis.simulate.replay import Replay
+from bursar._analysis.simulate.trace import Trace, arrival, priced_node
 from bursar._engine.profile import Profile
-from bursar._simulate import generated
-from bursar._simulate.comparison import compare, saving
-from bursar._simulate.fleets import Fleet
-from bursar._simulate.policies import MOST_ALLOCATED, baseline
-from bursar._simulate.replay import Replay
-from bursar._simulate.trace import Trace, arrival, priced_node
 
 GIB = 2**30
 CHEAPEST = {"scores": [{"name": "CheapestNode"}]}

@@ -1,9 +1,9 @@
 import pytest
 
+from bursar._analysis.snapshot.contents import Snapshot
+from bursar._analysis.snapshot.packing import pack
+from bursar._analysis.snapshot.state import build_state
 from bursar._engine.profile import Profile
-from bursar._snapshot.contents import Snapshot
-from bursar._snapshot.packing import pack
-from bursar._snapshot.state import build_state
 from tests.support import node, pod
 
 CHEAP = node("cheap", price=1)

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from bursar._analysis.snapshot import file
+from bursar._analysis.snapshot.file import dump_snapshot, read_snapshot
+from bursar._analysis.snapshot.policies import read_policies
+from bursar._analysis.snapshot.state import build_state
 from bursar._errors import BursarError
-from bursar._snapshot import file
-from bursar._snapshot.file import dump_snapshot, read_snapshot
-from bursar._snapshot.policies import read_policies
-from bursar._snapshot.state import build_state
 from tests.support import ROOT, node, pod, policy
 
 VERSION_1 = Path(__file__).with_name("version-1.json")
@@ -183,9 +183,9 @@ def places(value):
 
 
 def test_damaged_snapshot_gives_an_answer_or_a_message_and_never_a_crash(load):
-    from bursar._explain.output import as_text
-    from bursar._explain.placing import Placer
-    from bursar._report.page import ClusterReport, as_html
+    from bursar._analysis.explain.output import as_text
+    from bursar._analysis.explain.placing import Placer
+    from bursar._analysis.report.page import ClusterReport, as_html
 
     original, dice, answered = json.loads(VERSION_1.read_text()), random.Random(1), 0
     for _ in range(150):

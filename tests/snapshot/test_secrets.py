@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from bursar._snapshot.contents import KINDS
+from bursar._analysis.snapshot.contents import KINDS
 from tests.support import node, pod, policy
 
 SECRET = "hunter2"
@@ -109,7 +109,7 @@ def test_stripping_kubectl_output_leaves_no_secret_and_stays_readable(bursar):
 
 @pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"SchedulingPolicy"}))
 def test_field_of_a_later_kubernetes_is_left_out(kind):
-    from bursar._snapshot.allow_list import allowed
+    from bursar._analysis.snapshot.allow_list import allowed
 
     unknown = {"novel": SECRET}
     raw = {"metadata": {"name": "a", **unknown}, "spec": {"containers": [unknown], **unknown}, "status": unknown}

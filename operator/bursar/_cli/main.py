@@ -1,23 +1,23 @@
 """The command group."""
 
 import importlib
+import pkgutil
 from typing import Any
 
 import click
 
+from bursar._cli import commands
 from bursar._errors import BursarError
-
-_COMMANDS = ("run", "demo", "manifests", "prices", "explain", "snapshot", "simulate", "report", "rebalance", "extender")
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"bursar._cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

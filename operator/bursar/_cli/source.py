@@ -11,8 +11,8 @@ from bursar._cli.options import F, cluster_options
 from bursar._files.terminal import printable
 
 if TYPE_CHECKING:
-    from bursar._snapshot.contents import Snapshot
-    from bursar._snapshot.state import State
+    from bursar._analysis.snapshot.contents import Snapshot
+    from bursar._analysis.snapshot.state import State
 
 FILE = click.Path(allow_dash=True, dir_okay=False)
 
@@ -34,11 +34,11 @@ def load_snapshot(snapshot: str | None, kubeconfig: str | None = None, context: 
     if snapshot is not None:
         if kubeconfig or context:
             raise click.UsageError("--snapshot reads no cluster, so it does not go with --kubeconfig or --context")
-        from bursar._snapshot.file import read_snapshot
+        from bursar._analysis.snapshot.file import read_snapshot
 
         return read_snapshot(snapshot)
+    from bursar._analysis.snapshot.live import take_snapshot
     from bursar._kube.credentials import Credentials
-    from bursar._snapshot.live import take_snapshot
 
     return take_snapshot(Credentials(kubeconfig, context))
 
@@ -55,9 +55,9 @@ def load_state(
     check_one_stdin(snapshot, prices, *policies)
     gc.disable()  # Loading makes millions of objects and no cycles; collecting meanwhile doubles its time.
     try:
-        from bursar._pricing.offline import read_prices
-        from bursar._snapshot.policies import read_policies
-        from bursar._snapshot.state import build_state
+        from bursar._analysis.snapshot.policies import read_policies
+        from bursar._analysis.snapshot.state import build_state
+        from bursar._capacity.prices.offline import read_prices
 
         table, tried = read_prices(prices), [profile for path in policies for profile in read_policies(path)]
         taken = load_snapshot(snapshot, kubeconfig, context)

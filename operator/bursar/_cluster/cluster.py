@@ -1,22 +1,25 @@
 """Nodes and the pods on them, as columns that are kept current one change at a time."""
 
 import contextlib
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
 from bursar._cluster.change import Change, change_of
-from bursar._cluster.columns import Amounts, Domains, Recent
+from bursar._cluster.columns import Amounts, Domains, Recent, padded
 from bursar._cluster.node import Node, Taint
 from bursar._cluster.objects import object_key, trim_object
 from bursar._cluster.pod import Pod
 from bursar._cluster.quantity import PODS
+from bursar._cluster.transaction import Journal, Transaction
 from bursar._cluster.types import Floats, Ints, Json, Labels, Mask
 
 T = TypeVar("T")
+P = ParamSpec("P")
 IndexT = TypeVar("IndexT", bound="Index")
 
 _MOST_MEMOS = 256
@@ -26,7 +29,7 @@ _MOST_LABEL_COLUMNS = 128
 class Index:
     """Something derived from the cluster and kept current, so that no decision has to walk the pods.
 
-    `Cluster.index` builds it on first use, by replaying what the cluster holds, and anew when the columns grow.
+    `Cluster.index` builds it on first use, by replaying what the cluster holds. It follows transactions too.
     """
 
     def __init__(self, cluster: "Cluster") -> None:
@@ -40,6 +43,18 @@ class Index:
 
     def count_object(self, kind: str, raw: Json, step: int) -> None:
         """An object of another kind came or went. One that changes goes and comes again."""
+
+    def grow(self, size: int) -> None:
+        """The cluster is about to have more rows.
+
+        This grows each attribute that has a `grow` method, and pads each array that has an entry a row with zeros.
+        Extend it for columns that are kept any other way.
+        """
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray) and len(value) == self.cluster.size:
+                setattr(self, name, padded(value, size))
+            elif hasattr(value, "grow"):
+                value.grow(size)
 
 
 class Cluster:
@@ -71,6 +86,7 @@ class Cluster:
         self._memos: Recent[Hashable, Any] = Recent(_MOST_MEMOS)
         self._indexes: dict[type[Index], Index] = {}
         self._name_rank: Ints | None = None
+        self._journal = Journal()
 
     # Reading
 
@@ -139,8 +155,10 @@ class Cluster:
         if old == node:
             return Change.NONE
         if old is not None:
+            self.on_rollback(self.put_node, old)
             self._count_node(old, -1)
         else:
+            self.on_rollback(self.drop_node, node.name)
             self._take_row(node.name)
         self.nodes[node.name] = node
         self._count_node(node, 1)
@@ -154,6 +172,7 @@ class Cluster:
         """Its pods are remembered: they count again if a node of that name returns."""
         if name not in self.nodes:
             return Change.NONE
+        self.on_rollback(self.put_node, self.nodes[name])
         for pod in self.pods_on(name):
             self._count_pod(pod, -1)
         self._count_node(self.nodes[name], -1)
@@ -166,6 +185,7 @@ class Cluster:
         old = self.pods.get(pod.uid)
         was_nominated = pod.uid in self.nominees
         self.drop_pod(pod.uid)
+        self.on_rollback(self.drop_pod, pod.uid)
         self.pods[pod.uid] = self._pods_on.setdefault(pod.node, {})[pod.uid] = pod
         if nominated:
             self.nominees[pod.uid] = pod
@@ -181,7 +201,7 @@ class Cluster:
         pod = self.pods.pop(uid, None)
         if pod is None:
             return Change.NONE
-        self.nominees.pop(uid, None)
+        self.on_rollback(self.put_pod, pod, nominated=self.nominees.pop(uid, None) is not None)
         del self._pods_on[pod.node][uid]
         if not self._pods_on[pod.node]:
             del self._pods_on[pod.node]
@@ -193,31 +213,43 @@ class Cluster:
         key = object_key(trimmed)
         if self.objects[kind].get(key) == trimmed:
             return Change.NONE
-        self.drop_object(kind, key)
-        self.objects[kind][key] = trimmed
-        for index in self._indexes.values():
-            index.count_object(kind, trimmed, 1)
+        self._store_object(kind, key, trimmed)
         return change_of(kind)
 
     def drop_object(self, kind: str, key: str) -> Change:
         raw = self.objects[kind].pop(key, None)
         if raw is None:
             return Change.NONE
+        self.on_rollback(self._store_object, kind, key, raw)
         for index in self._indexes.values():
             index.count_object(kind, raw, -1)
         return change_of(kind)
 
+    # Asking "what if?"
+
+    def transaction(self) -> Transaction:
+        """A block whose changes to nodes, pods, objects and reservations are undone, unless it commits."""
+        return Transaction(self._journal)
+
+    def on_rollback(self, undo: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> None:
+        """Has the open transaction, if there is one, make this call when it rolls back."""
+        if self._journal.depth:
+            self._journal.undo.append(functools.partial(undo, *args, **kwargs))
+
     @contextlib.contextmanager
     def without(self, pods: Iterable[Pod]) -> Iterator[None]:
-        """The cluster as it would be with these pods gone."""
-        lifted = [(pod, pod.uid in self.nominees) for pod in pods if self.pods.get(pod.uid) is pod]
-        for pod, _ in lifted:
-            self.drop_pod(pod.uid)
-        try:
+        """A transaction that starts with these pods gone, and rolls back."""
+        with self.transaction():
+            for pod in [pod for pod in pods if self.pods.get(pod.uid) is pod]:
+                self.drop_pod(pod.uid)
             yield
-        finally:
-            for pod, nominated in lifted:
-                self.put_pod(pod, nominated=nominated)
+
+    def _store_object(self, kind: str, key: str, trimmed: Json) -> None:
+        self.drop_object(kind, key)
+        self.on_rollback(self.drop_object, kind, key)
+        self.objects[kind][key] = trimmed
+        for index in self._indexes.values():
+            index.count_object(kind, trimmed, 1)
 
     def _count_pod(self, pod: Pod, step: int) -> None:
         row = self.row_of.get(pod.node)
@@ -249,19 +281,13 @@ class Cluster:
         self._name_rank = None
 
     def _grow(self, size: int) -> None:
-        more = (0, size - self.size)
         self._spare.extend(reversed(range(self.size, size)))
         self._names.extend([""] * (size - self.size))
-        self.present, self.unschedulable = np.pad(self.present, more), np.pad(self.unschedulable, more)
-        self.price, self.revision = np.pad(self.price, more, constant_values=np.nan), np.pad(self.revision, more)
-        self.allocatable.grow(size)
-        self.requested.grow(size)
-        self.taints = Domains(size)
-        for name, node in self.nodes.items():
-            if node.taints:
-                self.taints.set(self.row_of[name], node.taints)
-        self._labels.clear()
-        self._indexes.clear()
+        self.present, self.unschedulable = padded(self.present, size), padded(self.unschedulable, size)
+        self.price, self.revision = padded(self.price, size, np.nan), padded(self.revision, size)
+        growing: list[Any] = [self.allocatable, self.requested, self.taints, *self._labels.values()]
+        for columns in (*growing, *self._indexes.values()):
+            columns.grow(size)
         self.size = size
         # Freeing one large block teaches glibc to keep that much at hand. Otherwise it returns each decision's
         # temporary arrays to the kernel, and on 50,000 nodes the page faults cost more than the decision.

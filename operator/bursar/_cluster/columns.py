@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,17 @@ from bursar._cluster.types import Counts, Ints, Mask
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
+ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
+
 _MOST_DENSE_TALLIES = 512
+# More than any node has, and far enough from the end of an int64 for the arithmetic that plugins do.
+_LARGEST_SUM = 2**56
+
+
+def padded(column: ArrayT, size: int, fill: float = 0) -> ArrayT:
+    """A copy with more rows."""
+    more = np.full((size - len(column), *column.shape[1:]), fill, column.dtype)
+    return cast(ArrayT, np.concatenate((column, more)))
 
 
 class Recent(OrderedDict[K, V]):
@@ -37,9 +47,11 @@ class Recent(OrderedDict[K, V]):
 class Amounts(dict[str, Ints]):
     """A column for each resource. One that no node has reads as zeros."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = 0) -> None:
         super().__init__()
-        self._zeros: Ints = np.zeros(0, np.int64)
+        self._excess: dict[tuple[str, int], int] = {}
+        """What a sum has beyond the most that a column shows, so that it cannot wrap."""
+        self.grow(size)
 
     def __missing__(self, resource: str) -> Ints:
         return self._zeros
@@ -48,13 +60,23 @@ class Amounts(dict[str, Ints]):
         for resource, value in amounts:
             if resource not in self:
                 self[resource] = self._zeros.copy()
-            self[resource][row] += sign * value
+            total = self.exact(resource, row) + sign * value
+            if self._excess or abs(total) > _LARGEST_SUM:
+                shown = max(-_LARGEST_SUM, min(total, _LARGEST_SUM))
+                self._excess[resource, row], total = total - shown, shown
+                if not self._excess[resource, row]:
+                    del self._excess[resource, row]
+            self[resource][row] = total
+
+    def exact(self, resource: str, row: int) -> int:
+        shown: int = self[resource].item(row)
+        return shown + self._excess.get((resource, row), 0) if self._excess else shown
 
     def grow(self, size: int) -> None:
-        self._zeros = np.zeros(size, np.int64)
+        self._zeros: Ints = np.zeros(size, np.int64)
         self._zeros.flags.writeable = False
         for resource, column in self.items():
-            self[resource] = np.pad(column, (0, size - len(column)))
+            self[resource] = padded(column, size)
 
 
 class Domains(Generic[K]):
@@ -74,6 +96,9 @@ class Domains(Generic[K]):
             self._release(old)
         self.codes[row] = 0 if value is None else self._acquire(value)
         self.has[row] = value is not None
+
+    def grow(self, size: int) -> None:
+        self.codes, self.has = padded(self.codes, size), padded(self.has, size)
 
     def among(self, values: Iterable[K]) -> Mask:
         """The nodes whose value is one of these."""
@@ -147,6 +172,10 @@ class Tallies(Generic[K]):
             if not rows:
                 del self._sparse[key]
                 self._dense.pop(key, None)
+
+    def grow(self, size: int) -> None:
+        self._size = size
+        self._dense.clear()
 
     def _densify(self, key: K) -> Counts:
         column, rows = np.zeros(self._size, np.int32), self._sparse.get(key, {})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bursar._cluster.cluster import Cluster, Index
-from bursar._cluster.columns import Recent
+from bursar._cluster.columns import Recent, padded
 from bursar._cluster.pod import Pod
 from bursar._cluster.selectors import Selector, SelectorIndex
 from bursar._cluster.types import Counts
@@ -57,6 +57,10 @@ class PodCounts(Index):
             for query in self._queries.matching(pod.labels):
                 if query.admits(pod):
                     self._counts[query][row] += step
+
+    def grow(self, size: int) -> None:
+        for query, counts in list(self._counts.items()):
+            self._counts[query] = padded(counts, size)
 
     def _count(self, query: PodQuery) -> Counts:
         self._queries.add(query, query.selector)

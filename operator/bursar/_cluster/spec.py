@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-import orjson
+import msgspec
 
 from bursar._cluster import requests
 from bursar._cluster.constraints import ANY_ADDRESS, HostPort, NodeRules, PodTerm, Spread, Toleration
@@ -135,17 +135,16 @@ class Spec:
     @classmethod
     def parse(cls, spec: Json, status: Json, namespace: str) -> "Spec":
         trimmed = trim_spec(spec, status)
-        json = orjson.dumps((namespace, trimmed))
+        json = msgspec.json.encode((namespace, trimmed))
         shared = cls._shared.get(json)
         if shared is None:
-            json = bytes(memoryview(json))  # orjson leaves spare room behind its result.
             shared = cls._shared[json] = cls(trimmed, namespace, json)
         return shared
 
     @property
     def raw(self) -> Any:
         """The kept fields as the API spells them, parsed anew on each call."""
-        return orjson.loads(self._json)[1]
+        return msgspec.json.decode(self._json)[1]
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

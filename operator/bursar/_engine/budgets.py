@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from bursar._cluster.cluster import Index
 from bursar._cluster.objects import object_key
 from bursar._cluster.selectors import Selector, SelectorIndex
 from bursar._cluster.types import Json
-from bursar.framework import Cluster, Pod
+from bursar.framework import Cluster, Index, Pod
 
 _KIND = "PodDisruptionBudget"
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from bursar._errors import BursarError
 from bursar._plugins.node_affinity import NOT_NAMED
-from bursar.framework import Change, Cluster, Filter, Mask, Pod, Refusal, Unschedulable
-from bursar.framework._plugin import Plugin
+from bursar.framework import Change, Cluster, Filter, Mask, Plugin, Pod, Refusal, Unschedulable
 
 
 class PluginError(BursarError):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-import orjson
+import msgspec
 
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
 from bursar._cluster.types import Json
@@ -61,8 +61,8 @@ def profiles_by_scheduler_name(applied: Mapping[str, Applied], default: Profile)
 
 def _as_json(spec: Json) -> str:
     try:
-        return orjson.dumps(spec, option=orjson.OPT_SORT_KEYS).decode()
-    except orjson.JSONEncodeError:
+        return msgspec.json.encode(spec, order="sorted").decode()
+    except (RecursionError, UnicodeError):
         return ""
 
 
@@ -70,8 +70,8 @@ def _profile(name: str, spec_json: str) -> Profile:
     if len(spec_json) > _LARGEST_SPEC_BYTES:
         raise PolicyError(f"spec: larger than the limit of {_LARGEST_SPEC_BYTES // 1024} KiB")
     try:
-        return Profile(orjson.loads(spec_json), name)
-    except orjson.JSONDecodeError as error:
+        return Profile(msgspec.json.decode(spec_json), name)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise PolicyError("spec: nested too deeply, or not JSON") from error
 
 

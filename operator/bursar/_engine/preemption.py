@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bursar._cluster.cluster import Index
-from bursar._cluster.columns import Recent
+from bursar._cluster.columns import Recent, padded
 from bursar._cluster.types import Ints
 from bursar._engine.budgets import Budgets
 from bursar._engine.decision import outranked_nominees_gone
 from bursar._engine.filtering import Verdict, unavailable
 from bursar._engine.profile import Profile
 from bursar._engine.victims import NO_VICTIMS, Candidate, Hopeless, Objections, select_victims
-from bursar.framework import Cluster, Filter, Mask, Pod
+from bursar.framework import Cluster, Filter, Index, Mask, Pod
 
 STILL_WAITING = "preemption: not eligible due to a terminating pod on the nominated node."
 _NEVER = "preemption: not eligible due to preemptionPolicy=Never."
@@ -57,6 +56,10 @@ class _Prey(Index):
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
         self._stale.add(row)
+
+    def grow(self, size: int) -> None:
+        self._lowest = padded(self._lowest, size, _NO_POD)
+        self.trials.clear()
 
     def lowest_priority(self) -> Ints:
         for row in self._stale:

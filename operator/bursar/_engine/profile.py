@@ -5,40 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bursar._api.base import seconds
+from bursar._api.extender import Extender
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME, PluginEntry, PolicySpec, ScoreEntry
 from bursar._engine.registry import all_plugins
 from bursar._engine.validation import PolicyError, suggestion, validated
+from bursar._plugins.defaults import DEFAULT_SCORES, STANDARD_FILTERS, STANDARD_PERMITS
 from bursar._plugins.node_resources_fit import NodeResourcesFit
-from bursar.framework import Filter, Permit, Reserve, Score
-from bursar.framework._plugin import Plugin
-
-# In kube-scheduler's order, which decides whose reason a node is counted under.
-STANDARD_FILTERS = (
-    "NodeUnschedulable",
-    "NodeName",
-    "TaintToleration",
-    "NodeAffinity",
-    "NodePorts",
-    "NodeResourcesFit",
-    "VolumeRestrictions",
-    "NodeVolumeLimits",
-    "VolumeBinding",
-    "VolumeZone",
-    "PodTopologySpread",
-    "InterPodAffinity",
-    "DynamicResources",
-)
-STANDARD_PERMITS = ("Gang",)
-
-# One point of a preference that someone wrote down is worth more than all that price and default spread can give.
-DEFAULT_SCORES: tuple[dict[str, Any], ...] = (
-    {"name": "TaintToleration", "weight": 1500},
-    {"name": "NodeAffinity", "weight": 1000},
-    {"name": "InterPodAffinity", "weight": 1000},
-    {"name": "PodTopologySpread", "weight": 1000, "args": {"defaultingType": "List"}},
-    {"name": "MarginalCost", "weight": 5},
-    {"name": "ReplicaSpread", "weight": 1},
-)
+from bursar.framework import Filter, Permit, Plugin, Pod, Reserve, Score
 
 
 class Profile:
@@ -71,6 +44,14 @@ class Profile:
     @functools.cached_property
     def reservers(self) -> list[Reserve[Any]]:
         return [plugin for plugin in self.plugins if isinstance(plugin, Reserve)]
+
+    def extenders_for(self, pod: Pod) -> tuple[Extender, ...]:
+        # The API server copies an extended resource's limit to its request, so the requests name them all.
+        return tuple(
+            each
+            for each in self.spec.extenders
+            if not each.managed_resources or any(resource.name in pod.requests for resource in each.managed_resources)
+        )
 
     def _leave_resources_to_extenders(self) -> None:
         ignored = tuple(

@@ -5,15 +5,15 @@ import re
 import typing
 from collections.abc import Iterator
 
-import orjson
+import msgspec
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from bursar._api.policy import PolicySpec, PolicyStatus
-from bursar._engine.profile import DEFAULT_SCORES, STANDARD_FILTERS, STANDARD_PERMITS
 from bursar._engine.registry import built_in_plugins
 from bursar._engine.validation import model_within
+from bursar._plugins.defaults import DEFAULT_SCORES, STANDARD_FILTERS, STANDARD_PERMITS
 from bursar.framework import Filter, Permit, Score
 
 _INTRODUCTION = """\
@@ -46,7 +46,7 @@ def _default(field: FieldInfo) -> str:
 
 
 def _code(value: object) -> str:
-    return f"`{orjson.dumps(to_jsonable_python(value, by_alias=True)).decode()}`"
+    return f"`{msgspec.json.encode(to_jsonable_python(value, by_alias=True)).decode()}`"
 
 
 def _rows(model: type[BaseModel], prefix: str = "") -> Iterator[str]:

@@ -9,7 +9,7 @@ import pkgutil
 from typing import Any
 
 from bursar import _plugins
-from bursar.framework._plugin import Plugin
+from bursar.framework import Plugin
 
 log = logging.getLogger("bursar")
 
@@ -25,7 +25,7 @@ def _is_plugin(value: object) -> bool:
 @functools.cache
 def built_in_plugins() -> dict[str, PluginType]:
     modules = (
-        importlib.import_module(f"{_plugins.__name__}.{m.name}") for m in pkgutil.iter_modules(_plugins.__path__)
+        importlib.import_module(m.name) for m in pkgutil.walk_packages(_plugins.__path__, f"{_plugins.__name__}.")
     )
     return {
         plugin.name: plugin

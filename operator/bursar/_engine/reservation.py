@@ -2,10 +2,11 @@
 
 import dataclasses
 import logging
+from typing import Any
 
 from bursar._engine.filtering import blaming
 from bursar._engine.profile import Profile
-from bursar.framework import Change, Cluster, Node, Pod
+from bursar.framework import Change, Cluster, Node, Pod, Reserve
 
 log = logging.getLogger("bursar")
 
@@ -22,22 +23,34 @@ def as_replacement(pod: Pod, cluster: Cluster) -> Pod:
 def reserve(profile: Profile, pod: Pod, node: Node, cluster: Cluster) -> Pod:
     """Returns the record that the cluster now holds. If a plugin raises, nothing stays reserved."""
     placed = placed_on(pod, node.name, cluster)
-    cluster.put_pod(placed)
-    for plugin in profile.reservers:
-        try:
+    with cluster.transaction() as transaction:
+        cluster.put_pod(placed)
+        for plugin in profile.reservers:
+            cluster.on_rollback(_unreserve_with, plugin, placed, cluster)
             with blaming(plugin):
                 plugin.reserve(placed, node, cluster)
-        except Exception:
-            unreserve(profile, placed, cluster)
-            raise
+        transaction.commit()
     return placed
 
 
 def unreserve(profile: Profile, placed: Pod, cluster: Cluster) -> Change:
     """Gives the room back, unless the pod has since been seen bound."""
     for plugin in reversed(profile.reservers):
-        try:
-            plugin.unreserve(placed, cluster)
-        except Exception:
-            log.exception("%s failed to unreserve %s", plugin.name, placed.key)
+        _unreserve_with(plugin, placed, cluster)
+        if node := cluster.nodes.get(placed.node):
+            cluster.on_rollback(_reserve_again, plugin, placed, node, cluster)
     return cluster.drop_pod(placed.uid) | Change.STORAGE if cluster.pods.get(placed.uid) is placed else Change.NONE
+
+
+def _unreserve_with(plugin: Reserve[Any], placed: Pod, cluster: Cluster) -> None:
+    try:
+        plugin.unreserve(placed, cluster)
+    except Exception:
+        log.exception("%s failed to unreserve %s", plugin.name, placed.key)
+
+
+def _reserve_again(plugin: Reserve[Any], placed: Pod, node: Node, cluster: Cluster) -> None:
+    try:
+        plugin.reserve(placed, node, cluster)
+    except Exception:
+        log.exception("%s failed to reserve %s again", plugin.name, placed.key)

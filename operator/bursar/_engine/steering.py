@@ -1,7 +1,6 @@
 """A rebalance says, on the node that it is emptying, where the replacement of the pod that it evicts should go."""
 
-from bursar._cluster.cluster import Index
-from bursar.framework import Cluster, Node, Pod
+from bursar.framework import Cluster, Index, Node, Pod
 
 MOVE_ANNOTATION = "bursar.dev/rebalance-move"
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Protocol, Self
 
 import aiohttp
-import orjson
+import msgspec
 from aiohttp.abc import AbstractStreamWriter
 
 from bursar._errors import BursarError
@@ -122,7 +122,7 @@ class Client:
         timeout: float = 30,
         retry_throttled: bool = True,
     ) -> bytes:
-        encoded = None if body is None else orjson.dumps(body)
+        encoded = None if body is None else msgspec.json.encode(body)
         fence = None if method == "GET" or path.startswith(_LEASE_ROOT) else self.fence
         tries = _THROTTLED_TRIES if retry_throttled else 1
         while True:
@@ -228,7 +228,7 @@ class Client:
                         if event["type"] == "ERROR":
                             raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
                         yield event
-        except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
+        except (aiohttp.ClientError, OSError, ValueError) as error:
             raise self._unreachable(error) from error
 
     def _pause(self, throttled: aiohttp.ClientResponse) -> None:
@@ -238,7 +238,7 @@ class Client:
     def _parse(self, payload: bytes, load: Callable[[bytes], Any] = loads) -> Json:
         try:
             answer: Json = load(payload)
-        except orjson.JSONDecodeError as error:
+        except ValueError as error:
             raise self._unreachable(error) from error
         return answer
 
@@ -264,6 +264,6 @@ def _refusal(status: int, payload: bytes) -> ApiError:
     if status == 401:
         return ApiError(status, "the cluster did not accept the credentials (401 Unauthorized)")
     try:
-        return ApiError(status, orjson.loads(payload)["message"])
-    except (orjson.JSONDecodeError, KeyError, TypeError):
+        return ApiError(status, msgspec.json.decode(payload)["message"])
+    except (ValueError, KeyError, TypeError):
         return ApiError(status, f"HTTP {status}: {payload[:200].decode(errors='replace').strip()}")

@@ -4,7 +4,6 @@ import re
 from typing import Any, TypedDict
 
 import msgspec
-import orjson
 
 _DEEPEST = 300
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]')
@@ -53,9 +52,9 @@ def load_page(payload: bytes) -> Any:
 def loads(payload: bytes) -> Any:
     """What nests absurdly deep reads as null, so that one such object does not hide the rest of its list."""
     try:
-        return orjson.loads(payload)
-    except orjson.JSONDecodeError:
-        return orjson.loads(_pruned(payload))
+        return msgspec.json.decode(payload)
+    except RecursionError:
+        return msgspec.json.decode(_pruned(payload))
 
 
 def _pruned(payload: bytes) -> bytes:

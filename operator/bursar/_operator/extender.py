@@ -5,21 +5,21 @@ import logging
 import signal
 
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
+from bursar._cluster.informers import Informers
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
-from bursar._extender.listener import Listener
-from bursar._extender.server import Endpoints
 from bursar._kube.client import Client
 from bursar._kube.credentials import Credentials
 from bursar._kube.informer import Informer
 from bursar._kube.outbox import Outbox
 from bursar._kube.resources import POLICIES
+from bursar._kube.silence import stuck_watches
 from bursar._operator.context import Context
-from bursar._operator.duties import usage, vsphere
+from bursar._operator.controllers import usage, vsphere
 from bursar._operator.policies import Policies
 from bursar._operator.settings import Settings
-from bursar._view.silence import stuck_watches
-from bursar._view.view import View
+from bursar._servers.extender.listener import Listener
+from bursar._servers.extender.server import Endpoints
 from bursar.framework import Cluster
 
 log = logging.getLogger("bursar")
@@ -33,7 +33,9 @@ async def serve(credentials: Credentials, listener: Listener, policy: str, *, bi
     async with Client(credentials) as client:
         await client.request("GET", "/version", timeout=10)
         cluster, policies = Cluster(), Policies(client)
-        context = Context(Settings.from_environment(), client, cluster, View(client, cluster), Outbox(client), policies)
+        context = Context(
+            Settings.from_environment(), client, cluster, Informers(client, cluster), Outbox(client), policies
+        )
         try:
             async with asyncio.TaskGroup() as group:
                 work = group.create_task(_work(context, listener, policy, binds))
@@ -53,15 +55,15 @@ async def _work(context: Context, listener: Listener, policy: str, binds: bool) 
         policies.note_change()
 
     def stuck() -> list[str]:
-        return stuck_watches(context.view.silences())
+        return stuck_watches(context.informers.silences())
 
     async with asyncio.TaskGroup() as tasks:
         watch = Informer(client, POLICIES, edited, edited, optional=True)
-        for work in (context.view.run(), policies.run(), watch.run(), context.outbox.run()):
+        for work in (context.informers.run(), policies.run(), watch.run(), context.outbox.run()):
             tasks.create_task(work)
         await policies.synced.wait()
         served = _Served(policies, policy)
-        await context.view.wait_synced()
+        await context.informers.wait_synced()
         tasks.create_task(usage.run(context))
         tasks.create_task(vsphere.run(context))
         endpoints = Endpoints(context.cluster, served.profile, stuck, client if binds else None)

@@ -9,11 +9,12 @@ import pkgutil
 import time
 
 from bursar._api.base import seconds
+from bursar._cluster.informers import Informers
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.credentials import Credentials
 from bursar._kube.outbox import Outbox
-from bursar._operator import duties, health
+from bursar._operator import controllers, health
 from bursar._operator.context import Context
 from bursar._operator.kopf_setup import PendingWatch
 from bursar._operator.leader import Leader
@@ -22,7 +23,6 @@ from bursar._operator.settings import Settings
 from bursar._operator.tasks import Tasks
 from bursar._operator.vitals import Vitals
 from bursar._scheduler.scheduler import Scheduler
-from bursar._view.view import View
 from bursar.framework import Change, Cluster
 
 log = logging.getLogger("bursar")
@@ -31,22 +31,22 @@ _SWEEP_SECONDS = 30
 _SETTLE_SECONDS = 5
 _DRAIN_SECONDS = 10
 _FLUSH_SECONDS = 1.0
-_DUTY_RESTART_SECONDS = 5
+_CONTROLLER_RESTART_SECONDS = 5
 
 
 class Operator:
     def __init__(self, credentials: Credentials) -> None:
         settings = Settings.from_environment()
         self.client, cluster = Client(credentials), Cluster()
-        view = View(self.client, cluster, from_cache=True)
+        informers = Informers(self.client, cluster, from_cache=True)
         outbox, self.policies = Outbox(self.client), Policies(self.client)
-        self.context = Context(settings, self.client, cluster, view, outbox, self.policies)
+        self.context = Context(settings, self.client, cluster, informers, outbox, self.policies)
         self.client.fence = self.leader = Leader(self.client)
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
         self.kopf_watch = PendingWatch(self.scheduler.pending.is_news)
-        view.listeners.append(self.scheduler.queue.wake)
+        informers.listeners.append(self.scheduler.queue.wake)
         self.policies.listeners.append(lambda: self.scheduler.pending.use_profiles(self.policies.profiles))
-        self._vitals = Vitals(view, self.kopf_watch, self.scheduler, self.leader)
+        self._vitals = Vitals(informers, self.kopf_watch, self.scheduler, self.leader)
         self._tasks = Tasks()
         self._stopping = asyncio.Event()
         self._caught_up = False
@@ -60,7 +60,7 @@ class Operator:
                 raise
         vitals = self._vitals
         self._http = await health.serve(self.context.settings, health=vitals.problems, readiness=vitals.not_ready)
-        for work in (self.context.view.run(), self.policies.run(), self.context.outbox.run()):
+        for work in (self.context.informers.run(), self.policies.run(), self.context.outbox.run()):
             self._tasks.start(work)
         self._electing = self._tasks.start(self._elect())
 
@@ -91,7 +91,7 @@ class Operator:
     async def _sync(self) -> None:
         with contextlib.suppress(ApiError):
             await self.leader.look()  # The time of a Lease that was left behind then runs while the view syncs.
-        await self.context.view.wait_synced()
+        await self.context.informers.wait_synced()
         await self.policies.synced.wait()
         await self._relist_pending(self.kopf_watch.version)  # All before the first decision, so that priority holds.
         gc.freeze()  # Spares the collector from walking a large, lasting view over and over.
@@ -112,26 +112,26 @@ class Operator:
         holding.cancel()
         if settled and self._stopping.is_set():
             # A view that never caught up cannot vouch for the binds of the leader before.
-            await self.leader.release(self.context.view.last_pod_version if self._caught_up else None)
+            await self.leader.release(self.context.informers.last_pod_version if self._caught_up else None)
 
     async def _work(self, last_bind_version: int | None) -> None:
-        await self.context.view.catch_up(last_bind_version)
+        await self.context.informers.catch_up(last_bind_version)
         self._caught_up = True
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.scheduler.run())
             tasks.create_task(self.policies.keep_statuses())
-            for module in pkgutil.iter_modules(duties.__path__):
-                tasks.create_task(self._do_duty(module.name))
+            for module in pkgutil.iter_modules(controllers.__path__):
+                tasks.create_task(self._run_controller(module.name))
 
-    async def _do_duty(self, name: str) -> None:
-        """Scheduling goes on whatever happens to a duty."""
+    async def _run_controller(self, name: str) -> None:
+        """Scheduling goes on whatever happens to a controller."""
         while True:
             try:
-                await importlib.import_module(f"{duties.__name__}.{name}").run(self.context)
+                await importlib.import_module(f"{controllers.__name__}.{name}").run(self.context)
                 return
             except Exception as error:
-                log.error("The %s duty failed: %s", name, error, exc_info=not isinstance(error, BursarError))
-                await asyncio.sleep(_DUTY_RESTART_SECONDS)
+                log.error("The %s controller failed: %s", name, error, exc_info=not isinstance(error, BursarError))
+                await asyncio.sleep(_CONTROLLER_RESTART_SECONDS)
 
     async def _sweep_pending(self) -> None:
         while True:
@@ -142,7 +142,7 @@ class Operator:
 
     async def _sweep_reservations(self) -> None:
         while True:
-            await _gap_or_sweep(self.context.view.had_gap)
+            await _gap_or_sweep(self.context.informers.had_gap)
             await asyncio.sleep(_SETTLE_SECONDS)  # Younger reservations are left to the watch.
             await self.scheduler.check_reservations()
 

@@ -5,13 +5,13 @@ import time
 
 from prometheus_client import Gauge
 
+from bursar._cluster.informers import Informers
+from bursar._kube.silence import Silence, stuck_watches
 from bursar._operator.kopf_setup import PendingWatch
 from bursar._operator.leader import Leader
 from bursar._scheduler import metrics
 from bursar._scheduler.queue import State
 from bursar._scheduler.scheduler import Scheduler
-from bursar._view.silence import Silence, stuck_watches
-from bursar._view.view import View
 
 _LOOP_STUCK_SECONDS = 90
 _LEADING = Gauge("leader_election_master_status", "1 on the replica that leads, else 0.", ["name"])
@@ -19,8 +19,8 @@ _SILENCE = Gauge("bursar_watch_silence_seconds", "Seconds since the quietest wat
 
 
 class Vitals:
-    def __init__(self, view: View, pending: PendingWatch, scheduler: Scheduler, leader: Leader) -> None:
-        self._view, self._pending, self._scheduler, self._leader = view, pending, scheduler, leader
+    def __init__(self, informers: Informers, pending: PendingWatch, scheduler: Scheduler, leader: Leader) -> None:
+        self._informers, self._pending, self._scheduler, self._leader = informers, pending, scheduler, leader
         self.synced = False
         self._turns, self._moved_at = -1, 0.0
         _LEADING.labels("bursar").set_function(leader.may_write)
@@ -36,12 +36,12 @@ class Vitals:
     def not_ready(self) -> list[str]:
         if self.synced:
             return self.problems()
-        unsynced = [informer for informer in self._view.informers if not informer.synced.is_set()]
+        unsynced = [informer for informer in self._informers.all if not informer.synced.is_set()]
         reasons = [f"{each.resource.plural} are not synced: {each.error or 'listing'}" for each in unsynced]
         return reasons or ["policies and pending pods are not synced"]
 
     def _silences(self) -> list[Silence]:
-        return [*self._view.silences(), Silence("pending pods", time.monotonic() - self._pending.heard_at)]
+        return [*self._informers.silences(), Silence("pending pods", time.monotonic() - self._pending.heard_at)]
 
     def _loop_is_stuck(self) -> bool:
         """Whether pods have been waiting their turn, at every look, with no turn taken."""

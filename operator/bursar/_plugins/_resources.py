@@ -2,14 +2,9 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 from pydantic import Field
 
-from bursar._api.base import Model
-from bursar._cluster.cluster import Index
-from bursar._cluster.quantity import CPU, MEMORY
-from bursar._cluster.requests import Requests
-from bursar.framework import Cluster, Pod
+from bursar.framework import CPU, MEMORY, Amounts, Cluster, Index, Model, Pod, Requests
 
 
 class WeightedResource(Model):
@@ -30,8 +25,7 @@ class NonZeroRequested(Index):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self.columns = {resource: np.zeros(cluster.size, np.int64) for resource in (CPU, MEMORY)}
+        self.columns = Amounts(cluster.size)
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
-        for resource, column in self.columns.items():
-            column[row] += step * pod.spec.non_zero.get(resource, 0)
+        self.columns.add(row, ((name, pod.spec.non_zero.get(name, 0)) for name in (CPU, MEMORY)), step)

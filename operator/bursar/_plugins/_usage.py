@@ -2,12 +2,8 @@
 
 import numpy as np
 
-from bursar._cluster.cluster import Index
-from bursar._cluster.pod import timestamp
-from bursar._cluster.quantity import CPU, MEMORY, amount
-from bursar._cluster.types import Floats, Json
 from bursar._plugins._resources import NonZeroRequested
-from bursar.framework import Cluster, Mask, Node, Pod
+from bursar.framework import CPU, MEMORY, Cluster, Floats, Index, Json, Mask, Node, Pod, amount, timestamp
 
 KIND = "NodeMetrics"
 STALE_AFTER_SECONDS = 180
@@ -29,7 +25,7 @@ class Usage(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._sampled_at = np.full(cluster.size, -np.inf)
-        self._since_sample = np.zeros((len(RESOURCES), cluster.size))
+        self._since_sample = np.zeros((cluster.size, len(RESOURCES)))
         self._samples: dict[str, tuple[float, list[int]] | None] = {}
         self._changed: set[str] = set()
 
@@ -46,7 +42,7 @@ class Usage(Index):
     def used(self, resource: str) -> Floats:
         """A node with no fresh sample is taken to use what its pods request."""
         requested = self.cluster.index(NonZeroRequested).columns[resource]
-        used: Floats = np.where(self.measured(), self._since_sample[RESOURCES.index(resource)], requested)
+        used: Floats = np.where(self.measured(), self._since_sample[:, RESOURCES.index(resource)], requested)
         return used
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
@@ -80,4 +76,4 @@ class Usage(Index):
         unseen = [pod.spec.non_zero for pod in self.cluster.pods_on(name) if pod.placed >= int(taken)]
         self._sampled_at[row] = taken
         for which, resource in enumerate(RESOURCES):
-            self._since_sample[which, row] = used[which] + sum(requests.get(resource, 0) for requests in unseen)
+            self._since_sample[row, which] = used[which] + sum(requests.get(resource, 0) for requests in unseen)

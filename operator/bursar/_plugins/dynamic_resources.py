@@ -1,7 +1,6 @@
 """Dynamic resource allocation, which bursar does not do."""
 
-from bursar.framework import Args, Cluster, Pod, Unschedulable
-from bursar.framework._plugin import NodeFilter
+from bursar.framework import Args, Cluster, NodeFilter, Pod, Unschedulable
 
 
 class DynamicResources(NodeFilter[Args]):

@@ -5,9 +5,19 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from bursar._cluster.cluster import Index
-from bursar._cluster.quantity import PODS, QuantityError, amount, describe
-from bursar.framework import Args, Cluster, Node, Permit, Pod, Unschedulable
+from bursar.framework import (
+    PODS,
+    Args,
+    Cluster,
+    Index,
+    Node,
+    Permit,
+    Pod,
+    QuantityError,
+    Unschedulable,
+    amount,
+    describe,
+)
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 SIZE_ANNOTATION = "bursar.dev/gang-size"

@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from bursar._cluster.cluster import Index
-from bursar._cluster.columns import Tallies
-from bursar._cluster.types import Ints
-from bursar.framework import Args, Cluster, Mask, Node, Pod, Score, Scores
+from bursar.framework import Args, Cluster, Index, Ints, Mask, Node, Pod, Score, Scores, Tallies
 
 _LEAST_BYTES = 23 * 2**20
 _MOST_BYTES_A_CONTAINER = 1000 * 2**20

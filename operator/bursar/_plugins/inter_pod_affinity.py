@@ -5,14 +5,28 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from pydantic import Field
 
-from bursar._cluster.cluster import Index
-from bursar._cluster.columns import Recent, Tallies
-from bursar._cluster.constraints import PodTerm
-from bursar._cluster.pod_counts import PodCounts, PodQuery
-from bursar._cluster.selectors import Selector, SelectorIndex
-from bursar._cluster.types import Counts, Json
 from bursar._plugins._scaling import bounds
-from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal, Score, Scores
+from bursar.framework import (
+    Args,
+    Change,
+    Cluster,
+    Counts,
+    Filter,
+    Index,
+    Json,
+    Mask,
+    Pod,
+    PodCounts,
+    PodQuery,
+    PodTerm,
+    Recent,
+    Refusal,
+    Score,
+    Scores,
+    Selector,
+    SelectorIndex,
+    Tallies,
+)
 
 _AFFINITY = "node(s) didn't match pod affinity rules"
 _ANTI_AFFINITY = "node(s) didn't match pod anti-affinity rules"

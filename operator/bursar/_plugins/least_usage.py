@@ -5,9 +5,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from bursar._cluster.quantity import CPU, MEMORY
 from bursar._plugins._usage import Usage
-from bursar.framework import Args, Cluster, Mask, Pod, Score, Scores
+from bursar.framework import CPU, MEMORY, Args, Cluster, Mask, Pod, Score, Scores
 
 
 class LeastUsageArgs(Args):

@@ -4,10 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bursar._cluster.quantity import CPU, MEMORY, PODS, is_extended
-from bursar._cluster.types import Floats
-from bursar._plugins._scale_down import Hold, Occupancy, about_to_be_removed, hold_of
-from bursar.framework import Args, Cluster, Mask, Pod, Score, Scores
+from bursar.framework import (
+    CPU,
+    MEMORY,
+    PODS,
+    Args,
+    Cluster,
+    Floats,
+    Hold,
+    Mask,
+    Occupancy,
+    Pod,
+    Score,
+    Scores,
+    about_to_be_removed,
+    hold_of,
+    is_extended,
+)
 
 # The discount on room that the node's scarcest resource has left unusable anyway.
 _LEFTOVER_DISCOUNT, _LEFTOVER_DISCOUNT_WITH_DEVICES = 0.15, 0.5

@@ -6,12 +6,22 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from bursar._api.base import Model
-from bursar._cluster.constraints import NodeRules
-from bursar._cluster.matching import matching_rules, matching_term
 from bursar._plugins._scaling import bounds, floor_divide
-from bursar.framework import Args, Cluster, Mask, Pod, Refusal, Score, Scores, Unschedulable
-from bursar.framework._plugin import NodeFilter
+from bursar.framework import (
+    Args,
+    Cluster,
+    Mask,
+    Model,
+    NodeFilter,
+    NodeRules,
+    Pod,
+    Refusal,
+    Score,
+    Scores,
+    Unschedulable,
+    matching_rules,
+    matching_term,
+)
 
 _MISMATCH = "node(s) didn't match Pod's node affinity/selector"
 _ENFORCED = "node(s) didn't match scheduler-enforced node affinity"

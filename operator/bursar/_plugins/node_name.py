@@ -1,7 +1,6 @@
 """Honour `spec.nodeName`."""
 
-from bursar.framework import Args, Cluster, Mask, Pod
-from bursar.framework._plugin import NodeFilter
+from bursar.framework import Args, Cluster, Mask, NodeFilter, Pod
 
 
 class NodeName(NodeFilter[Args]):

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 
-from bursar._cluster.cluster import Index
-from bursar._cluster.columns import Tallies
-from bursar._cluster.constraints import ANY_ADDRESS, HostPort
-from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal
+from bursar.framework import ANY_ADDRESS, Args, Change, Cluster, Filter, HostPort, Index, Mask, Pod, Refusal, Tallies
 
 _REASON = "node(s) didn't have free ports for the requested pod ports"
 _SOME_ADDRESS = ""

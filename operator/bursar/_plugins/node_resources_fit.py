@@ -7,11 +7,24 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from bursar._api.base import Model
-from bursar._cluster.quantity import CPU, PODS, describe, is_extended
-from bursar._cluster.types import Ints
 from bursar._plugins._resources import DEFAULT_RESOURCES, NonZeroRequested, WeightedResource, scored
-from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal, Score, Scores
+from bursar.framework import (
+    CPU,
+    PODS,
+    Args,
+    Change,
+    Cluster,
+    Filter,
+    Ints,
+    Mask,
+    Model,
+    Pod,
+    Refusal,
+    Score,
+    Scores,
+    describe,
+    is_extended,
+)
 
 _TOO_MANY_PODS = "Too many pods"
 _INSUFFICIENT = "Insufficient "

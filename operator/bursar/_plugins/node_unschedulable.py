@@ -1,8 +1,6 @@
 """Honour `kubectl cordon`."""
 
-from bursar._cluster.node import Taint
-from bursar.framework import Args, Cluster, Mask, Pod
-from bursar.framework._plugin import NodeFilter
+from bursar.framework import Args, Cluster, Mask, NodeFilter, Pod, Taint
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 

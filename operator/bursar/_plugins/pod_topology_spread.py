@@ -7,16 +7,29 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from bursar._api.base import Model
-from bursar._cluster.constraints import Spread
-from bursar._cluster.labels import HOSTNAME, ZONE
-from bursar._cluster.matching import matching_rules, untolerated
-from bursar._cluster.pod_counts import PodCounts, PodQuery
-from bursar._cluster.selectors import Selector
-from bursar._cluster.types import Counts
 from bursar._plugins._scaling import bounds, floor_divide
-from bursar._plugins._workloads import replica_selector
-from bursar.framework import Args, Change, Cluster, Filter, Mask, Pod, Refusal, Score, Scores
+from bursar.framework import (
+    HOSTNAME,
+    ZONE,
+    Args,
+    Change,
+    Cluster,
+    Counts,
+    Filter,
+    Mask,
+    Model,
+    Pod,
+    PodCounts,
+    PodQuery,
+    Refusal,
+    Score,
+    Scores,
+    Selector,
+    Spread,
+    matching_rules,
+    replica_selector,
+    untolerated,
+)
 
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 _UNLABELLED = f"{_SKEWED} (missing required label)"

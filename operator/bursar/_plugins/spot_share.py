@@ -5,10 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 from pydantic import Field
 
-from bursar._cluster.capacity_type import is_spot
-from bursar._cluster.cluster import Index
-from bursar._cluster.columns import Tallies
-from bursar.framework import Args, Cluster, Filter, Mask, Node, Pod, Refusal, Score, Scores
+from bursar.framework import Args, Cluster, Filter, Index, Mask, Node, Pod, Refusal, Score, Scores, Tallies, is_spot
 
 
 class SpotShareArgs(Args):

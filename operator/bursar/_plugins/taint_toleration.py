@@ -1,9 +1,7 @@
 """Taints and tolerations."""
 
-from bursar._cluster.matching import HARD_EFFECTS, untolerated
 from bursar._plugins._scaling import bounds, floor_divide
-from bursar.framework import Args, Cluster, Mask, Pod, Score, Scores
-from bursar.framework._plugin import NodeFilter
+from bursar.framework import HARD_EFFECTS, Args, Cluster, Mask, NodeFilter, Pod, Score, Scores, untolerated
 
 
 class TaintToleration(NodeFilter[Args], Score[Args]):

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from bursar._cluster.quantity import CPU, MEMORY
 from bursar._plugins._usage import Usage
-from bursar.framework import Args, Change, Cluster, Filter, Pod, Refusal
+from bursar.framework import CPU, MEMORY, Args, Change, Cluster, Filter, Pod, Refusal
 
 _REASONS = {CPU: "node(s) were above the CPU usage ceiling", MEMORY: "node(s) were above the memory usage ceiling"}
 

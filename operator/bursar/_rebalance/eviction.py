@@ -5,12 +5,11 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from bursar._cluster.cluster import Index
 from bursar._cluster.pod import Owner, scheduled_condition
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import PENDING_PODS, PODS
-from bursar.framework import Cluster, Pod
+from bursar.framework import Cluster, Index, Pod
 
 _POLL_SECONDS = 0.05
 _ASK_SECONDS = 0.5

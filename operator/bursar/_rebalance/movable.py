@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping
 
-from bursar._cluster.cluster import Index
-from bursar._cluster.objects import object_key
-from bursar._cluster.selectors import Selector, SelectorIndex
-from bursar._cluster.types import Json
-from bursar._engine.profile import Profile
-from bursar._extender.panel import interested
-from bursar._plugins._scale_down import (
+from bursar._cluster.disruption import (
     DO_NOT_DISRUPT,
     SAFE_TO_EVICT,
     SCALE_DOWN_DISABLED,
     about_to_be_removed,
     has_local_storage,
 )
+from bursar._cluster.objects import object_key
+from bursar._cluster.selectors import Selector, SelectorIndex
+from bursar._cluster.types import Json
+from bursar._engine.profile import Profile
 from bursar._plugins.gang import GROUP_LABEL
-from bursar.framework import Cluster, Node, Pod
+from bursar.framework import Cluster, Index, Node, Pod
 
 _BUDGET = "PodDisruptionBudget"
 
@@ -54,7 +52,7 @@ def why_pod_stays(pod: Pod, cluster: Cluster, profiles: Mapping[str, Profile]) -
         return "has local storage"
     if len(budgets) > 1:
         return "is under several disruption budgets, so Kubernetes refuses to evict it"
-    if interested(profile.spec.extenders, pod):
+    if profile.extenders_for(pod):
         return "needs an extender, whose answer cannot be foreseen"
     if evictable != "true" and pod.labels.get(GROUP_LABEL):
         return "is in a gang"

@@ -13,13 +13,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from bursar._api.rebalance import RebalanceLimits
+from bursar._cluster.disruption import about_to_be_removed
 from bursar._cluster.node import Taint
 from bursar._cluster.quantity import CPU, MEMORY, is_extended
 from bursar._cluster.spec import Spec
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement, reserve, unreserve
-from bursar._plugins._scale_down import about_to_be_removed
 from bursar._rebalance.keeping import Value
 from bursar._rebalance.movable import spent_budget, tenants, why_node_stays, why_pod_stays
 from bursar._rebalance.plan import Move, Plan, Step

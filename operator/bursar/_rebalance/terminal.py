@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from bursar._cluster.informers import Informers
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
 from bursar._kube.client import Client
@@ -12,7 +13,6 @@ from bursar._kube.credentials import Credentials
 from bursar._rebalance.marks import remove_leftovers
 from bursar._rebalance.plan import Plan
 from bursar._rebalance.run import Run
-from bursar._view.view import View
 from bursar.framework import Cluster
 
 Say = Callable[[str], object]
@@ -34,9 +34,9 @@ async def apply(
     plan: Plan, credentials: Credentials, profiles: Mapping[str, Profile], timeout: float, say: Say
 ) -> Result:
     async with Client(credentials) as client:
-        view = View(client, Cluster())
-        run, stopped = Run(client, view.cluster, profiles, timeout, say), ""
-        watching, working = asyncio.create_task(view.run()), asyncio.create_task(_work(run, plan, view))
+        informers = Informers(client, Cluster())
+        run, stopped = Run(client, informers.cluster, profiles, timeout, say), ""
+        watching, working = asyncio.create_task(informers.run()), asyncio.create_task(_work(run, plan, informers))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             # Only once: a second Ctrl-C must not cut the clean-up short.
             asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())
@@ -52,8 +52,8 @@ async def apply(
         return Result(run.done, run.evictions, stopped)
 
 
-async def _work(run: Run, plan: Plan, view: View) -> None:
-    while plan.steps and (unsynced := [informer for informer in view.informers if not informer.synced.is_set()]):
+async def _work(run: Run, plan: Plan, informers: Informers) -> None:
+    while plan.steps and (unsynced := [informer for informer in informers.all if not informer.synced.is_set()]):
         # A budget or a volume that cannot be seen cannot be honoured.
         if failed := next((informer for informer in unsynced if informer.error), None):
             raise BursarError(f"cannot watch {failed.resource.plural}: {failed.error}")

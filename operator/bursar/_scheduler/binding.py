@@ -17,8 +17,7 @@ from bursar._kube.resources import SUPPORTING
 from bursar._scheduler.binder import Found, Send
 from bursar._scheduler.queue import Entry, State
 from bursar._scheduler.reporter import SCHEDULER_ERROR, UNSCHEDULABLE
-from bursar.framework import Node, Pod, Unschedulable, Wait
-from bursar.framework._plugin import Plugin, PreBind
+from bursar.framework import Node, Plugin, Pod, PreBind, Unschedulable, Wait
 
 if TYPE_CHECKING:
     from bursar._scheduler.scheduler import Scheduler

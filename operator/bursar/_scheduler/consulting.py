@@ -20,13 +20,13 @@ from bursar._engine.preemption import Preemption, least_harmful
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
 from bursar._engine.victims import Candidate
-from bursar._extender.client import ExtenderClient, ExtenderError, RefusedError, new_session
-from bursar._extender.objects import WholeObjects
-from bursar._extender.opinion import Opinion
-from bursar._extender.panel import Panel, interested
-from bursar._extender.wire import BindArgs
 from bursar._kube.client import NOT_LEADER, ApiError
 from bursar._scheduler.binder import Send
+from bursar._scheduler.extenders.client import ExtenderClient, ExtenderError, RefusedError, new_session
+from bursar._scheduler.extenders.objects import WholeObjects
+from bursar._scheduler.extenders.opinion import Opinion
+from bursar._scheduler.extenders.panel import Panel
+from bursar._scheduler.extenders.wire import BindArgs
 from bursar._scheduler.queue import Entry, State
 from bursar.framework import Pod
 
@@ -53,7 +53,7 @@ class Consulting:
 
     def takes(self, entry: Entry, profile: Profile, began: float) -> bool:
         """True if it has taken over the attempt."""
-        extenders = profile.spec.extenders and interested(profile.spec.extenders, entry.pod)
+        extenders = profile.spec.extenders and profile.extenders_for(entry.pod)
         if not extenders:
             return False
         if extenders not in self._lanes:
@@ -81,12 +81,12 @@ class Consulting:
                 await session.close()
 
     def panel(self, profile: Profile, pod: Pod) -> Panel:
-        clients = [self._client(config) for config in interested(profile.spec.extenders, pod)]
+        clients = [self._client(config) for config in profile.extenders_for(pod)]
         return Panel(clients, pod, self._cluster, self._objects)
 
     def sender(self, profile: Profile, pod: Pod) -> Send | None:
         """How the pod is bound, if an extender does that."""
-        config = next((each for each in interested(profile.spec.extenders, pod) if each.bind_verb), None)
+        config = next((each for each in profile.extenders_for(pod) if each.bind_verb), None)
         return None if config is None else lambda placed: self._bind(config, placed)
 
     async def _work_off(self, extenders: tuple[Extender, ...]) -> None:

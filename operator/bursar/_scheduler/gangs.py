@@ -9,7 +9,6 @@ from bursar._engine.gangs import Member, Seating, gang_plugin, imagine_gang, res
 from bursar._engine.profile import Profile
 from bursar._engine.victims import Candidate
 from bursar._errors import BursarError
-from bursar._extender.panel import interested
 from bursar._plugins.gang import Group, group_key, lacking_resource, placed_members
 from bursar._scheduler.gang_holds import Holds
 from bursar._scheduler.queue import Entry, State
@@ -118,7 +117,7 @@ class Gangs:
 
     def _attempt(self, by_entry: dict[Entry, Member], group: Group, need: int, began: float) -> None:
         members, entries = list(by_entry.values()), {entry.pod.uid: entry for entry in by_entry}
-        if asked := next((pod for profile, pod in members if interested(profile.spec.extenders, pod)), None):
+        if asked := next((pod for profile, pod in members if profile.extenders_for(pod)), None):
             # An extender knows only of bound pods, so it would promise the same room to each member.
             raise BursarError(
                 f"{asked.name} needs an extender, which cannot answer for several pods at once; "

@@ -7,13 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from bursar._cluster.cluster import Index
 from bursar._cluster.constraints import PodTerm
 from bursar._cluster.pod_counts import PodCounts, PodQuery
+from bursar._cluster.tallies import tally
 from bursar._errors import BursarError
-from bursar._plugins._tallies import tally
 from bursar._vsphere.inventory import HOST_LABEL, Placement
-from bursar.framework import Cluster, Pod
+from bursar.framework import Cluster, Index, Pod
 
 MAX_RULES = 1000
 

@@ -1,29 +1,125 @@
 """The interfaces that plugins are written against. What this module exports is bursar's whole public Python API.
 
-A plugin is a class, registered under the entry-point group `bursar.plugins`. It does no I/O and judges all nodes at
-once: it reads the cluster's columns, one row a node, and returns an array of the same length.
+A plugin is a class, registered under the entry-point group `bursar.plugins`. It does no I/O and handles all nodes at
+once: it reads the cluster's columns, one row a node, and returns an array of the same length. The built-in plugins
+import nothing else of bursar's.
 """
 
+from bursar._api.base import Model
+from bursar._cluster.capacity_type import is_spot
 from bursar._cluster.change import Change
-from bursar._cluster.cluster import Cluster
-from bursar._cluster.node import Node
-from bursar._cluster.pod import Pod
-from bursar._cluster.types import Mask
-from bursar.framework._plugin import Args, Filter, Permit, Refusal, Reserve, Score, Scores, Unschedulable, Wait
+from bursar._cluster.cluster import Cluster, Index
+from bursar._cluster.columns import Amounts, Domains, Recent, Tallies
+from bursar._cluster.constraints import ANY_ADDRESS, HostPort, NodeRules, NodeTerm, PodTerm, Spread, Toleration
+from bursar._cluster.disruption import Hold, Occupancy, about_to_be_removed, hold_of
+from bursar._cluster.labels import BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE
+from bursar._cluster.matching import (
+    HARD_EFFECTS,
+    matching_any_term,
+    matching_rules,
+    matching_selector,
+    matching_term,
+    untolerated,
+)
+from bursar._cluster.node import Node, Taint
+from bursar._cluster.objects import object_key
+from bursar._cluster.pod import Pod, timestamp
+from bursar._cluster.pod_counts import PodCounts, PodQuery
+from bursar._cluster.quantity import CPU, MEMORY, PODS, QuantityError, amount, describe, is_extended, millis
+from bursar._cluster.requests import Requests
+from bursar._cluster.selectors import Requirement, Selector, SelectorIndex
+from bursar._cluster.spec import Spec
+from bursar._cluster.tallies import TalliesByName, tally
+from bursar._cluster.types import Counts, Floats, Ints, Json, Labels, Mask
+from bursar._cluster.workloads import replica_selector
+from bursar.framework._plugin import (
+    Args,
+    Filter,
+    NodeFilter,
+    Patch,
+    Permit,
+    Plugin,
+    PreBind,
+    Refusal,
+    Reserve,
+    Score,
+    Scores,
+    Unschedulable,
+    Wait,
+)
 
 __all__ = [
+    "ANY_ADDRESS",
+    "BETA_REGION",
+    "BETA_ZONE",
+    "CPU",
+    "HARD_EFFECTS",
+    "HOSTNAME",
+    "MEMORY",
+    "PODS",
+    "REGION",
+    "ZONE",
+    "Amounts",
     "Args",
     "Change",
     "Cluster",
+    "Counts",
+    "Domains",
     "Filter",
+    "Floats",
+    "Hold",
+    "HostPort",
+    "Index",
+    "Ints",
+    "Json",
+    "Labels",
     "Mask",
+    "Model",
     "Node",
+    "NodeFilter",
+    "NodeRules",
+    "NodeTerm",
+    "Occupancy",
+    "Patch",
     "Permit",
+    "Plugin",
     "Pod",
+    "PodCounts",
+    "PodQuery",
+    "PodTerm",
+    "PreBind",
+    "QuantityError",
+    "Recent",
     "Refusal",
+    "Requests",
+    "Requirement",
     "Reserve",
     "Score",
     "Scores",
+    "Selector",
+    "SelectorIndex",
+    "Spec",
+    "Spread",
+    "Taint",
+    "Tallies",
+    "TalliesByName",
+    "Toleration",
     "Unschedulable",
     "Wait",
+    "about_to_be_removed",
+    "amount",
+    "describe",
+    "hold_of",
+    "is_extended",
+    "is_spot",
+    "matching_any_term",
+    "matching_rules",
+    "matching_selector",
+    "matching_term",
+    "millis",
+    "object_key",
+    "replica_selector",
+    "tally",
+    "timestamp",
+    "untolerated",
 ]

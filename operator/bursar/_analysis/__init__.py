@@ -1,0 +1,1 @@
+"""Read-only commands over one loaded state: snapshot, explain, simulate and report."""

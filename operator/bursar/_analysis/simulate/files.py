@@ -1,0 +1,196 @@
+"""The spreadsheets that a replay reads and writes."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from bursar._analysis.simulate.amounts import is_unit, read_amount
+from bursar._analysis.simulate.times import TimeReader
+from bursar._analysis.simulate.trace import Arrival, Trace, arrival, priced_node
+from bursar._capacity.prices.money import parse_money, period_in
+from bursar._cluster.node import Node
+from bursar._errors import BursarError
+from bursar._files.numbers import NumberStyle
+from bursar._files.sheet import Row, column_key, parse_sheet
+from bursar._files.text import MIB, display_name, quoted, read_text
+
+T = TypeVar("T")
+Warn = Callable[[str], None]
+
+MAX_BYTES = 64 * MIB
+MAX_NODES = 50_000
+MAX_PODS = 500_000
+MAX_RESOURCES = 32
+_PROBLEMS_SHOWN = 10
+# A spreadsheet saves an unformatted date as the days since 1900.
+_DAYS_TO_2010, _DAYS_TO_2040 = 40_179, 51_136
+_SPELLINGS = {
+    "name": "name node nodename pod podname",
+    "cpu": "cpu cpus vcpu vcpus cores",
+    "memory": "memory mem ram",
+    "price": "price cost hourlyprice hourlycost monthlyprice monthlycost",
+    "start": "start starttime",
+    "end": "end endtime",
+    "pods": "pods maxpods",
+    "ephemeral-storage": "ephemeralstorage",
+}
+_COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_MEASURED = re.compile(r"(price|cost)(?:usd|eur|gbp|per|h|month|day|year).*|(cpu|memory|start|end)(.+)")
+_RESOURCE = re.compile(r"[a-z0-9][a-z0-9.-]*/[a-z0-9][\w.-]*", re.ASCII)
+
+
+def read_trace(nodes: str, pods: str, warn: Warn) -> Trace:
+    """Both files, whole: a bill with rows left out would mislead, so any bad row is a BursarError."""
+    node_table = _Table(nodes, ("name", "cpu", "memory", "price"), ("pods",), MAX_NODES, warn)
+    fleet = _nodes(node_table)
+    pod_table = _Table(pods, ("name", "start", "end", "cpu", "memory"), (), MAX_PODS, warn)
+    for resource in pod_table.resources:
+        if resource not in node_table.resources:
+            warn(f"{node_table.name} has no column {resource}, so pods that ask for it fit no node")
+    arrivals = _arrivals(pod_table)
+    times = [time for each in arrivals for time in (each.start, each.end)]
+    if all(_DAYS_TO_2010 < time < _DAYS_TO_2040 for time in times) and any(time % 1 for time in times):
+        warn(f"{pod_table.name}: times are read as seconds; if they are a spreadsheet's days, format them as dates")
+    return Trace(fleet, arrivals)
+
+
+def write_placements(path: str, placements: Iterable[tuple[str, str | None]]) -> None:
+    try:
+        with Path(path).open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(("pod", "node"))
+            writer.writerows((_as_text(pod), _as_text(node or "")) for pod, node in placements)
+    except OSError as error:
+        raise BursarError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return "'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def _nodes(table: "_Table") -> list[Node]:
+    hours = period_in(table.heading("price")) or 1
+    currencies: set[str] = set()
+
+    def price(text: str) -> float:
+        money = parse_money(text, table.style, hours=hours)
+        currencies.update([money.currency] if money.currency else [])
+        if money.currency and len(currencies) > 1:
+            raise ValueError(f"the file mixes the currencies {' and '.join(sorted(currencies))}")
+        return money.per_hour
+
+    return table.read(lambda name, row: priced_node(name, table.amounts(row), table.cell(row, "price", price)))
+
+
+def _arrivals(table: "_Table") -> list[Arrival]:
+    times = TimeReader(table.cells("start", "end"), table.style)
+
+    def pod(name: str, row: Row) -> Arrival:
+        start, end = table.cell(row, "start", times.read), table.cell(row, "end", times.read)
+        if end < start:
+            raise ValueError(f"it ends at {table.cell(row, 'end', quoted)}, before its start")
+        return arrival(name, start, end, table.amounts(row))
+
+    return table.read(pod)
+
+
+def _column_of(key: str) -> tuple[str, str] | None:
+    """What a heading's `column_key` names, and the unit in it: `Memory (GiB)` is memory, in gib."""
+    if key in _COLUMNS:
+        return _COLUMNS[key], ""
+    found = _MEASURED.fullmatch(key)
+    if found is None:
+        return None
+    if found[1]:
+        return "price", ""
+    if found[2] in ("start", "end"):
+        return (found[2], "") if found[3] in ("s", "sec", "seconds", "utc", "date") else None
+    return (found[2], found[3]) if is_unit(found[3]) else None
+
+
+class _Table:
+    """A sheet with named rows and amounts of resources."""
+
+    def __init__(self, path: str, required: tuple[str, ...], optional: tuple[str, ...], most: int, warn: Warn) -> None:
+        self.name = display_name(path)
+        self._sheet = parse_sheet(
+            read_text(path, limit=MAX_BYTES),
+            self.name,
+            is_header=lambda keys: len({found[0] for key in keys if (found := _column_of(key))} & set(required)) > 2,
+            expected=f"the columns {', '.join(required)}",
+            max_rows=most,
+        )
+        self._positions: dict[str, int] = {}
+        self._units: dict[str, str] = {}
+        self._find_columns((*required, *optional, "ephemeral-storage"), warn)
+        if missing := [column for column in required if column not in self._positions]:
+            raise BursarError(f"{self.name} has no column {', '.join(missing)}; it needs {', '.join(required)}")
+        if not self._sheet.rows:
+            raise BursarError(f"{self.name} has a header but no rows")
+        self.resources = [column for column in self._positions if column not in ("name", "price", "start", "end")]
+        if len(self.resources) > MAX_RESOURCES:
+            raise BursarError(f"{self.name} has more than the limit of {MAX_RESOURCES} resources")
+        numbers = (cell for cell in self.cells(*(self._positions.keys() - {"name"})) if ":" not in cell)
+        self.style = NumberStyle.of(numbers, self._sheet.separator)
+
+    def _find_columns(self, wanted: tuple[str, ...], warn: Warn) -> None:
+        unknown = []
+        for position, heading in enumerate(self._sheet.header):
+            column, unit = _column_of(column_key(heading)) or (heading.lower(), "")
+            # `pod` and `node` stand in for `name` only where that is absent.
+            stand_in = column == "name" != column_key(heading) and "name" in map(column_key, self._sheet.header)
+            if stand_in or (column not in wanted and not _RESOURCE.fullmatch(column)):
+                unknown += [quoted(heading)] if heading else []
+            elif column in self._positions:
+                raise BursarError(f"{self.name}, line {self._sheet.header_line}: two columns give the {column}")
+            else:
+                self._positions[column], self._units[column] = position, unit
+        if unknown:
+            warn(f"{self.name}: ignoring {', '.join(unknown)}; a resource's column is named like nvidia.com/gpu")
+
+    def heading(self, column: str) -> str:
+        return self._sheet.header[self._positions[column]]
+
+    def cells(self, *columns: str) -> list[str]:
+        return [row.cells[self._positions[column]] for row in self._sheet.rows for column in columns]
+
+    def cell(self, row: Row, column: str, parse: Callable[[str], T]) -> T:
+        try:
+            return parse(row.cells[self._positions[column]])
+        except ValueError as error:
+            raise ValueError(f"{column}: {error}") from None
+
+    def amounts(self, row: Row) -> Mapping[str, int]:
+        """An empty cell is left out, except for CPU and memory, where it more likely shows a row cut short."""
+        return {
+            resource: self._amount(row, resource)
+            for resource in self.resources
+            if resource in ("cpu", "memory") or row.cells[self._positions[resource]] not in ("", "-", "<none>")
+        }
+
+    def _amount(self, row: Row, resource: str) -> int:
+        return self.cell(row, resource, lambda text: read_amount(text, resource, self.style, self._units[resource]))
+
+    def read(self, convert: Callable[[str, Row], T]) -> list[T]:
+        """Every row converted, or one error that lists the rows for which `convert` raised a ValueError."""
+        records: list[T] = []
+        problems: list[str] = []
+        lines: dict[str, int] = {}
+        for row in self._sheet.rows:
+            name = self.cell(row, "name", str)
+            try:
+                if row.problem or not name:
+                    raise ValueError(row.problem or "the name is empty")
+                if lines.setdefault(name, row.line) != row.line:
+                    raise ValueError(f"the name {quoted(name)} is already on line {lines[name]}")
+                records.append(convert(name, row))
+            except ValueError as error:
+                problems.append(f"{self.name}, line {row.line}: {error}")
+        if len(problems) > _PROBLEMS_SHOWN:
+            problems[_PROBLEMS_SHOWN:] = [f"and {len(problems) - _PROBLEMS_SHOWN:,} more rows"]
+        if problems:
+            raise BursarError("\n".join(problems))
+        return records

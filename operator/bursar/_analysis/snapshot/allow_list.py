@@ -1,0 +1,130 @@
+"""Which fields a snapshot may hold. A field that is not named here is never written, so a new one cannot leak."""
+
+import re
+from typing import Any
+
+from bursar._analysis.snapshot.contents import KINDS
+from bursar._cluster.node import USER_PRICE_ANNOTATIONS
+from bursar._cluster.objects import trim_object
+from bursar._cluster.pod import KEPT_ANNOTATIONS
+from bursar._cluster.spec import trim_spec
+from bursar._cluster.types import Json
+from bursar._engine.registry import built_in_plugins
+from bursar._plugins.volumes.storage import DEFAULT_CLASS
+
+Shape = dict[str, Any]
+"""Field names, each with the shape of its value (or of each item, for a list), or None to keep the value whole."""
+
+
+def fields(names: str = "", /, **nested: Shape) -> Shape:
+    return dict.fromkeys(names.split()) | nested
+
+
+def keep(shape: Shape | None, value: Any) -> Any:
+    if shape is None or value is None:
+        return value
+    if isinstance(value, list):
+        return [keep(shape, item) for item in value]
+    return {name: keep(shape[name], inner) for name, inner in value.items() if name in shape}
+
+
+_METADATA = fields(
+    "name namespace uid generation labels creationTimestamp deletionTimestamp",
+    ownerReferences=fields("apiVersion kind name uid controller"),
+)
+_CONDITIONS = fields("type status reason lastTransitionTime")
+_SELECTING = fields(spec=fields("selector"))
+_SHAPES = {
+    "Node": fields(
+        spec=fields("providerID unschedulable taints"),
+        status=fields("allocatable capacity images", conditions=_CONDITIONS),
+    ),
+    "Pod": fields(
+        spec=fields("nodeName priorityClassName"),
+        status=fields("phase nominatedNodeName startTime", conditions=_CONDITIONS),
+    ),
+    "NodeMetrics": fields("timestamp window usage"),
+    "Namespace": fields(),
+    "Service": _SELECTING,
+    "ReplicationController": _SELECTING,
+    "ReplicaSet": _SELECTING,
+    "StatefulSet": _SELECTING,
+    "PodDisruptionBudget": fields(
+        spec=fields("selector minAvailable maxUnavailable unhealthyPodEvictionPolicy"),
+        status=fields("observedGeneration disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods"),
+    ),
+    "PersistentVolume": fields(
+        spec=fields(
+            "capacity accessModes storageClassName volumeMode volumeAttributesClassName nodeAffinity",
+            claimRef=fields("namespace name uid"),
+            csi=fields("driver volumeHandle"),
+            local=fields(),
+            hostPath=fields(),
+            awsElasticBlockStore=fields("volumeID"),
+            gcePersistentDisk=fields("pdName"),
+            azureDisk=fields("diskName diskURI"),
+            azureFile=fields("shareName"),
+            cinder=fields("volumeID"),
+            portworxVolume=fields("volumeID"),
+            vsphereVolume=fields("volumePath"),
+        ),
+        status=fields("phase"),
+    ),
+    "PersistentVolumeClaim": fields(
+        spec=fields("accessModes resources selector storageClassName volumeMode volumeName volumeAttributesClassName"),
+        status=fields("phase"),
+    ),
+    "StorageClass": fields("provisioner volumeBindingMode allowedTopologies"),
+    "CSINode": fields(spec=fields(drivers=fields("name allocatable topologyKeys"))),
+    "CSIDriver": fields(spec=fields("storageCapacity attachRequired")),
+    "CSIStorageCapacity": fields("storageClassName nodeTopology capacity maximumVolumeSize"),
+    "VolumeAttachment": fields(spec=fields("attacher nodeName", source=fields("persistentVolumeName"))),
+    "PodGroup": fields(spec=fields("minMember minResources scheduleTimeoutSeconds")),
+    "PriorityClass": fields("value globalDefault preemptionPolicy"),
+    "RuntimeClass": fields("overhead scheduling"),
+    "LimitRange": fields(spec=fields(limits=fields("type default defaultRequest max min"))),
+    "SchedulingPolicy": fields(),  # Its spec is added by `allowed_policy`.
+}
+_ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, DEFAULT_CLASS)
+_LOGIN_IN_IMAGE = re.compile(r"^.*@(?=[^@]*/)", re.DOTALL)
+_POLICY_SPEC = fields(
+    "schedulerName filters scores permits preemption filterDeadline rebalance",
+    extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
+    pricing=fields("adjustments", sources=fields("rates")),
+)
+_URL = re.compile(r"(\w{1,16}://)(?:\S*@)?([^/?#\s]*)\S*")
+
+
+def allowed(kind: str, raw: Json) -> Json:
+    """A copy of the object with only what scheduling reads."""
+    meta = keep(_METADATA, raw["metadata"])
+    annotations = {k: v for k, v in (raw["metadata"].get("annotations") or {}).items() if k.startswith(_ANNOTATIONS)}
+    if kind not in ("Pod", "Node"):
+        annotations |= trim_object(kind, raw)["metadata"].get("annotations", {})
+    if annotations:
+        meta["annotations"] = annotations
+    kept: Json = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": meta, **keep(_SHAPES[kind], raw)}
+    if kind == "Pod":
+        kept["spec"] |= trim_spec(raw["spec"], raw.get("status") or {})
+        for container in (*kept["spec"]["containers"], *kept["spec"].get("initContainers", ())):
+            container["image"] = _LOGIN_IN_IMAGE.sub("", container["image"])
+    return kept
+
+
+def allowed_policy(raw: Json, spec: Json) -> Json:
+    """The policy with no keys, no URL beyond its host, and no text among the args of another package's plugin."""
+    kept = _without_url_details(keep(_POLICY_SPEC, spec))
+    if pricing := kept.get("pricing"):
+        pricing["sources"] = [source for source in pricing.get("sources", ()) if source.get("rates")]
+    for entry in (entry for chain in ("filters", "scores", "permits") for entry in kept.get(chain) or ()):
+        if entry["name"] not in built_in_plugins():
+            entry["args"] = {k: v for k, v in entry.get("args", {}).items() if isinstance(v, int | float)}
+    return allowed("SchedulingPolicy", raw) | {"spec": kept}
+
+
+def _without_url_details(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_url_details(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_without_url_details(inner) for inner in value]
+    return _URL.sub(r"\1\2", value) if isinstance(value, str) else value

@@ -1,0 +1,72 @@
+"""The snapshot file. Every version that was ever written must stay readable."""
+
+import datetime
+import time
+
+import msgspec
+
+from bursar._analysis.snapshot.allow_list import allowed, allowed_policy
+from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_finished
+from bursar._analysis.snapshot.manifests import objects_in, read_manifests
+from bursar._analysis.snapshot.policies import in_force
+from bursar._cluster.pod import timestamp
+from bursar._cluster.types import Json
+from bursar._errors import BursarError
+from bursar._files.text import MIB, display_name, quoted
+
+VERSION = 1
+MAX_SIZE = 1024 * MIB
+
+_KIND = "BursarSnapshot"
+_HOW = "make one with `bursar snapshot` or `kubectl get nodes,pods -A -o json`"
+
+
+def read_snapshot(path: str) -> Snapshot:
+    """Our own format, or what kubectl prints for any of the kinds in it."""
+    name, snapshot = display_name(path), Snapshot(time.time())
+    documents = read_manifests(path, limit=MAX_SIZE)
+    headers = [each for each in documents if isinstance(each, dict) and each.get("kind") == _KIND]
+    for header in headers:
+        _read_header(header, snapshot, name)
+    unreadable = 0
+    for kind, raw in objects_in(documents):
+        unreadable += not kind
+        if kind in KINDS:
+            snapshot.objects[kind].append(raw)
+    if not snapshot.objects["Node"] and not headers:
+        raise BursarError(f"{name} holds no nodes, so it is not a snapshot; {_HOW}")
+    if unreadable:
+        snapshot.notes.append(f"left out {unreadable} item(s) of {name} that have no `kind`")
+    return snapshot
+
+
+def _read_header(document: Json, snapshot: Snapshot, name: str) -> None:
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise BursarError(f"{name}: {quoted(version)} is not a snapshot version")
+    if version > VERSION:
+        raise BursarError(f"{name} is a version {version} snapshot, and this bursar reads up to {VERSION}; upgrade it")
+    if not isinstance(document.get("items"), list):
+        raise BursarError(f"{name} is damaged: it has no list of `items`")
+    try:
+        snapshot.taken = timestamp(document.get("taken")) or snapshot.taken
+        datetime.datetime.fromtimestamp(snapshot.taken, datetime.UTC)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise BursarError(f"{name}: `taken` is not a time like 2030-01-31T12:00:00Z") from error
+    if isinstance(document.get("notes"), list):
+        snapshot.notes += map(str, document["notes"])
+
+
+def dump_snapshot(snapshot: Snapshot) -> bytes:
+    """JSON with an object a line, so that it can be reviewed and compared before it is shared."""
+    from_the_source = list(snapshot.notes)  # Later notes may quote a value that the allow-list keeps out.
+    lines = [msgspec.json.encode(allowed_policy(raw, spec)) for raw, spec, _ in in_force(snapshot)]
+    for kind in KINDS:
+        for raw in snapshot.objects[kind] if kind != "SchedulingPolicy" else ():
+            with snapshot.skipping(kind, raw):
+                if not (kind == "Pod" and is_finished(raw)):
+                    lines.append(msgspec.json.encode(allowed(kind, raw)))
+    header = msgspec.json.encode(
+        {"kind": _KIND, "version": VERSION, "taken": snapshot.taken_text, "notes": from_the_source}
+    )
+    return header[:-1] + b',"items":[\n' + b",\n".join(lines) + b"\n]}\n"

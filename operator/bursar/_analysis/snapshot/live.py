@@ -1,0 +1,59 @@
+"""Taking a snapshot of a running cluster. It only lists."""
+
+import asyncio
+import time
+
+from bursar._analysis.snapshot.allow_list import allowed
+from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_finished
+from bursar._cluster.types import Json
+from bursar._errors import BursarError
+from bursar._kube.client import ApiError, Client
+from bursar._kube.credentials import Credentials
+from bursar._kube.resources import NODE_METRICS, NODES, PODS, Resource
+
+_BULKY = ("Pod", "ReplicaSet", "StatefulSet", "ReplicationController", "Service")
+
+
+def take_snapshot(credentials: Credentials) -> Snapshot:
+    async def run() -> Snapshot:
+        async with Client(credentials) as client:
+            return await list_cluster(client)
+
+    return asyncio.run(run())
+
+
+async def list_cluster(client: Client) -> Snapshot:
+    snapshot = Snapshot(time.time())
+    results = await asyncio.gather(*(_list(client, each) for each in KINDS.values()), return_exceptions=True)
+    forbidden = []
+    for resource, result in zip(KINDS.values(), results, strict=True):
+        if isinstance(result, list):
+            snapshot.objects[resource.kind] = result
+        elif not isinstance(result, ApiError):
+            raise result
+        elif result.status == 403 and resource not in (NODES, PODS):
+            forbidden.append(resource.plural if resource != NODE_METRICS else "nodes.metrics.k8s.io")
+        elif result.status == 404 and resource not in (NODES, PODS):
+            continue  # A kind that this cluster does not have.
+        elif resource == NODE_METRICS:
+            snapshot.notes.append(f"measured usage is left out: {result}")
+        else:
+            raise BursarError(f"cannot list {resource.plural}: {result}") from result
+    if forbidden:
+        snapshot.notes.append(
+            f"not allowed to list {', '.join(forbidden)}, so the answer takes no account of them; "
+            "the ClusterRole bursar-reader grants what is needed"
+        )
+    return snapshot
+
+
+async def _list(client: Client, resource: Resource) -> list[Json]:
+    kind, objects = resource.kind, []
+    async for raw in client.items(resource):
+        if kind == "Pod" and is_finished(raw):
+            continue
+        # Cut down at once, to save memory. A pending pod stays whole: plugins may read any of its annotations.
+        pending = kind == "Pod" and not raw["spec"].get("nodeName")
+        raw["metadata"].pop("managedFields", None)
+        objects.append(allowed(kind, raw) if kind in _BULKY and not pending else raw)
+    return objects

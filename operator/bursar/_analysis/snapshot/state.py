@@ -1,0 +1,102 @@
+"""From a snapshot to what the engine decides on."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bursar._analysis.snapshot.checks import checked_object, checked_pod
+from bursar._analysis.snapshot.contents import MALFORMED, Snapshot, is_finished
+from bursar._analysis.snapshot.policies import Policies
+from bursar._capacity.prices.offline import price_nodes
+from bursar._capacity.prices.table import Table
+from bursar._cluster.cluster import Cluster
+from bursar._cluster.node import Node, short_annotations
+from bursar._cluster.pod import Pod
+from bursar._cluster.types import Json
+from bursar._engine.profile import Profile
+from bursar._engine.reservation import placed_on
+from bursar._errors import BursarError
+from bursar._kube.resources import NODE_METRICS, SUPPORTING
+
+
+@dataclass(frozen=True)
+class State:
+    cluster: Cluster
+    """Priced nodes, bound and nominated pods, and the supporting kinds. Its clock stands at the snapshot's time."""
+    pending: list[Pod]
+    """Of every scheduler, in the order of the queue: by priority, then by age."""
+    policies: Policies
+    snapshot: Snapshot
+    estimated: bool
+    """Whether the prices are OpenCost's default rates."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What whoever reads a result should know about its inputs."""
+        return self.snapshot.notes
+
+
+def build_state(snapshot: Snapshot, *, table: Table | None = None, tried: Sequence[Profile] = ()) -> State:
+    policies = Policies.of(snapshot, tried)
+    cluster = Cluster()
+    cluster.clock = lambda: snapshot.taken
+    nodes = _readable_nodes(snapshot)
+    # Images are most of a node, and have no bearing on its price: they are parsed only once.
+    slim = [raw | {"status": (raw.get("status") or {}) | {"images": None}} for raw, _ in nodes]
+    priced = price_nodes(slim, table=table, pricing=policies.pricing)
+    snapshot.notes += priced.notes
+    for (_, node), raw in zip(nodes, priced.nodes, strict=True):
+        cluster.put_node(dataclasses.replace(node, annotations=short_annotations(raw["metadata"]["annotations"])))
+    for kind in (*SUPPORTING, NODE_METRICS.kind):
+        for raw in snapshot.objects[kind]:
+            with snapshot.skipping(kind, raw):
+                cluster.put_object(kind, checked_object(kind, raw))
+    pending = _put_pods(snapshot, cluster)
+    claims = (volume for pod in (*cluster.pods.values(), *pending) for volume in pod.spec.volumes)
+    if not snapshot.objects["PersistentVolumeClaim"] and any("persistentVolumeClaim" in volume for volume in claims):
+        snapshot.note("pods use claims, but none is listed, so those fit nowhere else; with kubectl, get pvc,pv,sc too")
+    return State(cluster, pending, policies, snapshot, priced.estimated)
+
+
+def with_prices(snapshot: Snapshot, table: Table) -> list[str]:
+    """Writes the table's prices on the snapshot's nodes, and returns notes. Default rates are never written."""
+    pricing = Policies.of(Snapshot(snapshot.taken, snapshot.objects)).pricing
+    priced = price_nodes((raw for raw, _ in _readable_nodes(snapshot)), table=table, pricing=pricing)
+    if priced.estimated:
+        raise BursarError("the price table prices none of the nodes; see how it is read with `bursar prices check`")
+    snapshot.objects["Node"] = priced.nodes
+    return priced.notes
+
+
+def _readable_nodes(snapshot: Snapshot) -> list[tuple[Json, Node]]:
+    nodes = {}
+    for raw in snapshot.objects["Node"]:
+        with snapshot.skipping("Node", raw):
+            node = Node.parse(raw)
+            hash(node.taints)
+            nodes[node.name] = raw, node
+    return list(nodes.values())
+
+
+def _put_pods(snapshot: Snapshot, cluster: Cluster) -> list[Pod]:
+    pods: dict[str, Pod] = {}
+    for raw in snapshot.objects["Pod"]:
+        try:  # Not `skipping`: a context manager costs a tenth of the time here.
+            if not is_finished(raw):
+                pod = checked_pod(Pod.parse(raw))
+                pods[pod.key] = pod
+        except MALFORMED as error:
+            snapshot.skip("Pod", raw, error)
+    pending, homeless = [], 0
+    for pod in pods.values():
+        if pod.node in cluster.nodes:
+            cluster.put_pod(pod)
+        elif pod.node:
+            homeless += 1
+        elif not pod.deleting:
+            pending.append(pod)
+            if pod.nominated_node in cluster.nodes:
+                cluster.put_pod(placed_on(pod, pod.nominated_node, cluster), nominated=True)
+    if homeless:
+        snapshot.notes.append(f"left out {homeless} pod(s) on nodes that are not listed")
+    return sorted(pending, key=lambda pod: (-pod.priority, pod.created, pod.key))

@@ -1,0 +1,1 @@
+"""Prices, node groups, and what to buy."""

@@ -1,0 +1,1 @@
+"""One module a command. Each has a `command`, and is imported only when needed."""

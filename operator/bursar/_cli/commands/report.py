@@ -1,0 +1,97 @@
+"""`bursar report`: one page for whoever pays."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from bursar._cli.options import fleet_option
+from bursar._cli.source import FILE, check_destination, check_one_stdin, load_state, source_options, warn, write_file
+from bursar._errors import BursarError
+
+if TYPE_CHECKING:
+    from bursar._analysis.simulate.comparison import Comparison
+    from bursar._analysis.simulate.trace import Trace
+    from bursar._engine.profile import Profile
+
+_DEFAULT_FILE = "bursar-report.html"
+
+
+@click.command("report")
+@click.argument("file", type=FILE, required=False)
+@source_options
+@click.option("--nodes", type=FILE, help="With --pods, a trace as for `bursar simulate`: its bill is plotted.")
+@click.option("--pods", type=FILE, help="The trace's pods.")
+@fleet_option
+@click.option("--currency", metavar="SIGN", default="", help="The currency that the prices are in, such as $ or EUR.")
+@click.option(
+    "-o", "--output", type=click.Choice(["html", "json"], case_sensitive=False), default="html", help="Format."
+)
+def command(
+    file: str | None,
+    snapshot: str | None,
+    prices: str | None,
+    policies: tuple[str, ...],
+    kubeconfig: str | None,
+    context: str | None,
+    nodes: str | None,
+    pods: str | None,
+    fleet: str,
+    currency: str,
+    output: str,
+) -> None:
+    """Write one HTML page: what the cluster costs, what is idle, and what could be saved.
+
+    It goes to FILE or, without one, to standard output; on a terminal, to bursar-report.html.
+    """
+    if (nodes is None) != (pods is None):
+        raise click.UsageError("a trace needs both --nodes and --pods")
+    check_one_stdin(snapshot, prices, nodes, pods, *policies)
+    file = file or (_DEFAULT_FILE if sys.stdout.isatty() and output == "html" else "-")
+    check_destination(file, snapshot, prices, nodes, pods, kubeconfig, *policies)
+
+    import msgspec
+
+    from bursar._analysis.report.page import ClusterReport, as_html, as_json
+    from bursar._analysis.simulate.files import read_trace
+    from bursar._analysis.snapshot.policies import read_policies
+    from bursar._engine.profile import Profile
+
+    trace = read_trace(nodes, pods, lambda note: warn([note])) if nodes and pods else None
+    if trace is None or snapshot or kubeconfig or context or _has_a_cluster():
+        state = load_state(snapshot, prices, policies, kubeconfig, context)
+        report, profiles = ClusterReport.of(state), list(state.policies.tried or [state.policies.default])
+        currency = "$" if state.estimated else currency
+    else:
+        warn(["there is no usable kubeconfig and no --snapshot, so the page shows the trace alone"])
+        report, profiles = None, [profile for path in policies for profile in read_policies(path)] or [Profile()]
+    comparison = _replay(trace, fleet, profiles) if trace else None
+    if output == "json":
+        write_file(file, msgspec.json.format(msgspec.json.encode(as_json(report, comparison))) + b"\n")
+    else:
+        write_file(file, as_html(report, comparison, currency).encode(errors="replace"))
+    if file != "-":
+        click.echo(f"Wrote {file}", err=True)
+
+
+def _has_a_cluster() -> bool:
+    from bursar._kube.credentials import Credentials
+
+    try:
+        Credentials()
+    except BursarError:
+        return False
+    return True
+
+
+def _replay(trace: "Trace", fleet: str, profiles: list["Profile"]) -> "Comparison":
+    from bursar._analysis.simulate.comparison import BASELINES, compare
+    from bursar._analysis.simulate.display import progress_bar
+    from bursar._analysis.simulate.fleets import Fleet
+    from bursar._analysis.simulate.policies import left_out
+    from bursar._engine.profile import Profile
+
+    warn(left_out(profiles))
+    fresh = [Profile(profile.spec, profile.name) for profile in profiles]  # Plugins may keep books.
+    with progress_bar(len(trace.arrivals) * (len(BASELINES) + len(profiles))) as step:
+        return compare(trace, Fleet(fleet), fresh, step)

@@ -1,0 +1,101 @@
+"""Watches nodes, bound pods and the kinds that support a decision, and feeds them to a Cluster."""
+
+import asyncio
+import contextlib
+import gc
+import time
+from collections.abc import Callable
+
+from bursar._cluster.change import Change
+from bursar._cluster.cluster import Cluster
+from bursar._cluster.node import Node
+from bursar._cluster.pod import Pod
+from bursar._cluster.types import Json
+from bursar._kube.client import ApiError, Client
+from bursar._kube.informer import Informer, uid_key
+from bursar._kube.resources import BOUND_PODS, NODES, POD_GROUPS, PODS, SUPPORTING, Resource
+from bursar._kube.silence import Silence
+
+_CATCH_UP_SECONDS = 1.0
+
+
+class Informers:
+    def __init__(self, client: Client, cluster: Cluster, *, from_cache: bool = False) -> None:
+        """`from_cache` starts faster, from lists that may lag as a watch does."""
+        # Parsing a page makes a great many dicts and no cycles; by default, collecting would take half of a sync.
+        gc.set_threshold(200_000, 10, 10)
+        self._client, self.cluster = client, cluster
+        self.listeners: list[Callable[[Change], object]] = []
+        self.node_listeners: list[Callable[[str], object]] = []
+        """Called with the name of a node that came, changed or went."""
+        self.last_pod_version = 0
+        """The resourceVersion of the latest bound pod that was seen."""
+        self.had_gap = asyncio.Event()
+        """Set when bound pods had to be listed: one that was bound and deleted meanwhile was never seen."""
+        self._pods = Informer(
+            client, PODS, self._put_pod, self._drop_pod, key=uid_key, fields=BOUND_PODS, listed=self.had_gap.set
+        )
+        self.all = [
+            Informer(client, NODES, self._put_node, self._drop_node),
+            self._pods,
+            *(self._supporting(client, resource) for resource in SUPPORTING.values()),
+        ]
+        for informer in self.all:
+            informer.from_cache = from_cache
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for informer in self.all:
+                tasks.create_task(informer.run())
+
+    async def wait_synced(self) -> None:
+        for informer in self.all:
+            await informer.synced.wait()
+
+    async def catch_up(self, pod_version: int | None) -> None:
+        """Returns once every bind up to this resourceVersion is in the cluster; or, given None, every bind so far."""
+        if pod_version is None:
+            with contextlib.suppress(ApiError):
+                pod_version = await self._client.latest_version(PODS)
+        # On a large cluster some pod soon changes, which proves the watch current, and spares a long list.
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while pod_version is not None and time.monotonic() < deadline:
+            if int(self._pods.version or 0) >= pod_version:
+                return
+            await asyncio.sleep(0.02)
+        await self._pods.resync()
+
+    def silences(self) -> list[Silence]:
+        return [Silence(each.resource.plural, time.monotonic() - each.heard_at, each.error) for each in self.all]
+
+    def notify(self, change: Change) -> None:
+        if change:
+            for listener in self.listeners:
+                listener(change)
+
+    def _supporting(self, client: Client, resource: Resource) -> Informer:
+        return Informer(
+            client,
+            resource,
+            lambda raw: self.notify(self.cluster.put_object(resource.kind, raw)),
+            lambda key: self.notify(self.cluster.drop_object(resource.kind, key)),
+            optional=resource is POD_GROUPS,
+        )
+
+    def _put_node(self, raw: Json) -> None:
+        self._notify_node(raw["metadata"]["name"], self.cluster.put_node(Node.parse(raw)))
+
+    def _drop_node(self, name: str) -> None:
+        self._notify_node(name, self.cluster.drop_node(name))
+
+    def _notify_node(self, name: str, change: Change) -> None:
+        self.notify(change)
+        for listener in self.node_listeners if change else ():
+            listener(name)
+
+    def _put_pod(self, raw: Json) -> None:
+        self.last_pod_version = max(self.last_pod_version, int(raw["metadata"]["resourceVersion"]))
+        self.notify(self.cluster.put_pod(Pod.parse(raw)))
+
+    def _drop_pod(self, uid: str) -> None:
+        self.notify(self.cluster.drop_pod(uid))

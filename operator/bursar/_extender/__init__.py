@@ -1,1 +1,0 @@
-"""kube-scheduler's extender protocol, from both ends."""

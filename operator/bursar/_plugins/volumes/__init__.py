@@ -1,0 +1,1 @@
+"""The four volume filters, and what they share."""

@@ -1,0 +1,1 @@
+"""Calls to extenders, and the wire format that the extender server shares."""

@@ -1,0 +1,1 @@
+"""What other programs call: the extender, the expander and the admission webhook."""

@@ -1,0 +1,1 @@
+"""Serves a policy to kube-scheduler, as an extender."""

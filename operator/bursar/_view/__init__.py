@@ -1,1 +1,0 @@
-"""Keeps a Cluster current from the API server."""
