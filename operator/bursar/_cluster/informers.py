@@ -9,11 +9,13 @@ from collections.abc import Callable
 from bursar._cluster.change import Change
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
+from bursar._cluster.objects import UNREADABLE
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
 from bursar._kube.client import ApiError, Client
+from bursar._kube.discovery import Discovery, OptionalInformer
 from bursar._kube.informer import Informer, uid_key
-from bursar._kube.resources import BOUND_PODS, NODES, POD_GROUPS, PODS, SUPPORTING, Resource
+from bursar._kube.resources import BOUND_PODS, NODES, OPTIONAL, PODS, SUPPORTING, Resource
 from bursar._kube.silence import Silence
 
 _CATCH_UP_SECONDS = 1.0
@@ -35,16 +37,21 @@ class Informers:
         self._pods = Informer(
             client, PODS, self._put_pod, self._drop_pod, key=uid_key, fields=BOUND_PODS, listed=self.had_gap.set
         )
+        self.discovery = Discovery(client)
+        self.optional = {kind: self._optional(kind) for kind in OPTIONAL}
+        """Each one's `resource` is the version that the server offers, and `served` says whether there is any."""
         self.all = [
             Informer(client, NODES, self._put_node, self._drop_node),
             self._pods,
-            *(self._supporting(client, resource) for resource in SUPPORTING.values()),
+            *(self._supporting(client, resource) for kind, resource in SUPPORTING.items() if kind not in OPTIONAL),
+            *self.optional.values(),
         ]
         for informer in self.all:
             informer.from_cache = from_cache
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.discovery.follow_version())
             for informer in self.all:
                 tasks.create_task(informer.run())
 
@@ -79,7 +86,23 @@ class Informers:
             resource,
             lambda raw: self.notify(self.cluster.put_object(resource.kind, raw)),
             lambda key: self.notify(self.cluster.drop_object(resource.kind, key)),
-            optional=resource is POD_GROUPS,
+        )
+
+    def _optional(self, kind: str) -> OptionalInformer:
+        def note(reason: str) -> None:
+            mark = {"metadata": {"name": kind}, "reason": reason}
+            self.notify(
+                self.cluster.put_object(UNREADABLE, mark) if reason else self.cluster.drop_object(UNREADABLE, kind)
+            )
+
+        return OptionalInformer(
+            self._client,
+            OPTIONAL[kind][0],
+            lambda raw: self.notify(self.cluster.put_object(kind, raw)),
+            lambda key: self.notify(self.cluster.drop_object(kind, key)),
+            discovery=self.discovery,
+            versions=OPTIONAL[kind],
+            unreadable=note,
         )
 
     def _put_node(self, raw: Json) -> None:

@@ -3,6 +3,9 @@
 from bursar._cluster.types import Json
 from bursar._kube.objects import object_key as object_key
 
+UNREADABLE = "UnreadableKind"
+"""`cluster.objects[UNREADABLE][kind]["reason"]` says why the objects of an optional kind may be missing or stale."""
+
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "labels", "deletionTimestamp", "ownerReferences")
 _ANNOTATIONS = (
     "pv.kubernetes.io/",

@@ -45,6 +45,20 @@ SUPPORTING = {
     )
 }
 
+
+def _versions(kind: str, group: str, versions: str, plural: str) -> tuple[Resource, ...]:
+    return tuple(Resource(kind, f"{group}/{version}", plural) for version in versions.split())
+
+
+# Kinds that a cluster may lack, under the names that a Cluster keeps them by. The first version on offer is read.
+OPTIONAL = {
+    "PodGroup": (POD_GROUPS,),
+    "NativePodGroup": _versions("PodGroup", "scheduling.k8s.io", "v1 v1beta1 v1alpha3 v1alpha2", "podgroups"),
+    "Workload": _versions("Workload", "scheduling.k8s.io", "v1alpha1", "workloads"),
+    "NodePool": _versions("NodePool", "karpenter.sh", "v1", "nodepools"),
+    "NodeClaim": _versions("NodeClaim", "karpenter.sh", "v1", "nodeclaims"),
+}
+
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 BOUND_PODS = f"spec.nodeName!=,{_UNFINISHED}"
 PENDING_PODS = f"spec.nodeName=,{_UNFINISHED}"
