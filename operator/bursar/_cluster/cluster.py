@@ -36,7 +36,7 @@ class Index:
         self.cluster = cluster
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
-        """A pod came to the node in this row (step 1), or left it (step -1)."""
+        """A pod came to this row's node (step 1), or left it (step -1) and is still in `cluster.nominees`."""
 
     def count_node(self, node: Node, row: int, step: int) -> None:
         """A node came or went. One that changes goes and comes again, while its pods stay."""
@@ -71,6 +71,8 @@ class Cluster:
         self.unschedulable: Mask = np.zeros(0, np.bool_)
         self.price: Floats = np.zeros(0)
         self.allocatable, self.requested = Amounts(), Amounts()
+        self.nominated = Amounts()
+        """The part of `requested` that nominated pods ask for."""
         self.revision: Ints = np.zeros(0, np.int64)
         """Rises whenever the row's node or its pods change."""
         self.taints: Domains[tuple[Taint, ...]] = Domains(0)
@@ -201,11 +203,12 @@ class Cluster:
         pod = self.pods.pop(uid, None)
         if pod is None:
             return Change.NONE
-        self.on_rollback(self.put_pod, pod, nominated=self.nominees.pop(uid, None) is not None)
+        self.on_rollback(self.put_pod, pod, nominated=uid in self.nominees)
         del self._pods_on[pod.node][uid]
         if not self._pods_on[pod.node]:
             del self._pods_on[pod.node]
         self._count_pod(pod, -1)
+        self.nominees.pop(uid, None)
         return Change.POD_REMOVED
 
     def put_object(self, kind: str, raw: Json) -> Change:
@@ -255,7 +258,10 @@ class Cluster:
         row = self.row_of.get(pod.node)
         if row is not None:
             self.revision[row] += 1
-            self.requested.add(row, (*pod.spec.requests.items(), (PODS, 1)), step)
+            amounts = (*pod.spec.requests.items(), (PODS, 1))
+            self.requested.add(row, amounts, step)
+            if pod.uid in self.nominees:
+                self.nominated.add(row, amounts, step)
             for index in self._indexes.values():
                 index.count_pod(pod, row, step)
 
@@ -285,7 +291,7 @@ class Cluster:
         self._names.extend([""] * (size - self.size))
         self.present, self.unschedulable = padded(self.present, size), padded(self.unschedulable, size)
         self.price, self.revision = padded(self.price, size, np.nan), padded(self.revision, size)
-        growing: list[Any] = [self.allocatable, self.requested, self.taints, *self._labels.values()]
+        growing: list[Any] = [self.allocatable, self.requested, self.nominated, self.taints, *self._labels.values()]
         for columns in (*growing, *self._indexes.values()):
             columns.grow(size)
         self.size = size

@@ -20,6 +20,8 @@ class PodQuery(NamedTuple):
     namespaces: frozenset[str] | None
     """None for all."""
     counts_terminating: bool = True
+    nominated: bool = False
+    """Whether PodCounts counts the nominated pods in place of the others."""
 
     def admits(self, pod: Pod) -> bool:
         """Everything but the selector."""
@@ -55,7 +57,7 @@ class PodCounts(Index):
                     del by_value[value]
         if self._queries:
             for query in self._queries.matching(pod.labels):
-                if query.admits(pod):
+                if query.admits(pod) and query.nominated == (pod.uid in self.cluster.nominees):
                     self._counts[query][row] += step
 
     def grow(self, size: int) -> None:
@@ -64,8 +66,9 @@ class PodCounts(Index):
 
     def _count(self, query: PodQuery) -> Counts:
         self._queries.add(query, query.selector)
-        row_of = self.cluster.row_of
-        rows = [row_of[pod.node] for pod in self._candidates(query) if pod.node in row_of and query.matches(pod)]
+        row_of, nominees = self.cluster.row_of, self.cluster.nominees
+        pods = nominees.values() if query.nominated else (p for p in self._candidates(query) if p.uid not in nominees)
+        rows = [row_of[pod.node] for pod in pods if pod.node in row_of and query.matches(pod)]
         return np.bincount(np.array(rows, np.intp), minlength=self.cluster.size).astype(np.int32)
 
     def _candidates(self, query: PodQuery) -> Iterable[Pod]:

@@ -1,6 +1,5 @@
 """One decision: filter, pre-score, score, and pick. It leaves the cluster as it was."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from bursar._cluster.types import Floats
-from bursar._engine.filtering import PluginError, Verdict, run_filters
+from bursar._engine.filtering import PluginError, Verdict
+from bursar._engine.nominated import filter_nodes, outranked_nominees_gone
 from bursar._engine.profile import Profile
 from bursar._engine.steering import planned_node
-from bursar.framework import Cluster, Filter, Mask, Node, Pod, Score, Scores
+from bursar.framework import Cluster, Mask, Node, Pod, Score, Scores
 
 
 @dataclass
@@ -38,7 +38,7 @@ def decide(
     """The best node for a pod, of all nodes or of those `among`. `extra_scores` are added as they are."""
     nodes = cluster.present.copy() if among is None else cluster.present & among
     with outranked_nominees_gone(pod, cluster):
-        decision = Decision(pod, judge(profile.filters, pod, cluster, nodes))
+        decision = Decision(pod, filter_nodes(profile.filters, pod, cluster, nodes))
         if not decision.verdict.feasible.any():
             _waive_overdue_filters(profile, decision, cluster)
         if decision.verdict.feasible.any():
@@ -50,45 +50,6 @@ def decide(
     return decision
 
 
-def outranked_nominees_gone(pod: Pod, cluster: Cluster) -> contextlib.AbstractContextManager[None]:
-    """A nomination holds room against pods of the same or lower priority, but not against its own pod."""
-    if not cluster.nominees:
-        return contextlib.nullcontext()
-    priority, uid = pod.priority, pod.uid
-    return cluster.without([n for n in cluster.nominees.values() if n.spec.priority < priority or n.uid == uid])
-
-
-def judge(filters: list[Filter[Any]], pod: Pod, cluster: Cluster, nodes: Mask) -> Verdict:
-    verdict = run_filters(filters, pod, cluster, nodes)
-    if cluster.nominees and (pod.spec.pod_terms or pod.spec.spread) and verdict.feasible.any():
-        _doubt_nominees(filters, pod, cluster, verdict)
-    return verdict
-
-
-def _doubt_nominees(filters: list[Filter[Any]], pod: Pod, cluster: Cluster, verdict: Verdict) -> None:
-    """A nominated pod may never arrive: an affinity or a spread must also hold with none, or with one node's alone."""
-    topological = [plugin for plugin in filters if plugin.name in ("InterPodAffinity", "PodTopologySpread")]
-    nominees = [each for each in cluster.nominees.values() if any(p.minds(pod, each, cluster) for p in topological)]
-
-    def check(nodes: Mask) -> None:
-        for plugin, refusals in run_filters(topological, pod, cluster, nodes).refusals.items():
-            for refusal in refusals:
-                verdict.refuse(plugin, refusal)
-
-    with cluster.without(nominees):
-        check(verdict.feasible.copy())
-        for node in {each.node for each in nominees if each.node in cluster.row_of}:
-            if verdict.feasible[cluster.row_of[node]]:
-                own = [each for each in nominees if each.node == node]
-                for nominee in own:
-                    cluster.put_pod(nominee, nominated=True)
-                try:
-                    check(cluster.named([node]))
-                finally:
-                    for nominee in own:
-                        cluster.drop_pod(nominee.uid)
-
-
 def _waive_overdue_filters(profile: Profile, decision: Decision, cluster: Cluster) -> None:
     if not any(plugin.gives_way for plugin in decision.verdict.refusals):
         return
@@ -97,7 +58,7 @@ def _waive_overdue_filters(profile: Profile, decision: Decision, cluster: Cluste
         decision.retry_in = left
     else:
         firm = [plugin for plugin in profile.filters if not plugin.gives_way]
-        decision.verdict = judge(firm, decision.pod, cluster, decision.verdict.nodes)
+        decision.verdict = filter_nodes(firm, decision.pod, cluster, decision.verdict.nodes)
 
 
 def _total(profile: Profile, decision: Decision, cluster: Cluster, extra: Mapping[str, Scores]) -> Floats:

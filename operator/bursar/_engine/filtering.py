@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from bursar._errors import BursarError
-from bursar._plugins.node_affinity import NOT_NAMED
-from bursar.framework import Change, Cluster, Filter, Mask, Plugin, Pod, Refusal, Unschedulable
+from bursar.framework import Change, Cluster, Filter, Mask, Plugin, Pod, PreFilterRefusal, Refusal, Unschedulable
 
 
 class PluginError(BursarError):
@@ -33,10 +32,10 @@ def blaming(plugin: Plugin[Any]) -> Iterator[None]:
 
 @dataclass
 class Verdict:
-    """What the filters made of one pod. Every filter sees every node, so a node may have several refusals."""
+    """The filters' result for one pod. Every filter sees every node, so a node may have several refusals."""
 
     nodes: Mask
-    """The nodes that were judged."""
+    """The nodes that were filtered."""
     feasible: Mask
     refusals: dict[Filter[Any], list[Refusal]] = field(default_factory=dict)
     rejection: str = ""
@@ -45,7 +44,7 @@ class Verdict:
     def refuse(self, plugin: Filter[Any], refusal: Refusal) -> None:
         refused = refusal.nodes & self.nodes
         if refused.any():
-            self.refusals.setdefault(plugin, []).append(Refusal(refused, refusal.reason, refusal.resolvable))
+            self.refusals.setdefault(plugin, []).append(type(refusal)(refused, *refusal[1:]))
             self.feasible &= ~refused
 
     def first_refusals(self) -> Iterator[tuple[Filter[Any], Refusal]]:
@@ -53,7 +52,7 @@ class Verdict:
         left = self.nodes.copy()
         for plugin, refusals in self.refusals.items():
             for refusal in refusals:
-                if refusal.reason == NOT_NAMED:  # Upstream sets these nodes aside before any filter runs.
+                if isinstance(refusal, PreFilterRefusal):
                     left &= ~refusal.nodes
                     yield plugin, refusal
         for plugin, refusals in self.refusals.items():

@@ -2,25 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from bursar._cluster.columns import Recent, padded
-from bursar._cluster.types import Ints
 from bursar._engine.budgets import Budgets
-from bursar._engine.decision import outranked_nominees_gone
 from bursar._engine.filtering import Verdict, unavailable
+from bursar._engine.nominated import needing_other_pods, outranked_nominees_gone
+from bursar._engine.preemptible import Preemptible
 from bursar._engine.profile import Profile
-from bursar._engine.victims import NO_VICTIMS, Candidate, Hopeless, Objections, select_victims
-from bursar.framework import Cluster, Filter, Index, Mask, Pod
+from bursar._engine.victims import NO_VICTIMS, Candidate, Reasons, select_victims
+from bursar.framework import Cluster, Filter, Mask, Pod
 
 STILL_WAITING = "preemption: not eligible due to a terminating pod on the nominated node."
 _NEVER = "preemption: not eligible due to preemptionPolicy=Never."
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
-_NO_POD = 2**31
 
 
 @dataclass
@@ -32,41 +30,6 @@ class Preemption:
     """Every node that would do, when that was asked for."""
     costly: bool = False
     """Whether the search was too slow to be repeated on every change."""
-
-
-class _Trials:
-    """Each node's outcome for one size and priority of pod, which replicas reuse until the node changes."""
-
-    def __init__(self, size: int) -> None:
-        self.revision = np.full(size, -1)
-        self.harm = np.full((5, size), np.inf)
-        self.outcomes: dict[int, Candidate | Hopeless] = {}
-
-    def record(self, row: int, outcome: Candidate | Hopeless, revision: int) -> None:
-        self.outcomes[row], self.revision[row] = outcome, revision
-        self.harm[:, row] = outcome.harm() if isinstance(outcome, Candidate) else np.inf
-
-
-class _Prey(Index):
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self.trials: Recent[Hashable, _Trials] = Recent(4)
-        self._lowest = np.full(cluster.size, _NO_POD)
-        self._stale: set[int] = set()
-
-    def count_pod(self, pod: Pod, row: int, step: int) -> None:
-        self._stale.add(row)
-
-    def grow(self, size: int) -> None:
-        self._lowest = padded(self._lowest, size, _NO_POD)
-        self.trials.clear()
-
-    def lowest_priority(self) -> Ints:
-        for row in self._stale:
-            pods = self.cluster.pods_on(self.cluster.node_at(row).name) if self.cluster.present[row] else ()
-            self._lowest[row] = min((pod.spec.priority for pod in pods), default=_NO_POD)
-        self._stale.clear()
-        return self._lowest
 
 
 def find_preemption(
@@ -83,19 +46,24 @@ def find_preemption(
     if row is not None and resolvable[row] and any(leaving):
         return Preemption(message=STILL_WAITING)
     with outranked_nominees_gone(pod, cluster):
-        search = _Search(profile, pod, cluster, verdict)
-        hopeful = resolvable & (search.lowest < pod.priority)
+        floor = cluster.index(Preemptible).floor(pod.priority, resolvable)
+        with_victims = resolvable & (floor.lowest_priority < pod.priority)
+        reasons, roomy = Counter({NO_VICTIMS: int(np.count_nonzero(resolvable & ~with_victims))}), with_victims
+        if profile.fit:
+            for resource, need in profile.fit.needs(pod).items():
+                short = with_victims & (cluster.allocatable[resource] - floor.requested[resource] < need)
+                reasons[profile.fit.shortage(resource)] += int(np.count_nonzero(short))
+                roomy = roomy & ~short
+        search, best = _Search(profile, pod, cluster, verdict), None
         # A node's victims outrank its lowest pod, so the nodes with the lowest pods may settle it without the rest.
-        best = None
-        for level in np.unique(search.lowest[hopeful]) if hopeful.any() else ():
+        for level in np.unique(floor.lowest_priority[roomy]) if roomy.any() else ():
             if best and not every_candidate and not best.violations and best.victims[0].priority < level:
                 break
-            search.try_nodes(hopeful & (search.lowest == level))
+            search.try_nodes(roomy & (floor.lowest_priority == level))
             best = search.best()
-    if best:
-        return Preemption(best, candidates=search.candidates() if every_candidate else [])
-    reasons = search.reasons()
-    reasons[NO_VICTIMS.reasons[0]] += int(np.count_nonzero(resolvable & ~hopeful))
+        if best:
+            return Preemption(best, candidates=search.candidates() if every_candidate else [])
+    reasons += search.reasons()
     reasons[_NOT_HELPFUL] += int(np.count_nonzero(verdict.nodes & ~resolvable))
     message = f"preemption: {unavailable(int(np.count_nonzero(verdict.nodes)), reasons)}"
     return Preemption(message=message, costly=search.slow_trials > 100)
@@ -110,28 +78,21 @@ def least_harmful(candidates: Iterable[Candidate], cluster: Cluster) -> Candidat
 
 
 class _Search:
+    """Victims that only make room are found quickly and remembered. A trial that runs filters is slow, and is not."""
+
     def __init__(self, profile: Profile, pod: Pod, cluster: Cluster, verdict: Verdict) -> None:
         self._pod, self._cluster = pod, cluster
         self._needs = profile.fit.needs(pod) if profile.fit else {}
-        prey = cluster.index(_Prey)
-        self.lowest = prey.lowest_priority()
         key = (pod.priority, tuple(self._needs.items()), cluster.index(Budgets).revision)
-        self._trials = prey.trials.fetch(key, lambda: _Trials(cluster.size))
-        self._tried = np.zeros(cluster.size, np.bool_)
-        self._refusals = verdict.refusals
+        self._trials = cluster.index(Preemptible).trials(key)
+        self._tried, self._filtered = np.zeros((2, cluster.size), np.bool_)
+        self._refusals = {plugin: each for plugin, each in verdict.refusals.items() if plugin is not profile.fit}
+        self._needing = needing_other_pods(profile.filters, pod, cluster)
         self.slow_trials = self._slow_candidates = 0
-        # Removing pods cannot turn a filter against a node, except that it may take away the target of an affinity.
-        self._contested: dict[Filter[Any], Mask] = {
-            plugin: np.any([refusal.nodes for refusal in refusals], axis=0)
-            for plugin, refusals in verdict.refusals.items()
-            if plugin is not profile.fit
-        }
-        if any(term.weight is None and not term.anti for term in pod.spec.pod_terms):
-            self._contested |= {f: cluster.present for f in profile.filters if f.name == "InterPodAffinity"}
 
     def try_nodes(self, nodes: Mask) -> None:
         cluster, trials = self._cluster, self._trials
-        slow = nodes & np.any(list(self._contested.values()), axis=0)
+        slow = nodes & np.any([each.nodes for refusals in self._refusals.values() for each in refusals], axis=0)
         for row in (nodes & ~slow & (trials.revision != cluster.revision)).nonzero()[0].tolist():
             trials.record(row, select_victims(self._pod, cluster, row, self._needs, {}), cluster.revision[row])
         self._tried |= nodes & ~slow
@@ -139,33 +100,39 @@ class _Search:
         for row in rows[cluster.price[rows].argsort(kind="stable")].tolist():
             if self._slow_candidates >= max(100, len(cluster.nodes) // 10):  # As many as kube-scheduler settles for.
                 break
-            outcome = select_victims(self._pod, cluster, row, self._needs, self._objections(row))
-            self.slow_trials += 1
-            trials.record(row, outcome, -1)
-            self._tried[row] = True
+            outcome = self._try_with_filters(row)
             self._slow_candidates += isinstance(outcome, Candidate) and not outcome.violations
 
     def best(self) -> Candidate | None:
-        nodes = self._tried & np.isfinite(self._trials.harm[0])
-        if not nodes.any():
-            return None
-        for criterion in (*self._trials.harm, np.nan_to_num(self._cluster.price, nan=np.inf)):
-            nodes &= criterion == criterion[nodes].min()
-        outcome = self._trials.outcomes[self._cluster.first_by_name(nodes)]
-        return outcome if isinstance(outcome, Candidate) else None
+        """A filter that passes now may need one of the victims. That is checked only for a node that would win."""
+        while (nodes := self._tried & np.isfinite(self._trials.harm[0])).any():
+            for criterion in (*self._trials.harm, np.nan_to_num(self._cluster.price, nan=np.inf)):
+                nodes &= criterion == criterion[nodes].min()
+            row = self._cluster.first_by_name(nodes)
+            before = self._trials.outcomes[row]
+            if isinstance(before, Candidate) and self._checked(row) == before:
+                return before
+        return None
 
     def candidates(self) -> list[Candidate]:
-        return [outcome for outcome in self._outcomes() if isinstance(outcome, Candidate)]
+        outcomes = map(self._checked, self._tried.nonzero()[0].tolist())
+        return [outcome for outcome in outcomes if isinstance(outcome, Candidate)]
 
     def reasons(self) -> Counter[str]:
-        return Counter(reason for each in self._outcomes() if isinstance(each, Hopeless) for reason in each.reasons)
+        outcomes = (self._trials.outcomes[row] for row in self._tried.nonzero()[0].tolist())
+        return Counter(reason for each in outcomes if not isinstance(each, Candidate) for reason in each)
 
-    def _objections(self, row: int) -> Objections:
-        return {
-            plugin: tuple({each.reason: None for each in self._refusals.get(plugin, ()) if each.nodes[row]})
-            for plugin, contested in self._contested.items()
-            if contested[row]
-        }
+    def _checked(self, row: int) -> Candidate | Reasons:
+        return self._try_with_filters(row) if self._needing and not self._filtered[row] else self._trials.outcomes[row]
 
-    def _outcomes(self) -> list[Candidate | Hopeless]:
-        return [self._trials.outcomes[row] for row in self._tried.nonzero()[0].tolist()]
+    def _try_with_filters(self, row: int) -> Candidate | Reasons:
+        filters: dict[Filter[Any], Reasons] = {}
+        for plugin, refusals in self._refusals.items():
+            if reasons := tuple({each.reason: None for each in refusals if each.nodes[row]}):
+                filters[plugin] = reasons
+        filters |= {plugin: () for plugin in self._needing if plugin not in filters}
+        outcome = select_victims(self._pod, self._cluster, row, self._needs, filters)
+        self._trials.record(row, outcome, -1)
+        self._tried[row] = self._filtered[row] = True
+        self.slow_trials += 1
+        return outcome

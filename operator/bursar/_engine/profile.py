@@ -1,17 +1,16 @@
 """A policy made ready to run: its plugins found, and their args checked."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from bursar._api.base import seconds
 from bursar._api.extender import Extender
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME, PluginEntry, PolicySpec, ScoreEntry
-from bursar._engine.registry import all_plugins
+from bursar._engine.registry import PluginType, all_plugins
 from bursar._engine.validation import PolicyError, suggestion, validated
 from bursar._plugins.defaults import DEFAULT_SCORES, STANDARD_FILTERS, STANDARD_PERMITS
-from bursar._plugins.node_resources_fit import NodeResourcesFit
-from bursar.framework import Filter, Permit, Plugin, Pod, Reserve, Score
+from bursar.framework import Args, Filter, Permit, Plugin, Pod, Reserve, ResourceFilter, Score
 
 
 class Profile:
@@ -22,28 +21,30 @@ class Profile:
         self.spec = validated(PolicySpec, {} if spec is None else spec, "spec")
         self.scheduler_name = self.spec.scheduler_name or name
         self.filter_deadline = seconds(self.spec.filter_deadline)
-        self.filters: list[Filter[Any]] = _chain(Filter, "filters", self.spec.filters, STANDARD_FILTERS)
-        self.permits: list[Permit[Any]] = _chain(Permit, "permits", self.spec.permits, STANDARD_PERMITS)
+        self._instances: dict[tuple[PluginType, str], Plugin[Any]] = {}
+        self.filters: list[Filter[Any]] = self._chain(Filter, "filters", self.spec.filters, STANDARD_FILTERS)
+        self.permits: list[Permit[Any]] = self._chain(Permit, "permits", self.spec.permits, STANDARD_PERMITS)
         entries = self.spec.scores
         if entries is None:
             entries = tuple(ScoreEntry.model_validate(e) for e in DEFAULT_SCORES if e["name"] in all_plugins())
         weights = [entry.weight for entry in entries if entry.enabled]
-        self.scores: list[tuple[Score[Any], int]] = list(zip(_chain(Score, "scores", entries), weights, strict=True))
+        self.scores: list[tuple[Score[Any], int]] = list(
+            zip(self._chain(Score, "scores", entries), weights, strict=True)
+        )
         self._leave_resources_to_extenders()
 
     @functools.cached_property
-    def fit(self) -> NodeResourcesFit | None:
-        return next((plugin for plugin in self.filters if isinstance(plugin, NodeResourcesFit)), None)
+    def fit(self) -> ResourceFilter[Any] | None:
+        return next((plugin for plugin in self.filters if isinstance(plugin, ResourceFilter)), None)
 
     @functools.cached_property
     def plugins(self) -> list[Plugin[Any]]:
         """One of each plugin in any chain."""
-        every: list[Plugin[Any]] = [*self.permits, *(plugin for plugin, _ in self.scores), *self.filters]
-        return list({plugin.name: plugin for plugin in every}.values())
+        return list({plugin.name: plugin for plugin in self._in_chains()}.values())
 
     @functools.cached_property
     def reservers(self) -> list[Reserve[Any]]:
-        return [plugin for plugin in self.plugins if isinstance(plugin, Reserve)]
+        return [plugin for plugin in self._in_chains() if isinstance(plugin, Reserve)]
 
     def extenders_for(self, pod: Pod) -> tuple[Extender, ...]:
         # The API server copies an extended resource's limit to its request, so the requests name them all.
@@ -58,32 +59,42 @@ class Profile:
             r.name for each in self.spec.extenders for r in each.managed_resources if r.ignored_by_scheduler
         )
         if ignored and self.fit:
-            args = self.fit.args
-            self.fit.args = args.model_copy(update={"ignored_resources": args.ignored_resources + ignored})
+            self.fit.ignore(ignored)
+
+    def _in_chains(self) -> list[Plugin[Any]]:
+        every: list[Plugin[Any]] = [*self.permits, *(plugin for plugin, _ in self.scores), *self.filters]
+        return list({id(plugin): plugin for plugin in every}.values())
+
+    def _chain(
+        self, point: type[Any], field: str, entries: Sequence[PluginEntry], standard: Sequence[str] = ()
+    ) -> list[Any]:
+        plugins = all_plugins()
+        chain = {name: self._instance(plugins[name], plugins[name].args_type()) for name in standard}
+        for number, entry in enumerate(entries):
+            path = f"spec.{field}[{number}]"
+            plugin = _named(point, entry.name, path)
+            if any(earlier.name == entry.name for earlier in entries[:number]):
+                raise PolicyError(f'{path}.name: "{entry.name}" is listed twice')
+            args = validated(plugin.args_type, entry.args, f"{path}.args")
+            try:
+                chain[entry.name] = self._instance(plugin, args)
+            except Exception as error:
+                raise PolicyError(f"{path}: {entry.name} failed to start: {error}") from error
+            if not entry.enabled:
+                del chain[entry.name]
+        return list(chain.values())
+
+    def _instance(self, plugin: PluginType, args: Args) -> Plugin[Any]:
+        """A plugin is one object in all its chains. Only entries that give it different args get one each."""
+        key = plugin, repr(args)
+        if key not in self._instances:
+            self._instances[key] = plugin(args)
+        return self._instances[key]
 
 
-def _chain(point: type[Any], field: str, entries: Sequence[PluginEntry], standard: Sequence[str] = ()) -> list[Any]:
-    plugins = all_plugins()
-    chain = {name: plugins[name](plugins[name].args_type()) for name in standard if name in plugins}
-    for entry, plugin in _configured(point, field, entries):
-        chain[entry.name] = plugin
-        if not entry.enabled:
-            del chain[entry.name]
-    return list(chain.values())
-
-
-def _configured(point: type[Any], field: str, entries: Sequence[PluginEntry]) -> Iterator[tuple[PluginEntry, Any]]:
+def _named(point: type[Any], name: str, path: str) -> PluginType:
     fitting = {name: plugin for name, plugin in all_plugins().items() if issubclass(plugin, point)}
-    for number, entry in enumerate(entries):
-        path = f"spec.{field}[{number}]"
-        if entry.name not in fitting:
-            noun = point.__name__.lower()
-            problem = f"is not a {noun} plugin" if entry.name in all_plugins() else "is not a known plugin"
-            raise PolicyError(f'{path}.name: "{entry.name}" {problem}; {suggestion(entry.name, fitting)}')
-        if any(earlier.name == entry.name for earlier in entries[:number]):
-            raise PolicyError(f'{path}.name: "{entry.name}" is listed twice')
-        args = validated(fitting[entry.name].args_type, entry.args, f"{path}.args")
-        try:
-            yield entry, fitting[entry.name](args)
-        except Exception as error:
-            raise PolicyError(f"{path}: {entry.name} failed to start: {error}") from error
+    if name not in fitting:
+        problem = f"is not a {point.__name__.lower()} plugin" if name in all_plugins() else "is not a known plugin"
+        raise PolicyError(f'{path}.name: "{name}" {problem}; {suggestion(name, fitting)}')
+    return fitting[name]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from bursar.framework import CPU, MEMORY, Amounts, Cluster, Index, Model, Pod, Requests
+from bursar.framework import CPU, MEMORY, Amounts, Cluster, Index, Ints, Model, Pod, Requests
 
 
 class WeightedResource(Model):
@@ -20,12 +20,18 @@ def scored(resources: Iterable[WeightedResource], requests: Requests) -> list[We
     return [each for each in resources if each.name in (CPU, MEMORY, "ephemeral-storage") or requests.get(each.name)]
 
 
+def assigned(cluster: Cluster, resource: str) -> Ints:
+    """Each node's requests as kube-scheduler's scores see them: without the nominated pods."""
+    return cluster.requested[resource] - cluster.nominated[resource]
+
+
 class NonZeroRequested(Index):
-    """Each node's requests, where a container that states none counts as a small one."""
+    """The same for CPU and memory, where a container that states no request counts as a small one."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.columns = Amounts(cluster.size)
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
-        self.columns.add(row, ((name, pod.spec.non_zero.get(name, 0)) for name in (CPU, MEMORY)), step)
+        if pod.uid not in self.cluster.nominees:
+            self.columns.add(row, ((name, pod.spec.non_zero.get(name, 0)) for name in (CPU, MEMORY)), step)

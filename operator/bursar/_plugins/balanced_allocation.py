@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from bursar._plugins._resources import DEFAULT_RESOURCES, WeightedResource, scored
+from bursar._plugins._resources import DEFAULT_RESOURCES, WeightedResource, assigned, scored
 from bursar.framework import Args, Cluster, Mask, Pod, Score, Scores
 
 
@@ -19,7 +19,7 @@ class NodeResourcesBalancedAllocation(Score[BalancedAllocationArgs]):
         if not any(pod.requests.get(name) for name in names):
             return None
         capacity = np.array([cluster.allocatable[name] for name in names])
-        requested = np.array([cluster.requested[name] + pod.requests.get(name, 0) for name in names])
+        requested = np.array([assigned(cluster, name) + pod.requests.get(name, 0) for name in names])
         counted = capacity > 0
         shares = np.minimum(requested / np.maximum(capacity, 1), 1) * counted
         count = counted.sum(axis=0)

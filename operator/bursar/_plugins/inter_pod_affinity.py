@@ -1,6 +1,6 @@
 """Pod affinity and anti-affinity, in both directions: the pod's own terms, and those of the pods already placed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from pydantic import Field
@@ -44,7 +44,9 @@ class InterPodAffinityArgs(Args):
 
 
 class _PlacedTerms(Index):
-    """The terms of the placed pods, and how many pods on each node carry each."""
+    """The terms of the pods on nodes, and how many pods on each node carry each."""
+
+    nominated = False
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
@@ -52,6 +54,8 @@ class _PlacedTerms(Index):
         self._terms: SelectorIndex[PodTerm] = SelectorIndex()
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
+        if not pod.spec.pod_terms or self.nominated != (pod.uid in self.cluster.nominees):
+            return
         for term in pod.spec.pod_terms:
             if term not in self._carriers:
                 self._terms.add(term, term.selector)
@@ -65,6 +69,10 @@ class _PlacedTerms(Index):
             for term in self._terms.matching(pod.labels):
                 if term.covers(pod.namespace, namespace_labels):
                     yield term, self._carriers[term]
+
+
+class _NominatedTerms(_PlacedTerms):
+    nominated = True
 
 
 class _Namespaces(Index):
@@ -108,13 +116,37 @@ def _required(pod: Pod, *, anti: bool) -> list[PodTerm]:
     return [term for term in pod.spec.pod_terms if term.weight is None and term.anti == anti]
 
 
+def _in_domain(cluster: Cluster, term: PodTerm, counts: Counts, *, nominated: bool) -> Counts:
+    """For each node, the pods that count in its domain. A nominated pod counts only for its own node."""
+    domains = cluster.label(term.topology_key)
+    return counts * domains.has if nominated else domains.totals(counts)
+
+
+def _near(cluster: Cluster, terms: list[PodTerm], term: PodTerm) -> Counts:
+    """For each node, the pods in its domain of `term` that match all of `terms`."""
+    near = _in_domain(cluster, term, _matches(cluster, terms), nominated=False)
+    if cluster.nominees:
+        arriving = cluster.index(PodCounts)[_query(cluster, terms)._replace(nominated=True)]
+        near = near + _in_domain(cluster, term, arriving, nominated=True)
+    return near
+
+
 def _attracted(pod: Pod, cluster: Cluster, terms: list[PodTerm]) -> Mask:
-    counts, domains = _matches(cluster, terms), [cluster.label(term.topology_key) for term in terms]
-    near = [domain.totals(counts) > 0 for domain in domains]
-    if not any(mask.any() for mask in near) and _query(cluster, terms).matches(pod):
-        near = [domain.has for domain in domains]  # The first of a group that wants to be together.
-    attracted: Mask = np.all(near, axis=0)
+    counts, labelled = _matches(cluster, terms), [cluster.label(term.topology_key).has for term in terms]
+    # The first of a group that wants to be together may go anywhere.
+    first = not any((counts * mask).any() for mask in labelled) and _query(cluster, terms).matches(pod)
+    attracted: Mask = np.all(labelled if first else [_near(cluster, terms, term) > 0 for term in terms], axis=0)
     return attracted
+
+
+def _repelling(pod: Pod, cluster: Cluster) -> Iterator[tuple[str, PodTerm, Counts]]:
+    """Each required anti-affinity that concerns the pod, with how many pods it sets against each node."""
+    for term in _required(pod, anti=True):
+        yield _ANTI_AFFINITY, term, _near(cluster, [term], term)
+    for kind in (_PlacedTerms, _NominatedTerms) if cluster.nominees else (_PlacedTerms,):
+        for term, counts in cluster.index(kind).matching(pod):
+            if term.anti and term.weight is None:
+                yield _EXISTING, term, _in_domain(cluster, term, counts, nominated=kind.nominated)
 
 
 class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]):
@@ -127,11 +159,10 @@ class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]
         if terms := _required(pod, anti=False):
             left = _attracted(pod, cluster, terms)
             yield Refusal(~left, _AFFINITY)
-        for reason, repelling in self._repelling(pod, cluster):
-            for term, counts in repelling:
-                repelled = cluster.label(term.topology_key).totals(counts) > 0
-                yield Refusal(left & repelled, reason, resolvable=True)
-                left = left & ~repelled
+        for reason, _, counts in _repelling(pod, cluster):
+            repelled = counts > 0
+            yield Refusal(left & repelled, reason, resolvable=True)
+            left = left & ~repelled
 
     def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
         labels = cluster.node_at(row).labels
@@ -139,10 +170,13 @@ class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]
             keys = sorted({term.topology_key for term in _required(pod, anti=False)})
             return "no matching pod in " + ", ".join(f"{key}={labels.get(key, '(none)')}" for key in keys)
         return "; ".join(
-            f"{count:g} such pod(s) in {term.topology_key}={labels[term.topology_key]}"
-            for term, counts in dict(self._repelling(pod, cluster))[reason]
-            if (count := cluster.label(term.topology_key).totals(counts)[row])
+            f"{counts[row]:g} such pod(s) in {term.topology_key}={labels[term.topology_key]}"
+            for given, term, counts in _repelling(pod, cluster)
+            if given == reason and counts[row]
         )
+
+    def needs_other_pods(self, pod: Pod, cluster: Cluster) -> bool:
+        return bool(pod.spec.pod_terms and _required(pod, anti=False))
 
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         if not pod.spec.pod_terms and not other.spec.pod_terms:
@@ -172,8 +206,3 @@ class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]
         if term.weight is None:
             return 0 if term.anti else self.args.hard_pod_affinity_weight
         return -term.weight if term.anti else term.weight
-
-    def _repelling(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[str, Iterable[tuple[PodTerm, Counts]]]]:
-        yield _ANTI_AFFINITY, [(term, _matches(cluster, [term])) for term in _required(pod, anti=True)]
-        placed = cluster.index(_PlacedTerms).matching(pod)
-        yield _EXISTING, [(term, counts) for term, counts in placed if term.anti and term.weight is None]

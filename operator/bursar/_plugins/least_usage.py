@@ -23,6 +23,8 @@ class LeastUsageArgs(Args):
 class LeastUsage(Score[LeastUsageArgs]):
     """Prefers the node with the most CPU and memory left by measured use; by requests where none is measured."""
 
+    reads_usage = True
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores:
         usage, weights = Usage.of(cluster), {CPU: self.args.cpu_weight, MEMORY: self.args.memory_weight}
         idle = np.zeros(cluster.size)

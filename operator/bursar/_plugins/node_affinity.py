@@ -15,6 +15,7 @@ from bursar.framework import (
     NodeFilter,
     NodeRules,
     Pod,
+    PreFilterRefusal,
     Refusal,
     Score,
     Scores,
@@ -25,7 +26,7 @@ from bursar.framework import (
 
 _MISMATCH = "node(s) didn't match Pod's node affinity/selector"
 _ENFORCED = "node(s) didn't match scheduler-enforced node affinity"
-NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+_NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 
 class _Requirement(Model):
@@ -70,7 +71,7 @@ class NodeAffinity(NodeFilter[NodeAffinityArgs], Score[NodeAffinityArgs]):
             if not names:
                 raise Unschedulable("pod affinity terms conflict")
             left = cluster.named(names)
-            yield Refusal(~left, NOT_NAMED)
+            yield PreFilterRefusal(~left, _NOT_NAMED)
         if self._added.required is not None:
             enforced = matching_rules(cluster, self._added)
             yield Refusal(left & ~enforced, _ENFORCED)

@@ -2,7 +2,19 @@
 
 from collections.abc import Iterator
 
-from bursar.framework import ANY_ADDRESS, Args, Change, Cluster, Filter, HostPort, Index, Mask, Pod, Refusal, Tallies
+from bursar.framework import (
+    ANY_ADDRESS,
+    Args,
+    Change,
+    Cluster,
+    ConflictFilter,
+    HostPort,
+    Index,
+    Mask,
+    Pod,
+    Refusal,
+    Tallies,
+)
 
 _REASON = "node(s) didn't have free ports for the requested pod ports"
 _SOME_ADDRESS = ""
@@ -24,7 +36,7 @@ class _PortsInUse(Index):
         return self._users[port] + self._users[port._replace(address=ANY_ADDRESS)] > 0
 
 
-class NodePorts(Filter[Args]):
+class NodePorts(ConflictFilter[Args]):
     """Refuses nodes where one of the pod's host ports is taken."""
 
     wakes_on = Change.POD_REMOVED

@@ -7,19 +7,20 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from bursar._plugins._resources import DEFAULT_RESOURCES, NonZeroRequested, WeightedResource, scored
+from bursar._plugins._resources import DEFAULT_RESOURCES, NonZeroRequested, WeightedResource, assigned, scored
 from bursar.framework import (
     CPU,
+    MEMORY,
     PODS,
     Args,
     Change,
     Cluster,
-    Filter,
     Ints,
     Mask,
     Model,
     Pod,
     Refusal,
+    ResourceFilter,
     Score,
     Scores,
     describe,
@@ -62,18 +63,14 @@ class NodeResourcesFitArgs(Args):
     scoring_strategy: _Strategy = Field(_Strategy.model_validate({}), description="How nodes are scored.")
 
 
-def shortage(resource: str) -> str:
-    """kube-scheduler's reason for a node that lacks room."""
-    return _TOO_MANY_PODS if resource == PODS else _INSUFFICIENT + resource
-
-
-class NodeResourcesFit(Filter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]):
+class NodeResourcesFit(ResourceFilter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]):
     """Refuses nodes that lack room for the pod's requests, and scores the rest by how full they would be."""
 
     wakes_on = Change.NODE_CHANGED | Change.POD_REMOVED | Change.POD_CHANGED
 
     def __init__(self, args: NodeResourcesFitArgs) -> None:
         super().__init__(args)
+        self._ignored = args.ignored_resources
         ratio = args.scoring_strategy.requested_to_capacity_ratio
         self._curve = np.array([_on_curve(ratio.shape, percent) for percent in range(101)] if ratio else [])
 
@@ -82,14 +79,20 @@ class NodeResourcesFit(Filter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]
         needs = {name: value for name, value in pod.requests.items() if value and not self._ignores(name)}
         return {PODS: 1} | needs
 
+    def shortage(self, resource: str) -> str:
+        return _TOO_MANY_PODS if resource == PODS else _INSUFFICIENT + resource
+
+    def ignore(self, resources: tuple[str, ...]) -> None:
+        self._ignored += resources
+
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Refusal]:
         for resource, need in self.needs(pod).items():
             short = cluster.free(resource) < need
             if resource == PODS:
-                yield Refusal(short, shortage(resource), resolvable=True)
+                yield Refusal(short, self.shortage(resource), resolvable=True)
             elif short.any():
-                yield Refusal(short, shortage(resource), resolvable=True)
-                yield Refusal(cluster.allocatable[resource] < need, shortage(resource))
+                yield Refusal(short, self.shortage(resource), resolvable=True)
+                yield Refusal(cluster.allocatable[resource] < need, self.shortage(resource))
 
     def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
         if reason == _TOO_MANY_PODS:
@@ -105,7 +108,8 @@ class NodeResourcesFit(Filter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]
         total, weights = np.zeros(cluster.size, np.int64), np.zeros(cluster.size, np.int64)
         for resource in scored(strategy.resources or DEFAULT_RESOURCES, requests):
             capacity = cluster.allocatable[resource.name]
-            requested = non_zero.get(resource.name, cluster.requested[resource.name]) + requests.get(resource.name, 0)
+            held = non_zero[resource.name] if resource.name in (CPU, MEMORY) else assigned(cluster, resource.name)
+            requested = held + requests.get(resource.name, 0)
             points = self._points(np.minimum(requested, capacity), capacity)
             counted = capacity > 0
             if strategy.type == "RequestedToCapacityRatio":
@@ -122,7 +126,7 @@ class NodeResourcesFit(Filter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
-            resource in self.args.ignored_resources or resource.partition("/")[0] in self.args.ignored_resource_groups
+            resource in self._ignored or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
 
 

@@ -14,8 +14,8 @@ from bursar.framework import (
     Args,
     Change,
     Cluster,
+    ConflictFilter,
     Counts,
-    Filter,
     Mask,
     Model,
     Pod,
@@ -63,7 +63,7 @@ class PodTopologySpreadArgs(Args):
         return self
 
 
-class PodTopologySpread(Filter[PodTopologySpreadArgs], Score[PodTopologySpreadArgs]):
+class PodTopologySpread(ConflictFilter[PodTopologySpreadArgs], Score[PodTopologySpreadArgs]):
     """Applies topology spread constraints: DoNotSchedule ones filter, ScheduleAnyway ones score."""
 
     wakes_on = Change.ANY & ~(Change.STORAGE | Change.OTHER | Change.NAMESPACE)
@@ -161,5 +161,14 @@ def _skew(pod: Pod, cluster: Cluster, constraint: Spread, constraints: list[Spre
     totals = domains.totals(_counts(pod, cluster, constraint) * included)
     too_few = constraint.min_domains > 1 and domains.distinct(included) < constraint.min_domains
     least = 0 if too_few else bounds(totals, included)[0]
+    if cluster.nominees:
+        # A nominated pod counts only for its own node, where it may also raise the domain that has the fewest.
+        arriving = cluster.index(PodCounts)[_query(pod, constraint)._replace(nominated=True)] * included
+        fewest = included & (totals == least)
+        if not too_few and domains.distinct(fewest) == 1:
+            others = included & ~fewest
+            second = totals[others].min() if others.any() else np.inf
+            least = np.where(fewest, np.minimum(totals + arriving, second), least)
+        totals = totals + arriving
     skew: Scores = totals + (constraint.selector.matches(pod.labels) - least)
     return skew

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from bursar._plugins._usage import Usage
-from bursar.framework import CPU, MEMORY, Args, Change, Cluster, Filter, Pod, Refusal
+from bursar.framework import CPU, MEMORY, Args, Change, Cluster, ConflictFilter, Pod, Refusal
 
 _REASONS = {CPU: "node(s) were above the CPU usage ceiling", MEMORY: "node(s) were above the memory usage ceiling"}
 
@@ -15,10 +15,10 @@ class UsageCeilingArgs(Args):
     memory_percent: float = Field(95, gt=0, le=100, description="Refuse nodes whose memory use is above this.")
 
 
-class UsageCeiling(Filter[UsageCeilingArgs]):
+class UsageCeiling(ConflictFilter[UsageCeilingArgs]):
     """Refuses nodes whose measured use is above a share of allocatable. A node with no fresh sample passes."""
 
-    gives_way = True
+    gives_way = reads_usage = True
     wakes_on = Change.OTHER | Change.NODE_CHANGED | Change.POD_REMOVED
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Refusal]:

@@ -2,7 +2,7 @@
 
 import abc
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -38,6 +38,12 @@ class Refusal(NamedTuple):
     """Whether removing pods from such a node might help, so that preemption should look at it."""
 
 
+class PreFilterRefusal(Refusal):
+    """Nodes that kube-scheduler sets aside before any filter runs. They are counted under this reason alone."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class Wait:
     """Holds a bind. The pod keeps its room, and no other pod waits for it."""
@@ -53,6 +59,8 @@ class Plugin(Generic[ArgsT]):
     """What a policy calls it: by default, the class's name."""
     args_type: ClassVar[type[Args]] = Args
     """Taken from the type parameter, as in `Filter[MyArgs]`."""
+    reads_usage: ClassVar[bool] = False
+    """Set it to have the operator keep `cluster.objects["NodeMetrics"]` current, from metrics.k8s.io."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -70,9 +78,9 @@ class Filter(Plugin[ArgsT], abc.ABC):
     reason: ClassVar[str] = ""
     """Why nodes were refused, when `filter` returns a plain mask."""
     wakes_on: ClassVar[Change] = Change.ANY
-    """What could change this filter's mind about a pod that it refused."""
+    """The changes after which a pod that this filter refused is tried again."""
     gives_way: ClassVar[bool] = False
-    """Whether it is waived for a pod that it alone has held back past the policy's `filterDeadline`."""
+    """If True, the filter is skipped for a pod that it alone has kept pending past the policy's `filterDeadline`."""
 
     @abc.abstractmethod
     def filter(self, pod: Pod, cluster: Cluster) -> Mask | Iterable[Refusal] | None:
@@ -83,11 +91,43 @@ class Filter(Plugin[ArgsT], abc.ABC):
         return ""
 
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
-        """Whether the presence of `other` can sway the verdict on `pod`. Preemption asks, to skip needless trials."""
+        """Return False if removing `other` cannot change this filter's result for `pod`. That speeds up preemption."""
+        return True
+
+    def needs_other_pods(self, pod: Pod, cluster: Cluster) -> bool:
+        """Return False if removing pods from a node that passes cannot make it fail.
+
+        Otherwise the filter runs again without a preemption's victims, and again without the nominated pods.
+        """
         return True
 
 
-class NodeFilter(Filter[ArgsT], abc.ABC):
+class ConflictFilter(Filter[ArgsT], abc.ABC):
+    """A filter that other pods can make a node fail, but never pass."""
+
+    def needs_other_pods(self, pod: Pod, cluster: Cluster) -> bool:
+        return False
+
+
+class ResourceFilter(ConflictFilter[ArgsT], abc.ABC):
+    """A filter that refuses the nodes where `cluster.free` is below `needs`.
+
+    Preemption and the planners then do that arithmetic themselves, which is much faster than running the filter.
+    """
+
+    @abc.abstractmethod
+    def needs(self, pod: Pod) -> Mapping[str, int]:
+        """How much of each resource a node must have free."""
+
+    @abc.abstractmethod
+    def shortage(self, resource: str) -> str:
+        """The reason given for a node that has too little of this resource."""
+
+    def ignore(self, resources: tuple[str, ...]) -> None:
+        """Called once, with the resources that the policy leaves to its extenders."""
+
+
+class NodeFilter(ConflictFilter[ArgsT], abc.ABC):
     """A filter that looks at the node alone, never at the pods on it."""
 
     wakes_on = Change.NODE_CHANGED
@@ -111,7 +151,7 @@ class Score(Plugin[ArgsT], abc.ABC):
 
 
 class Reserve(Plugin[ArgsT], abc.ABC):
-    """For a plugin in any chain that keeps books of its own."""
+    """For a plugin in any chain that tracks something of its own for the pods that are about to be bound."""
 
     @abc.abstractmethod
     def reserve(self, pod: Pod, node: Node, cluster: Cluster) -> None:

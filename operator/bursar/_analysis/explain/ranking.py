@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bursar._cluster.types import Ints
-from bursar._engine.decision import Decision, outranked_nominees_gone
+from bursar._engine.decision import Decision
+from bursar._engine.nominated import outranked_nominees_gone
 from bursar._engine.profile import Profile
 from bursar.framework import Cluster, Filter, Mask, Pod
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bursar._analysis.simulate.bill import Run
 from bursar._cluster.quantity import CPU, MEMORY
-from bursar._engine.decision import judge
+from bursar._engine.nominated import filter_nodes
 from bursar._engine.profile import Profile
 from bursar.framework import Cluster, Node, Pod
 
@@ -66,7 +66,7 @@ class Autoscaler:
 
     def start_for(self, pod: Pod) -> Node | None:
         stopped = self._stopped
-        best = judge(self._filters, pod, stopped, stopped.present.copy()).feasible
+        best = filter_nodes(self._filters, pod, stopped, stopped.present.copy()).feasible
         if not best.any():
             return None
         cpu, memory = (pod.requests.get(name, 0) / np.maximum(stopped.allocatable[name], 1) for name in (CPU, MEMORY))

@@ -12,8 +12,6 @@ from bursar._kube.client import ApiError
 from bursar._kube.resources import NODE_METRICS
 from bursar._operator.context import Context
 from bursar._plugins._usage import KIND, STALE_AFTER_SECONDS, read_sample
-from bursar._plugins.least_usage import LeastUsage
-from bursar._plugins.usage_ceiling import UsageCeiling
 
 CONDITION = "UsageMetrics"
 
@@ -46,7 +44,7 @@ def _users(context: Context) -> set[str]:
     return {
         name
         for name, applied in context.policies.applied.items()
-        if any(isinstance(plugin, LeastUsage | UsageCeiling) for plugin in applied.profile.plugins)
+        if any(plugin.reads_usage for plugin in applied.profile.plugins)
     }
 
 

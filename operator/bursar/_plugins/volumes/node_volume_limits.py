@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from bursar._plugins.volumes import storage
 from bursar._plugins.volumes.attached import Attached, inline_volumes, resolve_claim
 from bursar._plugins.volumes.csi import PORTWORX, PORTWORX_DRIVER, Attachable, CsiNodes
-from bursar.framework import Args, Change, Cluster, Counts, Filter, Mask, Pod, Refusal
+from bursar.framework import Args, Change, Cluster, ConflictFilter, Counts, Mask, Pod, Refusal
 
 _REASON = "node(s) exceed max volume count"
 
 
-class NodeVolumeLimits(Filter[Args]):
+class NodeVolumeLimits(ConflictFilter[Args]):
     """Refuses nodes where the pod's volumes would take a CSI driver past the limit in the node's CSINode."""
 
     wakes_on = Change.POD_REMOVED | Change.STORAGE

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from bursar._plugins.volumes import storage
-from bursar.framework import Args, Change, Cluster, Filter, Index, Json, Mask, Pod, Refusal, Tallies
+from bursar.framework import Args, Change, Cluster, ConflictFilter, Index, Json, Mask, Pod, Refusal, Tallies, object_key
 
 _DISK_IN_USE = "node(s) had no available disk"
 _CLAIM_IN_USE = (
@@ -38,6 +38,7 @@ class _InUse(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.claims: Counter[str] = Counter()
+        self.nominated_claims: Tallies[str] = Tallies(cluster.size)
         self._disks: Tallies[tuple[str, bool]] = Tallies(cluster.size)
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
@@ -45,6 +46,9 @@ class _InUse(Index):
             for disk in _disks(pod):
                 self._disks.add(disk, row, step)
             for key in _claim_keys(pod):
+                if pod.uid in self.cluster.nominees:
+                    self.nominated_claims.add(key, row, step)
+                    continue
                 self.claims[key] += step
                 if not self.claims[key]:
                     del self.claims[key]
@@ -54,7 +58,7 @@ class _InUse(Index):
         return written | (self._disks[disk, False] > 0) if exclusive else written
 
 
-class VolumeRestrictions(Filter[Args]):
+class VolumeRestrictions(ConflictFilter[Args]):
     """Refuses nodes where another pod has one of the pod's disks, and all while its ReadWriteOncePod claim is used."""
 
     wakes_on = Change.POD_REMOVED | Change.NODE_REMOVED | Change.STORAGE
@@ -67,13 +71,14 @@ class VolumeRestrictions(Filter[Args]):
             taken = cluster.index(_InUse).conflicts(*disk)
             refusals.append(Refusal(taken, _DISK_IN_USE, resolvable=True))
             left = left & ~taken
-        if _taken_claims(pod, cluster):
-            refusals.append(Refusal(left, _CLAIM_IN_USE, resolvable=True))
-        return refusals
+        in_use = (left & nodes for nodes in _claims_in_use(pod, cluster).values())
+        return refusals + [Refusal(nodes, _CLAIM_IN_USE, resolvable=True) for nodes in in_use]
 
     def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
         if reason == _CLAIM_IN_USE:
-            return ", ".join(f"claim {name} is in use" for name in _taken_claims(pod, cluster))
+            return ", ".join(
+                f"claim {name} is in use" for name, nodes in _claims_in_use(pod, cluster).items() if nodes[row]
+            )
         return ", ".join(f"{disk[0]} is in use" for disk in _disks(pod) if cluster.index(_InUse).conflicts(*disk)[row])
 
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
@@ -82,6 +87,8 @@ class VolumeRestrictions(Filter[Args]):
         return bool(_claim_keys(pod) & _claim_keys(other) or dict(_disks(pod)).keys() & dict(_disks(other)))
 
 
-def _taken_claims(pod: Pod, cluster: Cluster) -> list[str]:
-    names = [claim["metadata"]["name"] for claim in storage.named_claims(pod, cluster) if _is_exclusive(claim)]
-    return [name for name in names if f"{pod.namespace}/{name}" in cluster.index(_InUse).claims]
+def _claims_in_use(pod: Pod, cluster: Cluster) -> dict[str, Mask]:
+    """The nodes that each ReadWriteOncePod claim rules out: all if a pod has it, else those of its nominated pods."""
+    in_use, claims = cluster.index(_InUse), filter(_is_exclusive, storage.named_claims(pod, cluster))
+    keys = {claim["metadata"]["name"]: object_key(claim) for claim in claims}
+    return {name: (in_use.nominated_claims[key] > 0) | (key in in_use.claims) for name, key in keys.items()}
