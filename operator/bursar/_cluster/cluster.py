@@ -247,6 +247,23 @@ class Cluster:
                 self.drop_pod(pod.uid)
             yield
 
+    def copier(self) -> Callable[[], "Cluster"]:
+        """A function that builds a copy of the cluster as it is now. It may run later, and in another thread."""
+        nodes, pods, nominees = list(self.nodes.values()), list(self.pods.values()), set(self.nominees)
+        objects, clock = {kind: dict(each) for kind, each in self.objects.items()}, self.clock
+
+        def build() -> Cluster:
+            copy = Cluster()
+            copy.objects.update(objects)
+            copy.clock = clock
+            for node in nodes:
+                copy.put_node(node)
+            for pod in pods:
+                copy.put_pod(pod, nominated=pod.uid in nominees)
+            return copy
+
+        return build
+
     def _store_object(self, kind: str, key: str, trimmed: Json) -> None:
         self.drop_object(kind, key)
         self.on_rollback(self.drop_object, kind, key)

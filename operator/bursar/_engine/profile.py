@@ -1,5 +1,6 @@
 """A policy made ready to run: its plugins found, and their args checked."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,7 @@ class Profile:
         self.scheduler_name = self.spec.scheduler_name or name
         self.filter_deadline = seconds(self.spec.filter_deadline)
         self._instances: dict[tuple[PluginType, str], Plugin[Any]] = {}
+        self._added_filters: tuple[Filter[Any], ...] = ()
         self.filters: list[Filter[Any]] = self._chain(Filter, "filters", self.spec.filters, STANDARD_FILTERS)
         self.permits: list[Permit[Any]] = self._chain(Permit, "permits", self.spec.permits, STANDARD_PERMITS)
         entries = self.spec.scores
@@ -32,6 +34,15 @@ class Profile:
             zip(self._chain(Score, "scores", entries), weights, strict=True)
         )
         self._leave_resources_to_extenders()
+
+    def anew(self) -> "Profile":
+        """The same policy with plugins of its own, for work in another thread."""
+        return Profile(self.spec, self.name).with_filters(*self._added_filters)
+
+    def with_filters(self, *added: Filter[Any]) -> "Profile":
+        extended = copy.copy(self)
+        extended.filters, extended._added_filters = [*self.filters, *added], added
+        return extended
 
     @functools.cached_property
     def fit(self) -> ResourceFilter[Any] | None:

@@ -85,16 +85,5 @@ async def _repeat(context: Context, profile: Profile, settings: Rebalance, one_a
 
 async def _plan(live: Cluster, profile: Profile, settings: Rebalance) -> Plan:
     """In a thread, with a cluster and plugins of its own, so that scheduling goes on meanwhile."""
-    nodes, pods, nominees = list(live.nodes.values()), list(live.pods.values()), set(live.nominees)
-    objects = {kind: dict(each) for kind, each in live.objects.items()}
-
-    def plan() -> Plan:
-        cluster = Cluster()
-        cluster.objects.update(objects)
-        for node in nodes:
-            cluster.put_node(node)
-        for pod in pods:
-            cluster.put_pod(pod, nominated=pod.uid in nominees)
-        return plan_rebalance(cluster, {profile.scheduler_name: Profile(profile.spec, profile.name)}, settings)
-
-    return await asyncio.to_thread(plan)
+    copy = live.copier()
+    return await asyncio.to_thread(lambda: plan_rebalance(copy(), {profile.scheduler_name: profile.anew()}, settings))

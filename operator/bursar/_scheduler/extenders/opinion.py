@@ -1,6 +1,5 @@
 """What extenders said of a pod. It is kept by node name, because rows may change hands while they answer."""
 
-import copy
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -43,9 +42,7 @@ class Opinion:
 
     def as_last_filter(self, profile: Profile) -> Profile:
         """A profile whose verdicts hold the extenders' reasons beside those of the plugins."""
-        extended = copy.copy(profile)
-        extended.filters = [*profile.filters, _Extenders(self)]
-        return extended
+        return profile.with_filters(_Extenders(self))
 
 
 class _Extenders(Filter[Args]):
