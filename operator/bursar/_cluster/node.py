@@ -8,12 +8,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from bursar._cluster.accelerators import Accelerators, count_accelerators
+from bursar._cluster.capacity_type import is_spot, is_virtual
 from bursar._cluster.quantity import amount
 from bursar._cluster.types import Json, Labels
 
 USER_PRICE_ANNOTATIONS = ("bursar.dev/cost-override", "hightower.com/cost")
 PRICE_ANNOTATION = "bursar.dev/cost"
 PRICE_SOURCE_ANNOTATION = "bursar.dev/cost-source"
+AMORTIZED_PRICE_ANNOTATION = "bursar.dev/amortized-cost"
+# What a policy's pricing says about a node is kept on the node, so that plugins and snapshots need no policy for it.
+SPOT_ANNOTATION = "bursar.dev/spot-node"
+ACCELERATORS_ANNOTATION = "bursar.dev/accelerators"
 
 _LONGEST_ANNOTATION = 1024
 _PRICE = re.compile(r"\+?(\d{1,12}(\.\d*)?|\.\d+)([eE](-\d{1,2}|\+?0?\d))?", re.ASCII)
@@ -91,6 +97,21 @@ class Node:
             if key in self.annotations:
                 return annotated_price(self.annotations[key])
         return math.nan
+
+    @property
+    def is_spot(self) -> bool:
+        """By a well-known label, or by one that the policy's pricing names."""
+        return self.annotations.get(SPOT_ANNOTATION) == "true" or is_spot(self.labels)
+
+    @property
+    def is_virtual(self) -> bool:
+        """A virtual-kubelet or Fargate node. Its pods are billed and it is not, so it is no saving and no target."""
+        return is_virtual(self.labels, self.taints)
+
+    @property
+    def accelerators(self) -> Accelerators:
+        added = self.annotations.get(ACCELERATORS_ANNOTATION, "").split(",")
+        return count_accelerators(self.labels, self.capacity, added)
 
 
 def _amounts(quantities: Json | None) -> dict[str, int]:

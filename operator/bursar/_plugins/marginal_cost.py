@@ -1,5 +1,6 @@
 """What a pod adds to the bill. docs/cost.md gives the reasoning; measure any change with benchmarks/cost.py."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,15 @@ from bursar.framework import (
     Cluster,
     Floats,
     Hold,
+    Index,
     Mask,
+    Node,
     Occupancy,
     Pod,
     Score,
     Scores,
     about_to_be_removed,
     hold_of,
-    is_extended,
 )
 
 # The discount on room that the node's scarcest resource has left unusable anyway.
@@ -37,8 +39,19 @@ _PINNING = {
     Hold.IMPLIED: np.array([1.5, 1.1, 1.0]),
     Hold.DECLARED: np.array([2.5, 2.0, 1.0]),
 }
-# Where there is no price, size stands in for it: a CPU costs about as much as 8 GiB, and devices are dear.
+# Where there is no price, size stands in for it: a CPU costs about as much as 8 GiB, and devices are expensive.
 _BYTES_PER_MILLICORE, _DEVICES_FACTOR = 8 * 2**30 / 1000, 4
+
+
+class _AcceleratorNames(Index):
+    """How many nodes offer each resource that is an accelerator."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.nodes = Counter[str]()
+
+    def count_node(self, node: Node, row: int, step: int) -> None:
+        self.nodes.update(dict.fromkeys(node.accelerators.per_unit, step))
 
 
 class _Fleet(NamedTuple):
@@ -53,7 +66,7 @@ class _Fleet(NamedTuple):
 
     @classmethod
     def of(cls, cluster: Cluster) -> "_Fleet":
-        devices = [name for name, column in cluster.allocatable.items() if is_extended(name) and column.any()]
+        devices = sorted(+cluster.index(_AcceleratorNames).nodes)
         has_devices = np.zeros(cluster.size, np.bool_)
         for name in devices:
             has_devices |= cluster.allocatable[name] > 0
@@ -69,7 +82,7 @@ class _Fleet(NamedTuple):
 
 
 class MarginalCost(Score[Args]):
-    """Prefers the node where the pod adds least to the bill, so that dear and near-empty nodes can drain."""
+    """Prefers the node where the pod adds least to the bill, so that expensive and near-empty nodes can drain."""
 
     def avoid(self, pod: Pod, cluster: Cluster) -> Mask | None:
         return about_to_be_removed(cluster)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 from pydantic import Field
 
-from bursar.framework import Args, Cluster, Filter, Index, Mask, Node, Pod, Refusal, Score, Scores, Tallies, is_spot
+from bursar.framework import Args, Cluster, Filter, Index, Mask, Node, Pod, Refusal, Score, Scores, Tallies
 
 
 class SpotShareArgs(Args):
@@ -28,7 +28,7 @@ class _Replicas(Index):
         self.of: Tallies[Hashable] = Tallies(cluster.size)
 
     def count_node(self, node: Node, row: int, step: int) -> None:
-        self.spot[row] = step > 0 and is_spot(node.labels)
+        self.spot[row] = step > 0 and node.is_spot
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
         if not pod.deleting and (workload := _workload(pod)) is not None:

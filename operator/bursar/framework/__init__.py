@@ -6,6 +6,7 @@ import nothing else of bursar's.
 """
 
 from bursar._api.base import Model
+from bursar._cluster.accelerators import Accelerators, is_accelerator
 from bursar._cluster.capacity_type import is_spot
 from bursar._cluster.change import Change
 from bursar._cluster.cluster import Cluster, Index
@@ -62,6 +63,7 @@ __all__ = [
     "PODS",
     "REGION",
     "ZONE",
+    "Accelerators",
     "Amounts",
     "Args",
     "Change",
@@ -116,6 +118,7 @@ __all__ = [
     "amount",
     "describe",
     "hold_of",
+    "is_accelerator",
     "is_extended",
     "is_spot",
     "matching_any_term",

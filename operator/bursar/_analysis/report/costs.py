@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from bursar._capacity.prices.lookup import well_known
 from bursar._capacity.shares import Shares
-from bursar._cluster.capacity_type import is_spot
 from bursar._cluster.node import PRICE_SOURCE_ANNOTATION, USER_PRICE_ANNOTATIONS
 from bursar._cluster.quantity import CPU, MEMORY, describe
 from bursar.framework import Cluster, Node
@@ -95,7 +94,7 @@ def _type(node: Node) -> str:
     name = well_known(node, "instanceType")
     if not name:  # Like machines differ by a few KiB of memory.
         name = f"{describe(CPU, node.capacity.get(CPU, 0))} CPU, {node.capacity.get(MEMORY, 0) / 2**30:.0f} GiB"
-    return f"{name} (spot)" if is_spot(node.labels) else name
+    return f"{name} (spot)" if node.is_spot else name
 
 
 def _source(node: Node) -> str:

@@ -29,14 +29,13 @@ def list_prices(kubeconfig: str | None, context: str | None, output: str) -> Non
     from bursar._capacity.prices.money import HOURS_IN_A_MONTH, format_price
     from bursar._capacity.prices.quote import kept_quote, users_quote
     from bursar._capacity.prices.table import ON_DEMAND, SPOT
-    from bursar._cluster.capacity_type import is_spot
 
     entries, rows, prices = [], [], []
     for node in list_nodes(kubeconfig, context):
         found = users_quote(node) or kept_quote(node)
         price = None if math.isnan(node.price) else node.price
         source, instance_type = found.source if found else None, well_known(node, "instanceType") or None
-        capacity = SPOT if is_spot(node.labels) else ON_DEMAND
+        capacity = SPOT if node.is_spot else ON_DEMAND
         entries.append(
             {
                 "name": node.name,
