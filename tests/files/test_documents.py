@@ -16,6 +16,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
     [
         pytest.param('{"a": 1}', [{"a": 1}], id="json"),
         pytest.param('{"a": 1}\n\n{"a": 2}\n', [{"a": 1}, {"a": 2}], id="json-lines"),
+        pytest.param('{\n"a": 1\n}\n{\n"a": 2\n}', [{"a": 1}, {"a": 2}], id="appended-json"),
         pytest.param("{a: 1}", [{"a": 1}], id="flow-style"),
         pytest.param("---\na: 1\n---\n---\na: 2\n", [{"a": 1}, {"a": 2}], id="stream"),
         pytest.param("1: 2024-01-02\non: 1:30", [{"1": "2024-01-02", "on": "1:30"}], id="dates-and-keys-stay-text"),

@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -50,3 +51,21 @@ def test_any_bytes_give_clean_text_or_a_message(mark, data):
     except BursarError:
         return
     assert not {"\r", "\0"} & set(text)
+
+
+def test_gzip_that_unpacks_past_the_limit_is_refused_without_being_held():
+    packed = gzip.compress(bytes(65 * MIB), 1)
+    tracemalloc.start()
+    try:
+        with pytest.raises(BursarError, match="unpacked, is larger"):
+            decode(packed, "f", limit=64 * MIB)
+        assert tracemalloc.get_traced_memory()[1] < 4 * MIB
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "text", ["a;1€\n", "é,1\n", "m5,£1\n", "Größe;Preis\nm5;0,1\n", "a,1\n" * 70_000 + "b,1\xa0€\n"], ids=len
+)
+def test_short_or_nearly_ascii_windows_1252_is_not_taken_for_another_encoding(text):
+    assert decode(text.encode("cp1252"), "f", limit=MIB) == text

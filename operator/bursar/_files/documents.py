@@ -1,10 +1,10 @@
 """JSON and YAML, as plain JSON values, within limits on nesting and aliases."""
 
 import re
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable
+from typing import Any
 
-import orjson
+import msgspec
 import yaml
 
 from bursar._errors import BursarError
@@ -13,31 +13,22 @@ from bursar._files.text import MIB, quoted
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
 MAX_YAML_SIZE = 32 * MIB
-_ORJSON_MAX_DEPTH = 254
 _HINTS = {
     r"^ *\t": "indent with spaces, not tabs",
     r"\xa0": "it has no-break spaces, as text copied from a web page does",
     r"\A\s*```": "remove the ``` lines around it",
 }
-
-if TYPE_CHECKING:
-    _SafeLoader = yaml.SafeLoader
-else:
-    _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_JSON = msgspec.json.Decoder()
 
 
 def load_documents(text: str, name: str) -> list[Any]:
-    """Each non-empty document of a YAML stream, or the one value of a JSON file, or each line of JSON Lines."""
+    """Each non-empty document of a YAML stream, or each of the JSON values that follow one another in the text."""
     if not re.match(r"\s*[\[{]", text):
         return _load_yaml(text, name)
     try:
-        return [load_json(text, name)]
+        return _load_json(_JSON.decode_lines, text, name)
     except _MalformedJSON as not_json:
-        try:
-            return [load_json(line, name) for line in text.split("\n") if line.strip()]
-        except _MalformedJSON:
-            pass
-        # It may be YAML's flow style, but a large file is surely damaged JSON, and slow to find so as YAML.
+        # YAML's flow style starts as JSON does. A large file is surely damaged JSON, and slow to find so as YAML.
         if len(text) > MIB:
             raise
         try:
@@ -47,21 +38,30 @@ def load_documents(text: str, name: str) -> list[Any]:
 
 
 def load_json(data: str | bytes, name: str) -> Any:
+    return _load_json(lambda data: [_JSON.decode(data)], data, name)[0]
+
+
+def _load_json(decode: Callable[[str | bytes], list[Any]], data: str | bytes, name: str) -> list[Any]:
     try:
-        value = orjson.loads(data)
-    except orjson.JSONDecodeError as error:
-        if "depth" in error.msg or "recursion" in error.msg:
-            raise _too_deep(name) from error
-        raise _MalformedJSON(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from error
-    # orjson refuses to write past a fixed depth, and finds that out far faster than a walk in Python.
-    wrapped = value
-    for _ in range(_ORJSON_MAX_DEPTH - MAX_DEPTH):
-        wrapped = [wrapped]
-    try:
-        orjson.dumps(wrapped)
-    except orjson.JSONEncodeError as error:
+        values = decode(data)
+    except RecursionError as error:
         raise _too_deep(name) from error
-    return value
+    except (msgspec.DecodeError, UnicodeError) as error:
+        cause, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+        raw = data.encode(errors="replace") if isinstance(data, str) else data
+        line = raw.count(b"\n", 0, int(offset.rstrip(")") or len(raw))) + 1
+        raise _MalformedJSON(f"{name}, line {line}: not valid JSON: {cause}") from error
+    level = [value for value in values if isinstance(value, dict | list)]
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) is dict or type(inner) is list
+        ]
+    if level:
+        raise _too_deep(name)
+    return values
 
 
 class _MalformedJSON(BursarError):
@@ -72,7 +72,7 @@ class _MalformedYAML(BursarError):
     pass
 
 
-class _Loader(_SafeLoader):
+class _Loader(yaml.CSafeLoader):
     """Builds only what JSON can hold, as Kubernetes does: dates stay text, and so do keys."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:

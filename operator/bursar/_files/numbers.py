@@ -1,5 +1,7 @@
-"""Numbers with decimal commas and thousands separators."""
+"""Numbers with decimal commas and thousands separators. Babel reads them; this settles what `1,234` means in a file."""
 
+import contextlib
+import functools
 import math
 import re
 import unicodedata
@@ -8,10 +10,10 @@ from dataclasses import dataclass
 
 from bursar._files.text import quoted
 
-_PLAIN = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-# The groups of two are India's: 12,34,567.
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<group>[., '])(?:\d{2,3}(?P=group))*\d{3}(?:(?P<mark>[.,])\d*)?", re.ASCII)
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}", re.ASCII)
+# A locale for each way to write a number, with its decimal mark and its group mark.
+_LOCALES = (("en_US", ".", ","), ("en_IN", ".", ","), ("de_DE", ",", "."))
+_NUMBER = re.compile(r"[-+]?[\d.,][\d.,' ]*(?:[eE][-+]?\d{1,4})?", re.ASCII)
+_WITHOUT_GROUPS = re.compile(r"\d+(\.\d+)?", re.ASCII)
 _WITH_A_MARK = re.compile(r"\d[\d.,]*[.,]\d+", re.ASCII)
 _LONGEST = 64
 
@@ -27,17 +29,14 @@ class NumberStyle:
     @classmethod
     def of(cls, cells: Iterable[str], separator: str = ",") -> "NumberStyle":
         """Learns from the cells that can be read in only one way. They may carry units, as in `0,5 Gi`."""
+        numbers = (_WITH_A_MARK.search(cell[:_LONGEST]) for cell in cells if "." in cell or "," in cell)
         decimal: set[str] = set()
         group: set[str] = set()
-        for cell in cells:
-            found = _WITH_A_MARK.search(cell[:_LONGEST]) if "." in cell or "," in cell else None
-            if found is None or _EITHER.fullmatch(found[0]):
-                continue
-            if _PLAIN.fullmatch(found[0]):
-                decimal.add("," if "," in found[0] else ".")
-            elif grouped := _GROUPED.fullmatch(found[0]):
-                group.add(grouped["group"])
-                decimal.update(grouped["mark"] or "")
+        # Which digits follow the first makes no difference, and a long file has few such patterns.
+        for number in {found[0][0] + re.sub(r"\d", "1", found[0][1:]) for found in numbers if found}:
+            if len(readings := _readings(number)) == 1:
+                decimal.update(set(number) & readings.keys())
+                group.update(set(number) & {".", ","} - readings.keys())
         # Spreadsheets separate with semicolons where the comma is taken for decimals.
         return cls(frozenset(decimal), frozenset(group), comma_is_likely=separator == ";" and "." not in decimal)
 
@@ -45,31 +44,40 @@ class NumberStyle:
         """A finite number, or a ValueError that says why it is none."""
         if len(text) > _LONGEST:
             raise ValueError(f"{quoted(text)} is too long for a number")
-        digits = text.strip()
-        if not digits.isascii():
-            digits = unicodedata.normalize("NFKC", digits).replace("\u2212", "-").replace("\u2019", "'")
-        if either := _EITHER.fullmatch(digits):
-            mark = either["mark"]
-            digits = digits.replace(mark, "." if self._is_decimal(mark, digits) else "")
-        elif not _PLAIN.fullmatch(digits):
-            grouped = _GROUPED.fullmatch(digits)
-            if grouped is None or grouped["group"] == grouped["mark"]:
-                raise ValueError(f"{quoted(text)} is not a number")
-            digits = digits.replace(grouped["group"], "")
-        number = float(digits.replace(",", "."))
+        digits = unicodedata.normalize("NFKC", text.strip()).replace("\u2212", "-").replace("\u2019", "'")
+        if _WITHOUT_GROUPS.fullmatch(digits) and "," not in self.decimal_marks and "." not in self.group_marks:
+            return float(digits)
+        readings = _readings(digits)
+        if not readings:
+            raise ValueError(f"{quoted(text)} is not a number")
+        values = set(readings.values())
+        number = values.pop() if len(values) == 1 else readings[self._decimal_mark(digits)]
         if not math.isfinite(number):
             raise ValueError(f"{quoted(text)} is too large")
         return number
 
-    def _is_decimal(self, mark: str, digits: str) -> bool:
+    def _decimal_mark(self, digits: str) -> str:
+        mark, other = ",." if "," in digits else ".,"
         if (mark in self.decimal_marks) != (mark in self.group_marks):
-            return mark in self.decimal_marks
-        if mark not in self.decimal_marks:
-            if mark == "." and "," not in self.decimal_marks:
-                return True
-            if mark == "," and self.comma_is_likely:
-                return True
+            return mark if mark in self.decimal_marks else other
+        if mark not in self.decimal_marks and (self.comma_is_likely if mark == "," else "," not in self.decimal_marks):
+            return mark
         raise ValueError(
             f"{digits!r} could be a fraction or thousands; write {digits}0 for the one "
             f"or {digits.replace(mark, '')} for the other"
         )
+
+
+@functools.lru_cache(maxsize=4096)
+def _readings(digits: str) -> dict[str, float]:
+    """The value under each decimal mark with which the text is a number."""
+    from babel.numbers import parse_decimal
+
+    readings: dict[str, float] = {}
+    for locale, decimal, group in _LOCALES if _NUMBER.fullmatch(digits) else ():
+        # Spaces and apostrophes can only be group marks, and a number has one kind of those.
+        written = re.sub("[ ']", group, digits.removeprefix("+"))
+        if group not in digits or written.count(group) == digits.count(group):
+            with contextlib.suppress(ValueError, ArithmeticError):
+                readings[decimal] = float(parse_decimal(written, locale, strict=True))
+    return readings

@@ -143,9 +143,7 @@ def _records(lines: Sequence[str], separator: str, *, commented_header: bool = F
         position += 1
         if (line.lstrip().startswith("#") and not (commented_header and start == 0)) or _RULE.fullmatch(line):
             continue
-        if '"' not in line:
-            cells = line.split(None if separator == " " else separator)
-        elif record := _quoted_record(lines[start : start + _LINES_IN_A_ROW], separator):
+        if record := _record(lines[start : start + _LINES_IN_A_ROW], separator):
             cells, position = record[0], start + record[1]
         else:
             yield Row(start + 1, [], "a quotation mark is not closed")
@@ -155,8 +153,10 @@ def _records(lines: Sequence[str], separator: str, *, commented_header: bool = F
             yield Row(start + 1, cells)
 
 
-def _quoted_record(lines: Sequence[str], separator: str) -> tuple[list[str], int] | None:
+def _record(lines: Sequence[str], separator: str) -> tuple[list[str], int] | None:
     """The first record's cells and how many lines it takes. A stray quote must not swallow the rows below it."""
+    if separator == " ":
+        lines = [" ".join(lines[0].split())]
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         return next(reader), reader.line_num

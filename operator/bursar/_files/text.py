@@ -1,6 +1,5 @@
 """From a file or standard input to text, whatever program saved it."""
 
-import codecs
 import gzip
 import io
 import os
@@ -12,13 +11,8 @@ from bursar._errors import BursarError
 
 MIB = 1024 * 1024
 
-# UTF-32's marks start with UTF-16's, so they go first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# A short file looks like many a legacy encoding, so only these are considered.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
@@ -53,13 +47,15 @@ def decode(data: bytes, name: str, *, limit: int) -> str:
     for magic, what in _NOT_TEXT.items():
         if data.startswith(magic):
             raise BursarError(f"{name} is {what}")
-    encoding = _wide_encoding(data)
+    import chardet
+
+    content = data.rstrip(b"\x1a")  # Old programs end a file with Ctrl-Z.
+    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    encoding = (found["encoding"] or "utf-8").upper()
     try:
-        text = data.decode(encoding or "utf-8")
+        text = data.decode(encoding, "strict" if encoding.startswith(("UTF-16", "UTF-32")) else "replace")
     except UnicodeDecodeError as error:
-        if encoding:
-            raise BursarError(f"{name} starts as {encoding.upper()} but is damaged at byte {error.start}") from error
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+        raise BursarError(f"{name} starts as {encoding} but is damaged at byte {error.start}") from error
     text = text.lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text:
         raise BursarError(f"{name} is not a text file")
@@ -77,23 +73,12 @@ def quoted(value: object, width: int = 60) -> str:
     return repr(text if len(text) <= width else text[:width] + "...")
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows in the zero half of each Latin letter.
-    head = data[:256]
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 > 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
 def _gunzip(data: bytes, name: str, limit: int) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-            unpacked = file.read(limit + 1)
+            # Seeking keeps nothing, so a small file that unpacks past the limit is refused in little memory.
+            check_size(size := file.seek(limit + 1), f"{name}, unpacked,", limit)
+            file.rewind()
+            return file.read(size)
     except (OSError, EOFError, zlib.error) as error:
         raise BursarError(f"{name} is a damaged gzip file: {error}") from error
-    check_size(len(unpacked), f"{name}, unpacked,", limit)
-    return unpacked

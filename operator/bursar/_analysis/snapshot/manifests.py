@@ -1,6 +1,5 @@
 """Files of API objects, as kubectl prints or takes them."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,12 +9,7 @@ from bursar._files.text import display_name, read_text
 
 
 def read_manifests(path: str, *, limit: int) -> list[Any]:
-    text = read_text(path, limit=limit)
-    # The JSON of several kubectl calls, appended to one file.
-    parts = re.split(r"\n\}\n+\{\n", text) if text.startswith("{\n") else [text]
-    if len(parts) > 1:
-        parts = [parts[0] + "}", *(f"{{{part}}}" for part in parts[1:-1]), "{" + parts[-1]]
-    return [document for part in parts for document in load_documents(part, display_name(path))]
+    return load_documents(read_text(path, limit=limit), display_name(path))
 
 
 def objects_in(values: list[Any], implied_kind: str = "") -> Iterator[tuple[str, Json]]:

@@ -1,6 +1,7 @@
 """`bursar run`."""
 
 import importlib
+import sys
 
 import click
 
@@ -25,10 +26,13 @@ def command(kubeconfig: str | None, context: str | None, log_format: str) -> Non
     import asyncio
 
     import kopf
-    import uvloop
 
     importlib.import_module("bursar.handlers")
     kopf.configure(log_format=kopf.LogFormat.JSON if log_format == "json" else kopf.LogFormat.FULL)
     memo = kopf.Memo(kubeconfig=kubeconfig, context=context)
-    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+    if sys.platform == "win32":  # uvloop is not made for it.
+        from asyncio import new_event_loop
+    else:
+        from uvloop import new_event_loop
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
         runner.run(kopf.operator(standalone=True, clusterwide=True, memo=memo))
