@@ -7,19 +7,13 @@ from bursar._engine.decision import decide
 from bursar._engine.filtering import PluginError
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import placed_on
-from bursar.framework import Args, Cluster, Filter, Node, Pod, Score
+from bursar.framework import Args, Filter, Node, Pod, Score
 from tests.support import node, pod
+from tests.support.offline import cluster_of
 
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 HOSTNAME = "kubernetes.io/hostname"
 CHEAPEST = {"scores": [{"name": "CheapestNode"}]}
-
-
-def cluster_of(*objects):
-    cluster = Cluster()
-    for raw in objects:
-        cluster.put_node(Node.parse(raw)) if raw["kind"] == "Node" else cluster.put_pod(Pod.parse(raw))
-    return cluster
 
 
 def chosen(cluster, raw, spec=None):

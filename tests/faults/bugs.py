@@ -3,22 +3,22 @@
 
 def _release_on_bind():
     """Trusts the watch to report a bind at once."""
-    from bursar._scheduler.binding import Binding
+    from bursar._scheduler.binding import Bindings
 
-    run = Binding.run
+    run = Bindings._run
 
-    async def run_and_release(self):
-        await run(self)
-        self.release()
+    async def run_and_release(self, binding):
+        await run(self, binding)
+        self.release(binding)
 
-    Binding.run = run_and_release
+    Bindings._run = run_and_release
 
 
 def _never_release():
     """Keeps the room of a pod whose bind did not happen."""
-    from bursar._scheduler.binding import Binding
+    from bursar._scheduler.binding import Bindings
 
-    Binding.release = lambda _: None
+    Bindings.release = lambda *_: None
 
 
 BUGS = {"release-on-bind": _release_on_bind, "never-release": _never_release}

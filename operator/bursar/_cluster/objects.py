@@ -5,6 +5,9 @@ from bursar._kube.objects import object_key as object_key
 
 UNREADABLE = "UnreadableKind"
 """`cluster.objects[UNREADABLE][kind]["reason"]` says why the objects of an optional kind may be missing or stale."""
+SUCCEEDED_POD = "SucceededPod"
+"""The kind under which `cluster.objects` has the metadata of the succeeded pods that have the label of a gang."""
+GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "labels", "deletionTimestamp", "ownerReferences")
 _ANNOTATIONS = (

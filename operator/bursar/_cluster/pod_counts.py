@@ -20,13 +20,14 @@ class PodQuery(NamedTuple):
     namespaces: frozenset[str] | None
     """None for all."""
     counts_terminating: bool = True
-    nominated: bool = False
-    """Whether PodCounts counts the nominated pods in place of the others."""
+    nominated_from: int | None = None
+    """If set, PodCounts counts the nominated pods of at least this priority, in place of the other pods."""
 
     def admits(self, pod: Pod) -> bool:
         """Everything but the selector."""
         in_scope = self.namespaces is None or pod.namespace in self.namespaces
-        return in_scope and (self.counts_terminating or not pod.deleting)
+        ranks = self.nominated_from is None or pod.priority >= self.nominated_from
+        return in_scope and ranks and (self.counts_terminating or not pod.deleting)
 
     def matches(self, pod: Pod) -> bool:
         return self.admits(pod) and self.selector.matches(pod.labels)
@@ -57,7 +58,7 @@ class PodCounts(Index):
                     del by_value[value]
         if self._queries:
             for query in self._queries.matching(pod.labels):
-                if query.admits(pod) and query.nominated == (pod.uid in self.cluster.nominees):
+                if query.admits(pod) and (query.nominated_from is None) != (pod.uid in self.cluster.nominees):
                     self._counts[query][row] += step
 
     def grow(self, size: int) -> None:
@@ -67,7 +68,9 @@ class PodCounts(Index):
     def _count(self, query: PodQuery) -> Counts:
         self._queries.add(query, query.selector)
         row_of, nominees = self.cluster.row_of, self.cluster.nominees
-        pods = nominees.values() if query.nominated else (p for p in self._candidates(query) if p.uid not in nominees)
+        pods: Iterable[Pod] = nominees.values()
+        if query.nominated_from is None:
+            pods = (pod for pod in self._candidates(query) if pod.uid not in nominees)
         rows = [row_of[pod.node] for pod in pods if pod.node in row_of and query.matches(pod)]
         return np.bincount(np.array(rows, np.intp), minlength=self.cluster.size).astype(np.int32)
 

@@ -23,6 +23,8 @@ _KEPT = (
     "overhead",
     "resources",
     "resourceClaims",
+    "workloadRef",
+    "schedulingGroup",
 )
 # The volume sources that bear on placement, and those of their fields that do.
 _KEPT_OF_VOLUMES = {
@@ -88,6 +90,13 @@ def _host_ports(spec: Json) -> Iterator[HostPort]:
             yield HostPort(port.get("protocol") or "TCP", port["hostPort"], port.get("hostIP") or ANY_ADDRESS)
 
 
+def _group(spec: Json) -> tuple[str, ...]:
+    if name := (spec.get("schedulingGroup") or {}).get("podGroupName"):
+        return "", name, ""
+    reference = spec.get("workloadRef")
+    return tuple(reference.get(key, "") for key in ("name", "podGroup", "podGroupReplicaKey")) if reference else ()
+
+
 class Spec:
     """Equal specs are the same object, so one can key a cache."""
 
@@ -95,6 +104,7 @@ class Spec:
         "__weakref__",
         "_json",
         "gated",
+        "group",
         "has_resource_claims",
         "host_ports",
         "images",
@@ -119,6 +129,8 @@ class Spec:
         self.priority: int = spec.get("priority") or 0
         self.may_preempt: bool = spec.get("preemptionPolicy") != "Never"
         self.gated = bool(spec.get("schedulingGates"))
+        self.group = _group(spec)
+        """Its gang of Kubernetes' own: the Workload, the pod group and the replica key. Empty if it has none."""
         self.has_resource_claims = bool(spec.get("resourceClaims"))
         self.requests = requests.pod_requests(spec)
         self.non_zero = self._unless_equal(requests.placed_non_zero_requests(spec))

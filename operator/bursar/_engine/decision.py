@@ -8,7 +8,7 @@ import numpy as np
 
 from bursar._cluster.types import Floats
 from bursar._engine.filtering import PluginError, Verdict
-from bursar._engine.nominated import filter_nodes, outranked_nominees_gone
+from bursar._engine.nominated import filter_nodes, own_nomination_gone
 from bursar._engine.profile import Profile
 from bursar._engine.steering import planned_node
 from bursar.framework import Cluster, Mask, Node, Pod, Score, Scores
@@ -37,7 +37,7 @@ def decide(
 ) -> Decision:
     """The best node for a pod, of all nodes or of those `among`. `extra_scores` are added as they are."""
     nodes = cluster.present.copy() if among is None else cluster.present & among
-    with outranked_nominees_gone(pod, cluster):
+    with own_nomination_gone(pod, cluster):
         decision = Decision(pod, filter_nodes(profile.filters, pod, cluster, nodes))
         if not decision.verdict.feasible.any():
             _waive_overdue_filters(profile, decision, cluster)

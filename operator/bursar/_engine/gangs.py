@@ -1,18 +1,18 @@
 """Deciding for the members of a gang in one step, so that a gang never holds part of the room that it needs."""
 
-import contextlib
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bursar._cluster.quantity import CPU, MEMORY, is_extended
 from bursar._engine.decision import Decision, decide
+from bursar._engine.filtering import blaming
 from bursar._engine.preemption import find_preemption
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import reserve, unreserve
-from bursar._plugins.gang import Gang, group_key
-from bursar.framework import Cluster, Node, Pod
+from bursar._engine.reservation import reserve
+from bursar._engine.time_limit import check_time
+from bursar._engine.victims import Candidate
+from bursar.framework import CPU, MEMORY, PODS, Cluster, Pod, PodGroup, Unschedulable, describe, is_extended
 
 
 class Member(NamedTuple):
@@ -20,48 +20,81 @@ class Member(NamedTuple):
     pod: Pod
 
 
-class Seat(NamedTuple):
-    member: Member
-    placed: Pod
-    node: Node
-    victims: tuple[Pod, ...] = ()
-    violations: int = 0
-
-
 @dataclass
-class Seating:
-    seats: list[Seat] = field(default_factory=list)
+class GangPlan:
+    placements: dict[str, Candidate] = field(default_factory=dict)
+    """Each member's node and victims, by UID, in the order in which they must be reserved."""
     refusals: list[Decision] = field(default_factory=list)
-    """One for each kind of member that found no room."""
+    """One for each kind of member that found no free room."""
     enough: bool = False
+    preempts: bool = False
+    """Whether the members must wait for other pods to go."""
+
+    def message(self, group: PodGroup) -> str:
+        why = self.refusals[0].verdict.message()
+        return f"the gang {group.key} needs room for {group.size} members at once, and the next finds none: {why}"
 
 
-def gang_plugin(profile: Profile) -> Gang | None:
-    return next((plugin for plugin in profile.permits if isinstance(plugin, Gang)), None)
+def group_of(member: Member, cluster: Cluster) -> PodGroup | None:
+    """None for a pod that is in no gang. Raises Unschedulable if its gang is not well defined."""
+    profile, pod = member
+    if not profile.gangs or not profile.gang_of(pod):
+        return None
+    with blaming(profile.gangs):
+        return profile.gangs.group_of(pod, cluster)
 
 
-def reserve_gang(members: Sequence[Member], need: int, cluster: Cluster) -> Seating:
-    """Reserves room for all that fit if at least `need` do. Otherwise the cluster is left as it was."""
+def admit(member: Member, pending: Iterable[Pod], cluster: Cluster) -> PodGroup | None:
+    """The gang that the pod must be placed with, or None if it can go by itself. It may raise Unschedulable.
+
+    `pending` are the pending pods of its gang.
+    """
+    group = group_of(member, cluster)
+    if group and group.min_resources and not group.placed:
+        _check_min_resources(group, list(pending), cluster)
+    return group if group and group.need > 1 else None
+
+
+def too_few(group: PodGroup) -> str:
+    return f"the gang {group.key} needs {group.size} members, and fewer are ready to be scheduled"
+
+
+def plan_gang(members: Sequence[Member], need: int, cluster: Cluster, leaving: Iterable[Pod] = ()) -> GangPlan:
+    """Places all that fit if at least `need` do; or else `need` of them with preemption, once `leaving` are gone."""
+    plan = simulate_gang(members, need, cluster, most=len(members))
+    if not plan.enough and any(each.verdict.resolvable().any() for each in plan.refusals):
+        with cluster.without(leaving):
+            later = simulate_gang(members, need, cluster, most=need, preempt=True)
+        if later.enough:
+            return GangPlan(later.placements, plan.refusals, enough=True, preempts=True)
+    return plan
+
+
+def simulate_gang(
+    members: Sequence[Member], need: int, cluster: Cluster, *, most: int, preempt: bool = False
+) -> GangPlan:
+    """Where the members would go. It leaves the cluster as it was."""
     for order in _orders(members, need):
-        with contextlib.ExitStack() as undo:
-            seating = _Trial(order, cluster, undo).seat(need, most=len(order))
-            if seating.enough:
-                undo.pop_all()
-                break
-    return seating
+        with cluster.transaction():
+            for _, pod in members:
+                check_time()
+                if pod.uid in cluster.nominees:
+                    cluster.drop_pod(pod.uid)
+            plan = _reserve_in_order(order, cluster, most, preempt)
+        plan.enough = len(plan.placements) >= need
+        if plan.enough:
+            break
+    return plan
 
 
-def imagine_gang(
-    members: Sequence[Member], need: int, cluster: Cluster, *, without: Iterable[Pod] = (), preempt: bool = False
-) -> Seating:
-    """Where `need` of them would go if some pods were gone. It leaves the cluster as it was."""
-    with cluster.without(without):
-        for order in _orders(members, need):
-            with contextlib.ExitStack() as undo:
-                seating = _Trial(order, cluster, undo).seat(need, most=need, preempt=preempt)
-            if seating.enough:
-                break
-    return seating
+def _check_min_resources(group: PodGroup, pods: list[Pod], cluster: Cluster) -> None:
+    """`minResources` matters where it stands for pods that do not exist yet, such as a Spark driver's executors."""
+    for resource, wanted in group.min_resources:
+        if sum(1 if resource == PODS else pod.requests.get(resource, 0) for pod in pods) < wanted:
+            free = cluster.free(resource)[cluster.present & ~cluster.unschedulable].clip(0).sum(dtype=float)
+            if free < wanted:
+                lack = f"{describe(resource, wanted)} of {resource}"
+                raise Unschedulable(f"the gang {group.key} needs {lack} by its minResources, and less is free")
 
 
 def _orders(members: Sequence[Member], need: int) -> list[list[Member]]:
@@ -84,64 +117,46 @@ def _orders(members: Sequence[Member], need: int) -> list[list[Member]]:
     return [order for number, order in enumerate(orders) if order not in orders[:number]]
 
 
-class _Trial:
-    """Each change to the cluster leaves its reverse in `undo`."""
-
-    def __init__(self, members: list[Member], cluster: Cluster, undo: contextlib.ExitStack) -> None:
-        self._members, self._cluster, self._undo = members, cluster, undo
-        for _, pod in members:
-            if nominee := cluster.nominees.get(pod.uid):
-                self._lift(nominee)
-
-    def seat(self, need: int, *, most: int, preempt: bool = False) -> Seating:
-        seating, left = Seating(), self._members
-        while left and len(seating.seats) < most:
-            refused: dict[Hashable, Decision] = {}
-            passed_over = []
-            for member in left:
-                if len(seating.seats) == most:
-                    break
-                kind = _kind(member.pod)
-                outcome = refused.get(kind) or self._seat_one(member, preempt)
-                if isinstance(outcome, Seat):
-                    seating.seats.append(outcome)
-                else:
-                    refused[kind] = outcome
-                    passed_over.append(member)
-            seating.refusals = list(refused.values())
-            # A member with an affinity or a spread may have been waiting for one that came after it.
-            if len(passed_over) == len(left) or not any(p.spec.pod_terms or p.spec.spread for _, p in passed_over):
+def _reserve_in_order(left: list[Member], cluster: Cluster, most: int, preempt: bool) -> GangPlan:
+    plan = GangPlan()
+    while left and len(plan.placements) < most:
+        refused: dict[Hashable, Decision] = {}
+        passed_over = []
+        for member in left:
+            if len(plan.placements) == most:
                 break
-            left = passed_over
-        seating.enough = len(seating.seats) >= need
-        return seating
+            kind = _kind(member.pod)
+            outcome = refused.get(kind) or _reserve_one(member, cluster, preempt)
+            if isinstance(outcome, Candidate):
+                plan.placements[member.pod.uid] = outcome
+            else:
+                refused[kind] = outcome
+                passed_over.append(member)
+        plan.refusals = list(refused.values())
+        # A member with an affinity or a spread may have been waiting for one that came after it.
+        if len(passed_over) == len(left) or not any(p.spec.pod_terms or p.spec.spread for _, p in passed_over):
+            break
+        left = passed_over
+    return plan
 
-    def _seat_one(self, member: Member, preempt: bool) -> Seat | Decision:
-        (profile, pod), cluster = member, self._cluster
-        decision = decide(profile, pod, cluster)
-        if decision.node:
-            return self._reserve(member, decision.node)
-        if preempt:
-            best = find_preemption(profile, dataclasses.replace(pod, nominated_node=""), cluster, decision.verdict).best
-            if best and all(group_key(victim) != group_key(pod) for victim in best.victims):
-                for victim in best.victims:
-                    self._lift(victim)
-                seat = self._reserve(member, cluster.nodes[best.node])
-                return seat._replace(victims=best.victims, violations=best.violations)
+
+def _reserve_one(member: Member, cluster: Cluster, preempt: bool) -> Candidate | Decision:
+    check_time()
+    profile, pod = member
+    decision = decide(profile, pod, cluster)
+    best = Candidate(decision.node.name, (), 0) if decision.node else None
+    if preempt and not best:
+        best = find_preemption(profile, dataclasses.replace(pod, nominated_node=""), cluster, decision.verdict).best
+    if not best or any(profile.gang_of(victim) == profile.gang_of(pod) for victim in best.victims):
         return decision
-
-    def _reserve(self, member: Member, node: Node) -> Seat:
-        placed = reserve(member.profile, member.pod, node, self._cluster)
-        self._undo.callback(unreserve, member.profile, placed, self._cluster)
-        return Seat(member, placed, node)
-
-    def _lift(self, pod: Pod) -> None:
-        self._undo.callback(self._cluster.put_pod, pod, nominated=pod.uid in self._cluster.nominees)
-        self._cluster.drop_pod(pod.uid)
+    for victim in best.victims:
+        cluster.drop_pod(victim.uid)
+    reserve(profile, pod, cluster.nodes[best.node], cluster)
+    return best
 
 
 def _kind(pod: Pod) -> Hashable:
     """Members of one kind get the same answer from the filters, so one refusal does for them all."""
-    if any("ephemeral" in volume for volume in pod.spec.volumes):
+    if pod.spec.has_resource_claims or any("ephemeral" in volume for volume in pod.spec.volumes):
         return pod.uid
     return pod.spec, tuple(pod.labels.items())

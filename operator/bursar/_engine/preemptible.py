@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from bursar._engine.time_limit import check_time
 from bursar._engine.victims import Candidate, Reasons
 from bursar.framework import PODS, Amounts, Cluster, Index, Mask, Recent
 
@@ -17,17 +18,19 @@ class Floor:
     def __init__(self, size: int, priority: int) -> None:
         self.requested = Amounts(size)
         self.lowest_priority = np.full(size, _NO_POD)
-        """Among the pods that are there now."""
+        """Among the pods that are there now, and not only nominated."""
         self._priority, self._revision = priority, np.full(size, -1)
 
     def update(self, cluster: Cluster, nodes: Mask) -> None:
         for row in (nodes & (self._revision != cluster.revision)).nonzero()[0].tolist():
-            specs = [pod.spec for pod in cluster.pods_on(cluster.node_at(row).name)]
+            check_time()
+            pods = cluster.pods_on(cluster.node_at(row).name)
             self.requested.add(row, [(name, self.requested.exact(name, row)) for name in self.requested], -1)
-            for spec in specs:
-                if spec.priority >= self._priority:
-                    self.requested.add(row, (*spec.requests.items(), (PODS, 1)), 1)
-            self.lowest_priority[row] = min((spec.priority for spec in specs), default=_NO_POD)
+            for pod in pods:
+                if pod.spec.priority >= self._priority:
+                    self.requested.add(row, (*pod.spec.requests.items(), (PODS, 1)), 1)
+            placed = (pod.spec.priority for pod in pods if pod.uid not in cluster.nominees)
+            self.lowest_priority[row] = min(placed, default=_NO_POD)
             self._revision[row] = cluster.revision[row]
 
 

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from bursar._engine.budgets import Budgets
+from bursar._engine.decision import decide
 from bursar._engine.filtering import Verdict, unavailable
-from bursar._engine.nominated import needing_other_pods, outranked_nominees_gone
+from bursar._engine.nominated import needing_other_pods, own_nomination_gone
 from bursar._engine.preemptible import Preemptible
 from bursar._engine.profile import Profile
+from bursar._engine.time_limit import check_time
 from bursar._engine.victims import NO_VICTIMS, Candidate, Reasons, select_victims
 from bursar.framework import Cluster, Filter, Mask, Pod
 
@@ -28,8 +30,6 @@ class Preemption:
     """Why there is none, worded to follow the filters' message."""
     candidates: list[Candidate] = field(default_factory=list)
     """Every node that would do, when that was asked for."""
-    costly: bool = False
-    """Whether the search was too slow to be repeated on every change."""
 
 
 def find_preemption(
@@ -45,7 +45,7 @@ def find_preemption(
     leaving = (other.preempted and other.priority < pod.priority for other in cluster.pods_on(pod.nominated_node))
     if row is not None and resolvable[row] and any(leaving):
         return Preemption(message=STILL_WAITING)
-    with outranked_nominees_gone(pod, cluster):
+    with own_nomination_gone(pod, cluster):
         floor = cluster.index(Preemptible).floor(pod.priority, resolvable)
         with_victims = resolvable & (floor.lowest_priority < pod.priority)
         reasons, roomy = Counter({NO_VICTIMS: int(np.count_nonzero(resolvable & ~with_victims))}), with_victims
@@ -66,15 +66,26 @@ def find_preemption(
     reasons += search.reasons()
     reasons[_NOT_HELPFUL] += int(np.count_nonzero(verdict.nodes & ~resolvable))
     message = f"preemption: {unavailable(int(np.count_nonzero(verdict.nodes)), reasons)}"
-    return Preemption(message=message, costly=search.slow_trials > 100)
+    return Preemption(message=message)
 
 
-def least_harmful(candidates: Iterable[Candidate], cluster: Cluster) -> Candidate | None:
+def by_harm(candidates: Iterable[Candidate], cluster: Cluster) -> list[Candidate]:
     def rank(candidate: Candidate) -> tuple[Any, ...]:
         price = cluster.nodes[candidate.node].price
         return candidate.harm(), math.inf if math.isnan(price) else price, candidate.node
 
-    return min((each for each in candidates if each.victims and each.node in cluster.nodes), key=rank, default=None)
+    return sorted((each for each in candidates if each.node in cluster.nodes), key=rank)
+
+
+def first_sufficient(candidates: Iterable[Candidate], profile: Profile, pod: Pod, cluster: Cluster) -> Candidate | None:
+    """Of candidates found a while ago, or edited by an extender, the least harmful that still makes the pod fit."""
+    for candidate in by_harm(candidates, cluster):
+        now = (cluster.pods.get(victim.uid) for victim in candidate.victims)
+        victims = tuple(v for v in now if v and v.node == candidate.node and v.uid not in cluster.nominees)
+        with cluster.without(victims):
+            if victims and decide(profile, pod, cluster, among=cluster.named([candidate.node])).node:
+                return candidate._replace(victims=victims)
+    return None
 
 
 class _Search:
@@ -88,12 +99,13 @@ class _Search:
         self._tried, self._filtered = np.zeros((2, cluster.size), np.bool_)
         self._refusals = {plugin: each for plugin, each in verdict.refusals.items() if plugin is not profile.fit}
         self._needing = needing_other_pods(profile.filters, pod, cluster)
-        self.slow_trials = self._slow_candidates = 0
+        self._slow_candidates = 0
 
     def try_nodes(self, nodes: Mask) -> None:
         cluster, trials = self._cluster, self._trials
         slow = nodes & np.any([each.nodes for refusals in self._refusals.values() for each in refusals], axis=0)
         for row in (nodes & ~slow & (trials.revision != cluster.revision)).nonzero()[0].tolist():
+            check_time()
             trials.record(row, select_victims(self._pod, cluster, row, self._needs, {}), cluster.revision[row])
         self._tried |= nodes & ~slow
         rows = slow.nonzero()[0]
@@ -126,6 +138,7 @@ class _Search:
         return self._try_with_filters(row) if self._needing and not self._filtered[row] else self._trials.outcomes[row]
 
     def _try_with_filters(self, row: int) -> Candidate | Reasons:
+        check_time()
         filters: dict[Filter[Any], Reasons] = {}
         for plugin, refusals in self._refusals.items():
             if reasons := tuple({each.reason: None for each in refusals if each.nodes[row]}):
@@ -134,5 +147,4 @@ class _Search:
         outcome = select_victims(self._pod, self._cluster, row, self._needs, filters)
         self._trials.record(row, outcome, -1)
         self._tried[row] = self._filtered[row] = True
-        self.slow_trials += 1
         return outcome

@@ -11,7 +11,10 @@ from bursar._api.policy import DEFAULT_SCHEDULER_NAME, PluginEntry, PolicySpec, 
 from bursar._engine.registry import PluginType, all_plugins
 from bursar._engine.validation import PolicyError, suggestion, validated
 from bursar._plugins.defaults import DEFAULT_SCORES, STANDARD_FILTERS, STANDARD_PERMITS
-from bursar.framework import Args, Filter, Permit, Plugin, Pod, Reserve, ResourceFilter, Score
+from bursar.framework import Args, Filter, GangPermit, Permit, Plugin, Pod, PreBind, Reserve, ResourceFilter, Score
+
+_Point = tuple[type[Any], ...]
+"""The classes whose plugins a chain takes."""
 
 
 class Profile:
@@ -24,14 +27,16 @@ class Profile:
         self.filter_deadline = seconds(self.spec.filter_deadline)
         self._instances: dict[tuple[PluginType, str], Plugin[Any]] = {}
         self._added_filters: tuple[Filter[Any], ...] = ()
-        self.filters: list[Filter[Any]] = self._chain(Filter, "filters", self.spec.filters, STANDARD_FILTERS)
-        self.permits: list[Permit[Any]] = self._chain(Permit, "permits", self.spec.permits, STANDARD_PERMITS)
+        self.filters: list[Filter[Any]] = self._chain((Filter,), "filters", self.spec.filters, STANDARD_FILTERS)
+        self._permit_chain = self._chain((Permit, GangPermit), "permits", self.spec.permits, STANDARD_PERMITS)
+        self.permits: list[Permit[Any]] = [each for each in self._permit_chain if isinstance(each, Permit)]
+        self.gangs = next((each for each in reversed(self._permit_chain) if isinstance(each, GangPermit)), None)
         entries = self.spec.scores
         if entries is None:
             entries = tuple(ScoreEntry.model_validate(e) for e in DEFAULT_SCORES if e["name"] in all_plugins())
         weights = [entry.weight for entry in entries if entry.enabled]
         self.scores: list[tuple[Score[Any], int]] = list(
-            zip(self._chain(Score, "scores", entries), weights, strict=True)
+            zip(self._chain((Score,), "scores", entries), weights, strict=True)
         )
         self._leave_resources_to_extenders()
 
@@ -57,6 +62,14 @@ class Profile:
     def reservers(self) -> list[Reserve[Any]]:
         return [plugin for plugin in self._in_chains() if isinstance(plugin, Reserve)]
 
+    @functools.cached_property
+    def pre_binders(self) -> list[PreBind[Any]]:
+        return [plugin for plugin in self.plugins if isinstance(plugin, PreBind)]
+
+    def gang_of(self, pod: Pod) -> str:
+        """Empty for a pod that is in no gang."""
+        return self.gangs.gang_of(pod) if self.gangs else ""
+
     def extenders_for(self, pod: Pod) -> tuple[Extender, ...]:
         # The API server copies an extended resource's limit to its request, so the requests name them all.
         return tuple(
@@ -73,11 +86,11 @@ class Profile:
             self.fit.ignore(ignored)
 
     def _in_chains(self) -> list[Plugin[Any]]:
-        every: list[Plugin[Any]] = [*self.permits, *(plugin for plugin, _ in self.scores), *self.filters]
+        every: list[Plugin[Any]] = [*self._permit_chain, *(plugin for plugin, _ in self.scores), *self.filters]
         return list({id(plugin): plugin for plugin in every}.values())
 
     def _chain(
-        self, point: type[Any], field: str, entries: Sequence[PluginEntry], standard: Sequence[str] = ()
+        self, point: _Point, field: str, entries: Sequence[PluginEntry], standard: Sequence[str] = ()
     ) -> list[Any]:
         plugins = all_plugins()
         chain = {name: self._instance(plugins[name], plugins[name].args_type()) for name in standard}
@@ -103,9 +116,9 @@ class Profile:
         return self._instances[key]
 
 
-def _named(point: type[Any], name: str, path: str) -> PluginType:
+def _named(point: _Point, name: str, path: str) -> PluginType:
     fitting = {name: plugin for name, plugin in all_plugins().items() if issubclass(plugin, point)}
     if name not in fitting:
-        problem = f"is not a {point.__name__.lower()} plugin" if name in all_plugins() else "is not a known plugin"
+        problem = f"is not a {point[0].__name__.lower()} plugin" if name in all_plugins() else "is not a known plugin"
         raise PolicyError(f'{path}.name: "{name}" {problem}; {suggestion(name, fitting)}')
     return fitting[name]

@@ -32,10 +32,6 @@ def _importance(pod: Pod) -> tuple[int, float, str]:
     return -pod.spec.priority, pod.started or math.inf, pod.name
 
 
-def lower_priority_pods(cluster: Cluster, row: int, priority: int) -> list[Pod]:
-    return [pod for pod in cluster.pods_on(cluster.node_at(row).name) if pod.spec.priority < priority]
-
-
 def select_victims(
     pod: Pod, cluster: Cluster, row: int, needs: Mapping[str, int], filters: Mapping[Filter[Any], Reasons]
 ) -> Candidate | Reasons:
@@ -44,10 +40,12 @@ def select_victims(
     Room is plain arithmetic. `filters`, each with its reasons for refusing the node now, are slower, and run only for
     the pods that can affect them.
     """
-    node, lower = cluster.node_at(row).name, sorted(lower_priority_pods(cluster, row, pod.priority), key=_importance)
+    node = cluster.node_at(row).name
+    lower = sorted((other for other in cluster.pods_on(node) if other.spec.priority < pod.priority), key=_importance)
     takes = {other: [1 if name == PODS else other.spec.requests.get(name, 0) for name in needs] for other in lower}
     spare = [cluster.allocatable.exact(name, row) - cluster.requested.exact(name, row) - needs[name] for name in needs]
     spare = [sum(column) for column in zip(spare, *takes.values(), strict=True)]
+    lower = [other for other in lower if other.uid not in cluster.nominees]  # Their room is free for the taking.
 
     affected, affecting = [], set[Pod]()
     for plugin, reasons in filters.items():

@@ -44,7 +44,7 @@ class Operator:
         self.client.fence = self.leader = Leader(self.client)
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
         self.kopf_watch = PendingWatch(self.scheduler.pending.is_news)
-        informers.listeners.append(self.scheduler.queue.wake)
+        informers.listeners.append(self.scheduler.note_change)
         self.policies.listeners.append(lambda: self.scheduler.pending.use_profiles(self.policies.profiles))
         self._vitals = Vitals(informers, self.kopf_watch, self.scheduler, self.leader)
         self._tasks = Tasks()
@@ -144,7 +144,7 @@ class Operator:
         while True:
             await _gap_or_sweep(self.context.informers.had_gap)
             await asyncio.sleep(_SETTLE_SECONDS)  # Younger reservations are left to the watch.
-            await self.scheduler.check_reservations()
+            await self.scheduler.bindings.check_reservations()
 
     async def _relist_pending(self, not_older_than: str) -> None:
         while True:

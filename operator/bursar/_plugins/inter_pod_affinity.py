@@ -1,6 +1,7 @@
 """Pod affinity and anti-affinity, in both directions: the pod's own terms, and those of the pods already placed."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -43,36 +44,35 @@ class InterPodAffinityArgs(Args):
     )
 
 
+class _Carried(NamedTuple):
+    term: PodTerm
+    nominated_at: int | None
+    """The priority of the pods that carry it, if they are only nominated."""
+
+
 class _PlacedTerms(Index):
     """The terms of the pods on nodes, and how many pods on each node carry each."""
 
-    nominated = False
-
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._carriers: Tallies[PodTerm] = Tallies(cluster.size)
-        self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+        self._carriers: Tallies[_Carried] = Tallies(cluster.size)
+        self._terms: SelectorIndex[_Carried] = SelectorIndex()
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
-        if not pod.spec.pod_terms or self.nominated != (pod.uid in self.cluster.nominees):
-            return
         for term in pod.spec.pod_terms:
-            if term not in self._carriers:
-                self._terms.add(term, term.selector)
-            self._carriers.add(term, row, step)
-            if term not in self._carriers:
-                self._terms.discard(term)
+            carried = _Carried(term, pod.priority if pod.uid in self.cluster.nominees else None)
+            if carried not in self._carriers:
+                self._terms.add(carried, term.selector)
+            self._carriers.add(carried, row, step)
+            if carried not in self._carriers:
+                self._terms.discard(carried)
 
-    def matching(self, pod: Pod) -> Iterator[tuple[PodTerm, Counts]]:
+    def matching(self, pod: Pod) -> Iterator[tuple[_Carried, Counts]]:
         if self._terms:
             namespace_labels = self.cluster.namespace_labels(pod.namespace)
-            for term in self._terms.matching(pod.labels):
-                if term.covers(pod.namespace, namespace_labels):
-                    yield term, self._carriers[term]
-
-
-class _NominatedTerms(_PlacedTerms):
-    nominated = True
+            for carried in self._terms.matching(pod.labels):
+                if carried.term.covers(pod.namespace, namespace_labels):
+                    yield carried, self._carriers[carried]
 
 
 class _Namespaces(Index):
@@ -116,22 +116,13 @@ def _required(pod: Pod, *, anti: bool) -> list[PodTerm]:
     return [term for term in pod.spec.pod_terms if term.weight is None and term.anti == anti]
 
 
-def _in_domain(cluster: Cluster, term: PodTerm, counts: Counts, *, nominated: bool) -> Counts:
-    """For each node, the pods that count in its domain. A nominated pod counts only for its own node."""
-    domains = cluster.label(term.topology_key)
-    return counts * domains.has if nominated else domains.totals(counts)
-
-
 def _near(cluster: Cluster, terms: list[PodTerm], term: PodTerm) -> Counts:
     """For each node, the pods in its domain of `term` that match all of `terms`."""
-    near = _in_domain(cluster, term, _matches(cluster, terms), nominated=False)
-    if cluster.nominees:
-        arriving = cluster.index(PodCounts)[_query(cluster, terms)._replace(nominated=True)]
-        near = near + _in_domain(cluster, term, arriving, nominated=True)
-    return near
+    return cluster.label(term.topology_key).totals(_matches(cluster, terms))
 
 
 def _attracted(pod: Pod, cluster: Cluster, terms: list[PodTerm]) -> Mask:
+    """A nominated pod attracts nothing, since it may never arrive."""
     counts, labelled = _matches(cluster, terms), [cluster.label(term.topology_key).has for term in terms]
     # The first of a group that wants to be together may go anywhere.
     first = not any((counts * mask).any() for mask in labelled) and _query(cluster, terms).matches(pod)
@@ -140,19 +131,29 @@ def _attracted(pod: Pod, cluster: Cluster, terms: list[PodTerm]) -> Mask:
 
 
 def _repelling(pod: Pod, cluster: Cluster) -> Iterator[tuple[str, PodTerm, Counts]]:
-    """Each required anti-affinity that concerns the pod, with how many pods it sets against each node."""
+    """Each required anti-affinity that concerns the pod, with how many pods it sets against each node.
+
+    A nominated pod counts only for its own node.
+    """
     for term in _required(pod, anti=True):
-        yield _ANTI_AFFINITY, term, _near(cluster, [term], term)
-    for kind in (_PlacedTerms, _NominatedTerms) if cluster.nominees else (_PlacedTerms,):
-        for term, counts in cluster.index(kind).matching(pod):
-            if term.anti and term.weight is None:
-                yield _EXISTING, term, _in_domain(cluster, term, counts, nominated=kind.nominated)
+        near = _near(cluster, [term], term)
+        if cluster.nominees:
+            arriving = cluster.index(PodCounts)[_query(cluster, [term])._replace(nominated_from=pod.priority)]
+            near = near + arriving * cluster.label(term.topology_key).has
+        yield _ANTI_AFFINITY, term, near
+    for (term, nominated_at), counts in cluster.index(_PlacedTerms).matching(pod):
+        if term.anti and term.weight is None:
+            if nominated_at is None:
+                yield _EXISTING, term, cluster.label(term.topology_key).totals(counts)
+            elif nominated_at >= pod.priority:
+                yield _EXISTING, term, counts * cluster.label(term.topology_key).has
 
 
 class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]):
     """Applies pod affinity and anti-affinity: required terms filter, preferred terms score."""
 
     wakes_on = Change.ANY & ~(Change.STORAGE | Change.OTHER)
+    ranks_nominees = True
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Refusal]:
         left = cluster.present
@@ -193,7 +194,8 @@ class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return None
         by_key: dict[str, Scores] = {}
-        for term, counts in (*own, *cluster.index(_PlacedTerms).matching(pod)):
+        placed = cluster.index(_PlacedTerms).matching(pod)
+        for term, counts in (*own, *((each.term, counts) for each, counts in placed if each.nominated_at is None)):
             if weight := self._signed_weight(term):
                 by_key[term.topology_key] = by_key.get(term.topology_key, 0) + counts * float(weight)
         if not by_key:

@@ -24,6 +24,7 @@ from bursar.framework import (
     Score,
     Scores,
     describe,
+    free_for,
     is_extended,
 )
 
@@ -67,6 +68,7 @@ class NodeResourcesFit(ResourceFilter[NodeResourcesFitArgs], Score[NodeResources
     """Refuses nodes that lack room for the pod's requests, and scores the rest by how full they would be."""
 
     wakes_on = Change.NODE_CHANGED | Change.POD_REMOVED | Change.POD_CHANGED
+    ranks_nominees = True
 
     def __init__(self, args: NodeResourcesFitArgs) -> None:
         super().__init__(args)
@@ -87,7 +89,7 @@ class NodeResourcesFit(ResourceFilter[NodeResourcesFitArgs], Score[NodeResources
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Refusal]:
         for resource, need in self.needs(pod).items():
-            short = cluster.free(resource) < need
+            short = free_for(pod, cluster, resource) < need
             if resource == PODS:
                 yield Refusal(short, self.shortage(resource), resolvable=True)
             elif short.any():
@@ -98,7 +100,7 @@ class NodeResourcesFit(ResourceFilter[NodeResourcesFitArgs], Score[NodeResources
         if reason == _TOO_MANY_PODS:
             return f"holds {cluster.requested[PODS][row]} of {cluster.allocatable[PODS][row]}"
         resource = reason.removeprefix(_INSUFFICIENT)
-        free = max(cluster.allocatable[resource][row] - cluster.requested[resource][row], 0)
+        free = max(free_for(pod, cluster, resource)[row], 0)
         noun = "CPU" if resource == CPU else resource
         return f"needs {describe(resource, pod.requests[resource])} {noun}, {describe(resource, free)} free"
 

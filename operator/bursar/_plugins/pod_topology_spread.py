@@ -67,6 +67,7 @@ class PodTopologySpread(ConflictFilter[PodTopologySpreadArgs], Score[PodTopology
     """Applies topology spread constraints: DoNotSchedule ones filter, ScheduleAnyway ones score."""
 
     wakes_on = Change.ANY & ~(Change.STORAGE | Change.OTHER | Change.NAMESPACE)
+    ranks_nominees = True
 
     def __init__(self, args: PodTopologySpreadArgs) -> None:
         super().__init__(args)
@@ -163,7 +164,7 @@ def _skew(pod: Pod, cluster: Cluster, constraint: Spread, constraints: list[Spre
     least = 0 if too_few else bounds(totals, included)[0]
     if cluster.nominees:
         # A nominated pod counts only for its own node, where it may also raise the domain that has the fewest.
-        arriving = cluster.index(PodCounts)[_query(pod, constraint)._replace(nominated=True)] * included
+        arriving = cluster.index(PodCounts)[_query(pod, constraint)._replace(nominated_from=pod.priority)] * included
         fewest = included & (totals == least)
         if not too_few and domains.distinct(fewest) == 1:
             others = included & ~fewest

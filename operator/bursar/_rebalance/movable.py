@@ -9,11 +9,10 @@ from bursar._cluster.disruption import (
     about_to_be_removed,
     has_local_storage,
 )
-from bursar._cluster.objects import object_key
+from bursar._cluster.objects import GANG_LABEL, object_key
 from bursar._cluster.selectors import Selector, SelectorIndex
 from bursar._cluster.types import Json
 from bursar._engine.profile import Profile
-from bursar._plugins.gang import GROUP_LABEL
 from bursar.framework import Cluster, Index, Node, Pod
 
 _BUDGET = "PodDisruptionBudget"
@@ -54,7 +53,7 @@ def why_pod_stays(pod: Pod, cluster: Cluster, profiles: Mapping[str, Profile]) -
         return "is under several disruption budgets, so Kubernetes refuses to evict it"
     if profile.extenders_for(pod):
         return "needs an extender, whose answer cannot be foreseen"
-    if evictable != "true" and pod.labels.get(GROUP_LABEL):
+    if evictable != "true" and pod.labels.get(GANG_LABEL):
         return "is in a gang"
     if evictable != "true" and pod.namespace == "kube-system" and not budgets:
         return "is in kube-system and has no disruption budget"

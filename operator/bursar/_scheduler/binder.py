@@ -46,6 +46,11 @@ class Binder:
             await self._has_room.wait()
         self.turns += 1
 
+    async def wait_for_spare_room(self) -> None:
+        """For a large gang, whose writes must leave the other pods room for theirs."""
+        while self._backlog >= _MOST_BACKLOG // 2:
+            await asyncio.sleep(0.01)
+
     @contextlib.asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
         self._backlog += 1

@@ -2,40 +2,42 @@
 
 import asyncio
 import contextlib
-import logging
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bursar._cluster.matching import HARD_EFFECTS
 from bursar._engine.filtering import blaming
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import unreserve
+from bursar._engine.reservation import reserve, unreserve
 from bursar._errors import BursarError
-from bursar._kube.client import ApiError
+from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import SUPPORTING
-from bursar._scheduler.binder import Found, Send
-from bursar._scheduler.queue import Entry, State
-from bursar._scheduler.reporter import SCHEDULER_ERROR, UNSCHEDULABLE
-from bursar.framework import Node, Plugin, Pod, PreBind, Unschedulable, Wait
+from bursar._scheduler.background import Background
+from bursar._scheduler.binder import Binder, Found, Send
+from bursar._scheduler.failures import Failures
+from bursar._scheduler.other_schedulers import OtherSchedulers
+from bursar._scheduler.queue import Entry, Queue, State
+from bursar._scheduler.reporter import Reporter
+from bursar.framework import HARD_EFFECTS, Change, Cluster, Node, Plugin, Pod, Unschedulable, Wait
 
-if TYPE_CHECKING:
-    from bursar._scheduler.scheduler import Scheduler
-
-log = logging.getLogger("bursar")
-
-_POLL_SECONDS = 0.1
+_FIRST_POLL_SECONDS, _POLL_SECONDS = 0.01, 0.1
+# With thousands waiting, each is asked less often, so that together they take a few per cent of the time.
+_POLL_SECONDS_A_WAITER = 0.0007
+_SETTLE_SECONDS = 5
 
 
-@dataclass(eq=False)
+class _RoomTakenError(BursarError):
+    pass
+
+
+@dataclass(eq=False, slots=True)
 class Binding:
-    scheduler: "Scheduler"
     entry: Entry
     profile: Profile
     placed: Pod
     node: Node
-    send: Send
-    began: float
+    send: Send | None = None
+    """Set if an extender binds the pod."""
     ready: bool = False
     """Whether it waits only for its turn to be sent."""
     sent: bool = False
@@ -43,100 +45,203 @@ class Binding:
     cancelled: str = ""
     """Why it must stop, if it has not been sent yet."""
 
-    async def run(self) -> None:
-        scheduler = self.scheduler
+
+class Bindings:
+    """The one way from a decision to a bind: `reserve`, then `start`."""
+
+    def __init__(
+        self,
+        client: Client,
+        cluster: Cluster,
+        queue: Queue,
+        binder: Binder,
+        reporter: Reporter,
+        failures: Failures,
+        others: OtherSchedulers,
+    ) -> None:
+        self._client, self._cluster, self._queue, self._binder = client, cluster, queue, binder
+        self._reporter, self._failures, self._others = reporter, failures, others
+        self.writes = Background(cluster)
+        """Work that a shutdown waits for."""
+        self._by_uid: dict[str, Binding] = {}
+        """From a pod's reservation until the watch shows it bound."""
+        self._waiters = 0
+
+    def reserve(self, entry: Entry, profile: Profile, node: Node, send: Send | None = None) -> Binding:
+        placed = reserve(profile, entry.pod, node, self._cluster)
+        binding = self._by_uid[placed.uid] = Binding(entry, profile, placed, node, send)
+        return binding
+
+    def start(self, binding: Binding) -> None:
+        """Ends the pod's attempt."""
+        entry = binding.entry
+        entry.wanted, entry.victims = None, ()
+        self.writes.start(self._run(binding))
+        moved = entry.pod.nominated_node not in ("", binding.node.name)
+        self._queue.wake(Change.POD_ADDED | Change.POD_REMOVED if moved else Change.POD_ADDED)
+
+    def release(self, binding: Binding) -> None:
+        self._queue.wake(unreserve(binding.profile, binding.placed, self._cluster))
+
+    def abandon(self, binding: Binding) -> None:
+        """For one that will not be started."""
+        self.release(binding)
+        self._end(binding)
+
+    def is_reserved(self, binding: Binding) -> bool:
+        """False once the watch has shown the pod bound, or the room was given back."""
+        return self._cluster.pods.get(binding.placed.uid) is binding.placed
+
+    def cancel(self, uid: str, why: str) -> bool:
+        """Takes a pod's reservation away. False if it has none, or its bind has been sent."""
+        binding = self._by_uid.get(uid)
+        if not binding or binding.sent or not self.is_reserved(binding):
+            return False
+        binding.cancelled = why
+        self.release(binding)
+        return True
+
+    async def check_reservations(self) -> None:
+        """A pod that was bound and deleted while the watch was down is never reported, and would hold room for ever."""
+        for binding in list(self._by_uid.values()):
+            if binding.done and self.is_reserved(binding) and time.monotonic() - binding.entry.began > _SETTLE_SECONDS:
+                with contextlib.suppress(ApiError):
+                    if await self._binder.find(binding.placed) is not Found.HERE:
+                        self.release(binding)
+            if binding.done:
+                self._end(binding)
+
+    async def finish(self, seconds: float) -> bool:
+        """Lets the binds in flight end, and undoes the rest. True if the watch saw them all."""
+        bindings = list(self._by_uid.values())
+        for binding in bindings:
+            binding.cancelled = binding.cancelled or ("" if binding.ready else "the scheduler is shutting down")
+        deadline = time.monotonic() + seconds
+        while not (settled := self.writes.is_idle() and not any(map(self.is_reserved, bindings))):
+            if time.monotonic() >= deadline:
+                break
+            await asyncio.sleep(0.01)
+        await self.writes.cancel()
+        for binding in filter(self.is_reserved, bindings):
+            self.release(binding)
+        self._by_uid.clear()
+        return settled
+
+    async def _run(self, binding: Binding) -> None:
         try:
-            await self._permit()
-            await self._pre_bind()
-            self.ready = True
-            bound = await self._bind()
-        except Unschedulable as refusal:
-            self._give_up(UNSCHEDULABLE, str(refusal))
+            await self._permit(binding)
+            await self._pre_bind(binding)
+            await self._wait_for_other_schedulers(binding)
+            binding.ready = True
+            bound = await self._bind(binding)
+        except _RoomTakenError:
+            self.release(binding)
+            self._queue.activate(binding.entry)
         except Exception as error:  # Whatever it was, the room must come back and the pod be tried again.
-            if not isinstance(error, BursarError):
-                log.exception("Cannot bind %s", self.placed.key)
-            self._give_up(SCHEDULER_ERROR, str(error))
+            self.release(binding)
+            self._failures.error(binding.entry, error)
         else:
             if bound:
-                scheduler.reporter.scheduled(self.entry, self.node, self.began)
+                self._reporter.scheduled(binding.entry, binding.node)
             else:
-                self.release()
-            scheduler.queue.remove(self.entry)
+                self.release(binding)
+            self._queue.remove(binding.entry)
         finally:
-            self.done = True
+            self._end(binding)
 
-    def release(self) -> None:
-        self.scheduler.queue.wake(unreserve(self.profile, self.placed, self.scheduler.cluster))
+    def _end(self, binding: Binding) -> None:
+        binding.done = True
+        if not self.is_reserved(binding) and self._by_uid.get(binding.placed.uid) is binding:
+            del self._by_uid[binding.placed.uid]
 
-    def is_reserved(self) -> bool:
-        """False once the watch has shown the pod bound, or the room was given back."""
-        return self.scheduler.cluster.pods.get(self.placed.uid) is self.placed
-
-    async def _permit(self) -> None:
+    async def _permit(self, binding: Binding) -> None:
         asked, waits = time.monotonic(), []
-        for plugin in self.profile.permits:
+        for plugin in binding.profile.permits:
             with blaming(plugin):
-                waits.append((plugin, plugin.permit(self.placed, self.node, self.scheduler.cluster)))
+                waits.append((plugin, plugin.permit(binding.placed, binding.node, self._cluster)))
         for plugin, wait in waits:
             if wait:
-                await self._wait(plugin, wait, asked)
+                await self._wait(binding, plugin, wait, asked)
 
-    async def _pre_bind(self) -> None:
-        for plugin in self.profile.plugins:
-            if isinstance(plugin, PreBind):
-                with blaming(plugin):
-                    work = plugin.pre_bind(self.placed, self.node, self.scheduler.cluster)
-                if work:
-                    patches, wait = work
-                    async with self.scheduler.binder.slot():
-                        for kind, namespace, name, body in patches:
-                            await self.scheduler.client.patch(SUPPORTING[kind].path(name, namespace), body)
-                    await self._wait(plugin, wait, time.monotonic())
+    async def _pre_bind(self, binding: Binding) -> None:
+        for plugin in binding.profile.pre_binders:
+            with blaming(plugin):
+                work = plugin.pre_bind(binding.placed, binding.node, self._cluster)
+            if work:
+                patches, wait = work
+                await self._wait_for_other_schedulers(binding)  # What is written may tie the pod to this node.
+                async with self._binder.slot():
+                    self._check(binding)
+                    for kind, namespace, name, body in patches:
+                        await self._client.patch(SUPPORTING[kind].path(name, namespace), body)
+                await self._wait(binding, plugin, wait, time.monotonic())
 
-    async def _wait(self, plugin: Plugin[Any], wait: Wait, since: float) -> None:
+    async def _wait(self, binding: Binding, plugin: Plugin[Any], wait: Wait, since: float) -> None:
         while True:
-            self._check_still_wanted()
+            self._check(binding)
             waited = time.monotonic() - since
             with blaming(plugin):
                 if wait.until(waited):
                     return
             if waited > wait.timeout:
                 raise Unschedulable(f"rejected due to timeout after waiting {wait.timeout:g}s at plugin {plugin.name}")
-            await asyncio.sleep(_POLL_SECONDS)
+            if waited >= _POLL_SECONDS and binding.entry.wanted is None:
+                self._reporter.expected(binding.entry, binding.node.name)
+            await self._pause(waited)
 
-    async def _bind(self) -> bool:
+    async def _wait_for_other_schedulers(self, binding: Binding) -> None:
+        while binding.node.name in self._cluster.row_of:
+            waited = time.monotonic() - binding.entry.began
+            if not self._others.may_take_the_room(binding.placed, waited):
+                return
+            await self._pause(waited)
+            self._check(binding)
+
+    async def _pause(self, waited: float) -> None:
+        self._waiters += 1
+        try:
+            await asyncio.sleep(
+                min(_FIRST_POLL_SECONDS + waited, _POLL_SECONDS + _POLL_SECONDS_A_WAITER * self._waiters)
+            )
+        finally:
+            self._waiters -= 1
+
+    async def _bind(self, binding: Binding) -> bool:
         """False if the pod is gone."""
-        binder = self.scheduler.binder
-        own = self.send == binder.send
         # An extender's bind takes no slot, so that a slow one delays only its own pods.
-        async with binder.slot() if own else contextlib.nullcontext():
-            self._check_still_wanted()
-            self.sent = True
+        async with contextlib.nullcontext() if binding.send else self._binder.slot():
+            self._check(binding)
+            binding.sent, binding.entry.wanted = True, None
             try:
-                await self.send(self.placed)
+                await (binding.send or self._binder.send)(binding.placed)
             except BursarError as error:
                 failure = error
             else:
                 return True
-        found = await binder.settle(self.placed, failure, resend=own)
+        found = await self._binder.settle(binding.placed, failure, resend=not binding.send)
         if found is Found.UNBOUND:
             raise BursarError(f"binding rejected: {failure}") if isinstance(failure, ApiError) else failure
         return found is Found.HERE
 
-    def _check_still_wanted(self) -> None:
-        now = self.scheduler.cluster.nodes.get(self.node.name)
-        if now is None or now.uid != self.node.uid:
-            raise BursarError(f"the node {self.node.name} was deleted before the bind")
-        if now is not self.node and self._was_closed(now):
-            raise BursarError(f"the node {self.node.name} was cordoned or tainted before the bind")
-        if self.cancelled or self.entry.state is State.GONE or self.entry.pod.deleting:
-            raise BursarError(self.cancelled or "the pod is being deleted")
+    def _check(self, binding: Binding) -> None:
+        """Raises if something has happened since the decision that rules the bind out."""
+        node, entry = binding.node, binding.entry
+        now = self._cluster.nodes.get(node.name)
+        if now is None or now.uid != node.uid:
+            raise BursarError(f"the node {node.name} was deleted before the bind")
+        if now is not node and _was_closed(binding.placed, node, now):
+            raise BursarError(f"the node {node.name} was cordoned or tainted before the bind")
+        if binding.cancelled or entry.state is State.GONE or entry.pod.deleting:
+            raise BursarError(binding.cancelled or "the pod is being deleted")
+        if binding.profile.fit:
+            cluster, row = self._cluster, self._cluster.row_of[node.name]
+            for name in binding.profile.fit.needs(binding.placed):
+                taken = cluster.requested[name].item(row) - cluster.nominated[name].item(row)
+                if 0 < cluster.allocatable[name].item(row) < taken:
+                    raise _RoomTakenError
 
-    def _was_closed(self, now: Node) -> bool:
-        """Since the decision. Soft taints do not count: autoscalers change them all the time."""
-        new = (taint for taint in now.taints if taint.effect in HARD_EFFECTS and taint not in self.node.taints)
-        return now.unschedulable > self.node.unschedulable or not all(map(self.placed.spec.tolerates, new))
 
-    def _give_up(self, reason: str, message: str) -> None:
-        self.release()
-        self.scheduler.retry_later(self.entry, reason, message, self.began)
+def _was_closed(pod: Pod, then: Node, now: Node) -> bool:
+    """Soft taints do not count: autoscalers change them all the time."""
+    new = (taint for taint in now.taints if taint.effect in HARD_EFFECTS and taint not in then.taints)
+    return now.unschedulable > then.unschedulable or not all(map(pod.spec.tolerates, new))

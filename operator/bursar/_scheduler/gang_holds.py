@@ -10,14 +10,16 @@ import dataclasses
 import logging
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from bursar._engine.gangs import Member, Seating, imagine_gang
+from bursar._engine.gangs import GangPlan, Member, simulate_gang
+from bursar._engine.profile import Profile
 from bursar._engine.reservation import placed_on
 from bursar._errors import BursarError
-from bursar._plugins.gang import Group, group_key
+from bursar._scheduler.background import Background
 from bursar._scheduler.queue import Queue
-from bursar.framework import Change, Cluster, Pod, Unschedulable
+from bursar.framework import Change, Cluster, Pod, PodGroup, Unschedulable
 
 log = logging.getLogger("bursar")
 
@@ -29,9 +31,8 @@ _SHARE_OF_TIME = 0.05
 
 @dataclass
 class _Waiting:
-    group: Group
+    group: PodGroup
     members: list[Member]
-    need: int
     since: float = field(default_factory=time.monotonic)
     looked_at: float = 0.0
     holds: int = 0
@@ -53,8 +54,8 @@ class _Hold:
 
 
 class Holds:
-    def __init__(self, cluster: Cluster, queue: Queue) -> None:
-        self._cluster, self._queue = cluster, queue
+    def __init__(self, cluster: Cluster, queue: Queue, background: Background) -> None:
+        self._cluster, self._queue, self._background = cluster, queue, background
         self._waiting: dict[str, _Waiting] = {}
         self._tried_at: OrderedDict[str, float] = OrderedDict()
         """When each pod last had its turn, of those that had one while a gang was waiting."""
@@ -69,16 +70,16 @@ class Holds:
             if len(self._tried_at) > _MOST_OVERTAKERS:
                 self._tried_at.popitem(last=False)
 
-    def note_failure(self, group: Group, members: list[Member], need: int, failed: Seating) -> None:
+    def note_failure(self, group: PodGroup, members: list[Member], failed: GangPlan) -> None:
         """All the members that it needs exist, and they found no room."""
         if not group.hold_seconds:
             self.forget(group.key)
             return
         # Should it come to hold, it had best begin with the room that is free already.
-        free = {seat.placed.uid: seat.node.name for seat in failed.seats}
+        free = {uid: each.node for uid, each in failed.placements.items()}
         members = [Member(by, dataclasses.replace(pod, nominated_node=free.get(pod.uid, ""))) for by, pod in members]
-        gang = self._waiting.setdefault(group.key, _Waiting(group, members, need))
-        gang.group, gang.members, gang.need, gang.looked_at = group, members, need, 0
+        gang = self._waiting.setdefault(group.key, _Waiting(group, members))
+        gang.group, gang.members, gang.looked_at = group, members, 0
         self._has_work.set()
 
     def note_change(self, key: str, uid: str, *, left: bool) -> None:
@@ -102,35 +103,35 @@ class Holds:
             while await self._has_work.wait():
                 began = time.monotonic()
                 if self._hold:
-                    self._review(self._hold, began)
+                    await self._review(self._hold, began)
                 elif began >= self._rests_until:
-                    self._look_for_the_starved(began)
+                    await self._look_for_the_starved(began)
                 await asyncio.sleep(max(_TICK_SECONDS, (time.monotonic() - began) / _SHARE_OF_TIME))
         finally:
             for key in list(self._waiting):
                 self.forget(key)
 
-    def _review(self, hold: _Hold, now: float) -> None:
+    async def _review(self, hold: _Hold, now: float) -> None:
         if now >= hold.ends:
             log.info("The gang %s gives up the room that it held", hold.gang.group.key)
             self._rests_until = now + hold.gang.group.hold_seconds
             self._release()
         elif not hold.gang.looked_at:  # It failed again, so something has changed: a node may be gone.
             held = {uid: pod.node for uid, pod in hold.nominees.items()}
-            if (seats := self._seats(hold.gang, held)) != held:
+            if (nodes := await self._nodes(hold.gang, held)) != held and self._hold is hold:
                 self._release()
-                self._begin(hold.gang, seats, hold.ends)
+                self._begin(hold.gang, nodes, hold.ends)
 
-    def _look_for_the_starved(self, now: float) -> None:
+    async def _look_for_the_starved(self, now: float) -> None:
         latest = next(reversed(self._tried_at.values()), 0.0)
         for gang in sorted(self._waiting.values(), key=lambda gang: (gang.holds, -gang.priority, gang.created)):
-            if gang.looked_at <= latest and (seats := self._seats(gang, {})):
-                self._begin(gang, seats, now + gang.group.hold_seconds)
+            if gang.looked_at <= latest and (nodes := await self._nodes(gang, {})):
+                self._begin(gang, nodes, now + gang.group.hold_seconds)
                 log.info("The gang %s was overtaken, and holds room as it comes free", gang.group.key)
                 gang.holds += 1
                 return
 
-    def _seats(self, gang: _Waiting, held: dict[str, str]) -> dict[str, str]:
+    async def _nodes(self, gang: _Waiting, held: dict[str, str]) -> dict[str, str]:
         """Each needed member's node, by UID, if the overtakers were gone. Empty if the gang would not fit even so."""
         gang.looked_at, overtakers = time.monotonic(), self._overtakers(gang)
         if not overtakers and not held:
@@ -141,15 +142,24 @@ class Holds:
             )
             for profile, pod in gang.members
         ]
+
+        def search(cluster: Cluster, own: Callable[[Profile], Profile]) -> GangPlan:
+            with cluster.without(overtakers):
+                need = gang.group.need
+                return simulate_gang([Member(own(profile), pod) for profile, pod in members], need, cluster, most=need)
+
         try:
-            seating = imagine_gang(members, gang.need, self._cluster, without=overtakers)
+            plan, _ = await self._background.search(search)
         except (BursarError, Unschedulable):  # Its next attempt meets the same, and reports it.
             return {}
-        return {seat.placed.uid: seat.node.name for seat in seating.seats} if seating.enough else {}
+        still_waits = self._waiting.get(gang.group.key) is gang
+        return {uid: each.node for uid, each in plan.placements.items()} if plan.enough and still_waits else {}
 
-    def _begin(self, gang: _Waiting, seats: dict[str, str], ends: float) -> None:
+    def _begin(self, gang: _Waiting, nodes: dict[str, str], ends: float) -> None:
         nominees = {
-            pod.uid: placed_on(pod, seats[pod.uid], self._cluster) for _, pod in gang.members if pod.uid in seats
+            pod.uid: placed_on(pod, nodes[pod.uid], self._cluster)
+            for _, pod in gang.members
+            if pod.uid in nodes and pod.uid not in self._cluster.pods
         }
         self._hold = _Hold(gang, nominees, ends) if nominees else None
         for nominee in nominees.values():
@@ -158,10 +168,11 @@ class Holds:
     def _overtakers(self, gang: _Waiting) -> list[Pod]:
         pods, priority, created = self._cluster.pods, gang.priority, gang.created
         placed = (pods[uid] for uid, at in self._tried_at.items() if at > gang.since and uid in pods)
+        profile = gang.members[0].profile
         return [
             pod
             for pod in placed
-            if (pod.priority, -pod.created) <= (priority, -created) and group_key(pod) != gang.group.key
+            if (pod.priority, -pod.created) <= (priority, -created) and profile.gang_of(pod) != gang.group.key
         ]
 
     def _release(self) -> None:

@@ -1,193 +1,235 @@
 """Schedules the members of a gang together: when it is one's turn, it is the turn of all."""
 
 import contextlib
-import logging
-import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from bursar._engine.gangs import Member, Seating, gang_plugin, imagine_gang, reserve_gang
+from bursar._engine.decision import decide
+from bursar._engine.gangs import GangPlan, Member, admit, group_of, plan_gang, too_few
 from bursar._engine.profile import Profile
-from bursar._engine.victims import Candidate
 from bursar._errors import BursarError
-from bursar._plugins.gang import Group, group_key, lacking_resource, placed_members
+from bursar._scheduler.background import Background, Slices
+from bursar._scheduler.binder import Binder
+from bursar._scheduler.binding import Binding, Bindings
+from bursar._scheduler.failures import Failures
 from bursar._scheduler.gang_holds import Holds
-from bursar._scheduler.queue import Entry, State
-from bursar._scheduler.reporter import SCHEDULER_ERROR, UNSCHEDULABLE
-from bursar.framework import Change, Pod, Unschedulable
-
-if TYPE_CHECKING:
-    from bursar._scheduler.scheduler import Scheduler
-
-log = logging.getLogger("bursar")
+from bursar._scheduler.pending import Pending
+from bursar._scheduler.preemptor import VICTIM_GONE, Preemptor
+from bursar._scheduler.queue import Entry, Queue, State
+from bursar.framework import Change, Cluster, Node, Pod, PodGroup, Unschedulable
 
 _BUSY_SECONDS = 0.5
-_FREE = (State.ACTIVE, State.UNSCHEDULABLE)
+_MORE_MEMBERS = Change.OTHER | Change.NODE_ADDED | Change.POD_ADDED
+
+_Members = dict[Entry, Member]
 
 
 class Gangs:
-    def __init__(self, scheduler: "Scheduler") -> None:
-        self._scheduler, self._cluster, self._queue = scheduler, scheduler.cluster, scheduler.queue
-        self._pending: dict[str, dict[str, Entry]] = {}
+    def __init__(
+        self,
+        cluster: Cluster,
+        queue: Queue,
+        pending: Pending,
+        binder: Binder,
+        bindings: Bindings,
+        preemptor: Preemptor,
+        failures: Failures,
+        background: Background,
+    ) -> None:
+        self._cluster, self._queue, self._pending, self._binder = cluster, queue, pending, binder
+        self._bindings, self._preemptor, self._failures, self._background = bindings, preemptor, failures, background
+        self._entries: dict[str, dict[str, Entry]] = {}
         """By gang, then by UID."""
-        self._holds = Holds(self._cluster, self._queue)
-        self._queue.listeners.append(self._track)
+        self.holds = Holds(cluster, queue, background)
+        queue.listeners.append(self._track)
 
-    def takes(self, entry: Entry, profile: Profile, began: float) -> bool:
+    def takes(self, entry: Entry, profile: Profile) -> bool:
         """True if it has taken over the attempt."""
-        self._holds.note_attempt(entry.pod)
-        if not group_key(entry.pod) or not (plugin := gang_plugin(profile)):
+        self.holds.note_attempt(entry.pod)
+        if not entry.gang:
             return False
         try:
-            group = plugin.group_of(entry.pod, self._cluster)
+            group = admit(
+                Member(profile, entry.pod), (e.pod for e in self._entries[entry.gang].values()), self._cluster
+            )
         except Unschedulable as refusal:
-            self._fail([entry], str(refusal), Change.OTHER, began)
+            self._failures.unschedulable(entry, str(refusal), Change.ANY)
             return True
-        placed = placed_members(group.key, self._cluster)
-        if not placed and (lack := self._lacking_resource(group)):
-            self._fail([entry], f"the gang {group.key} {lack}", Change.ANY, began)
-        elif group.size - placed > 1:
-            self._gather(entry, group, group.size - placed, began)
-        else:  # It makes up the number by itself, and is scheduled like any other pod.
-            self._holds.forget(group.key)
-            return False
-        return True
+        if group is None:
+            self.holds.forget(entry.gang)
+        elif len(self._entries[entry.gang]) < group.need and not self._cluster.nominees:
+            self._failures.unschedulable(entry, too_few(group), _MORE_MEMBERS)
+        else:
+            self._background.start(self._attempt(self._gather(entry, group), group))
+        return group is not None
 
-    async def run(self) -> None:
-        """Runs for as long as this replica leads."""
-        # A gang that the last leader left half bound goes first, before other pods take the room that it had.
-        for key, entries in list(self._pending.items()):
-            entry = next((each for each in entries.values() if each.state is State.ACTIVE), None)
-            if entry and placed_members(key, self._cluster):
-                with self._scheduler.guarding(self._queue.take(entry), began := time.monotonic()):
-                    self._scheduler.schedule(entry, began)
-        await self._holds.run()
+    def half_bound(self) -> list[Entry]:
+        """A waiting member of each gang that has some of its members on nodes."""
+        firsts = (next((e for e in each.values() if e.state is State.ACTIVE), None) for each in self._entries.values())
+        return [entry for entry in firsts if entry and (group := self._group(entry)) and group.placed]
 
-    def _track(self, entry: Entry, before: Pod | None) -> None:
-        uid, key = entry.pod.uid, "" if entry.state is State.GONE else group_key(entry.pod)
-        old_key = group_key(before) if before else ""
-        if old_key and old_key != key:
-            self._pending.get(old_key, {}).pop(uid, None)
-            if not self._pending.get(old_key):
-                self._pending.pop(old_key, None)
-        if key:
-            self._pending.setdefault(key, {})[uid] = entry
-        if old_key:
-            self._holds.note_change(old_key, uid, left=old_key != key or not self._scheduler.pending.profile_of(entry))
+    def _track(self, entry: Entry, _: Pod | None) -> None:
+        pod, old = entry.pod, entry.gang
+        profile = self._pending.profiles.get(pod.spec.scheduler_name)
+        entry.gang = profile.gang_of(pod) if profile and entry.state is not State.GONE else ""
+        if old and old != entry.gang:
+            del self._entries[old][pod.uid]
+            if not self._entries[old]:
+                del self._entries[old]
+        if entry.gang:
+            self._entries.setdefault(entry.gang, {})[pod.uid] = entry
+        if old:
+            self.holds.note_change(old, pod.uid, left=old != entry.gang or not self._pending.profile_of(entry))
 
-    def _lacking_resource(self, group: Group) -> str:
-        pods = (entry.pod for entry in self._pending.get(group.key, {}).values())
-        return lacking_resource(group, pods, self._cluster)
-
-    def _gather(self, entry: Entry, group: Group, need: int, began: float) -> None:
-        pending = self._scheduler.pending
-        others = [e for e in self._pending[group.key].values() if e is not entry and not pending.is_placed(e.pod.uid)]
-        free = [entry, *(other for other in others if other.state in _FREE)]
-        resting = sum(other.state is State.BACKOFF for other in others)
-        if any(other.state is State.TAKEN for other in others) or len(free) < need <= len(free) + resting:
-            # A preemption is under way, or a member sits out an error. Whichever is last brings the others along.
-            self._queue.park(entry, Change.NONE, retry_in=_BUSY_SECONDS)
-            return
-        members = {each: member for each in free if (member := self._member(each))} if len(free) >= need else {}
-        if len(members) < need:
-            self._holds.forget(group.key)
-            due = [each for each in free if each.state is not State.UNSCHEDULABLE or each.pod.nominated_node]
-            message = f"the gang {group.key} needs {group.size} members, and fewer are ready to be scheduled"
-            self._fail(self._take(due), message, Change.OTHER | Change.NODE_ADDED | Change.POD_ADDED, began)
-            return
-        entries = self._take(list(members))
-        try:
-            self._attempt(members, group, need, began)
-        except Exception as error:  # As `Scheduler.guarding` does, but for all of them.
-            if not isinstance(error, BursarError | Unschedulable):
-                log.exception("Cannot schedule the gang %s", group.key)
-            self._holds.forget(group.key)
-            reason = UNSCHEDULABLE if isinstance(error, Unschedulable) else SCHEDULER_ERROR
-            for each in entries:
-                self._scheduler.retry_later(each, reason, f"the gang {group.key}: {error}", began)
-
-    def _member(self, entry: Entry) -> Member | None:
-        profile = self._scheduler.pending.profile_of(entry)
-        with contextlib.suppress(Unschedulable):
-            if profile and (plugin := gang_plugin(profile)) and plugin.group_of(entry.pod, self._cluster):
-                return Member(profile, entry.pod)
+    def _group(self, entry: Entry) -> PodGroup | None:
+        profile = self._pending.profile_of(entry)
+        with contextlib.suppress(Unschedulable, BursarError):
+            return group_of(Member(profile, entry.pod), self._cluster) if profile else None
         return None
 
-    def _take(self, entries: list[Entry]) -> list[Entry]:
-        return [entry if entry.state is State.TAKEN else self._queue.take(entry) for entry in entries]
+    def _gather(self, entry: Entry, group: PodGroup) -> list[Entry]:
+        """Takes the members whose turn it now is; none if they must wait for one another."""
+        others = [
+            each
+            for each in self._entries[entry.gang].values()
+            if each is not entry and not self._pending.is_placed(each.pod.uid)
+        ]
+        free = [each for each in others if each.state in (State.ACTIVE, State.UNSCHEDULABLE)]
+        missing, resting = group.need - 1 - len(free), sum(each.state is State.BACKOFF for each in others)
+        if 0 < missing <= resting or any(each.state is State.TAKEN for each in others):
+            # A preemption is under way, or a member backs off after an error. The last one brings the others along.
+            for each in (entry, *(self._queue.take(each) for each in free if each.state is State.ACTIVE)):
+                self._queue.park(each, Change.NONE, retry_in=_BUSY_SECONDS)
+            return []
+        due = [each for each in free if missing <= 0 or each.state is State.ACTIVE or each.pod.nominated_node]
+        return [entry, *map(self._queue.take, due)]
 
-    def _attempt(self, by_entry: dict[Entry, Member], group: Group, need: int, began: float) -> None:
-        members, entries = list(by_entry.values()), {entry.pod.uid: entry for entry in by_entry}
-        if asked := next((pod for profile, pod in members if profile.extenders_for(pod)), None):
+    async def _attempt(self, entries: list[Entry], group: PodGroup) -> None:
+        """A small gang is done before this first awaits anything, and so before the next pod's turn."""
+        members: _Members = {}
+        for entry in entries:
+            if (profile := self._pending.profile_of(entry)) and entry.state is State.TAKEN and self._group(entry):
+                members[entry] = Member(profile, entry.pod)
+            elif entry.state is State.TAKEN:
+                self._queue.activate(entry)
+        try:
+            if len(members) >= group.need:
+                await self._place(members, group)
+            elif members:
+                self.holds.forget(group.key)
+                await self._fail(members, too_few(group), _MORE_MEMBERS)
+        except Exception as error:
+            self.holds.forget(group.key)
+            for entry in members:
+                self._failures.error(entry, error, f"the gang {group.key}: ")
+
+    async def _place(self, members: _Members, group: PodGroup) -> None:
+        """Removes each member from `members` as its attempt ends."""
+        every, leaving = list(members.values()), self._victims_still_there(members)
+        if asked := next((pod for profile, pod in every if profile.extenders_for(pod)), None):
             # An extender knows only of bound pods, so it would promise the same room to each member.
             raise BursarError(
                 f"{asked.name} needs an extender, which cannot answer for several pods at once; "
                 "take the pods out of the gang, or disable Gang under spec.permits of their policy"
             )
-        held = any(uid in self._cluster.nominees for uid in entries)
-        seating = reserve_gang(members, need, self._cluster)
-        if not seating.enough:
-            self._preempt_or_wait(entries, members, group, need, seating, began)
-            return
-        self._holds.forget(group.key)
-        for seat in seating.seats:
-            self._scheduler.bind(entries.pop(seat.placed.uid), seat.member.profile, seat.placed, seat.node, began)
-        for spare in entries.values():  # The gang has its number, so these now go one by one.
-            self._scheduler.pending.nominate(spare, spare.pod.nominated_node)
-            self._queue.activate(spare)
+
+        def search(cluster: Cluster, own: Callable[[Profile], Profile]) -> GangPlan:
+            return plan_gang([Member(own(profile), pod) for profile, pod in every], group.need, cluster, leaving)
+
+        plan, slow = await self._background.search(search)
+        if slow and not all(self._is_unchanged(entry, member) for entry, member in members.items()):
+            self._retry(members)
+        elif plan.enough and not plan.preempts:
+            await self._bind(members, group, plan)
+        else:
+            wakes_on = Change.OTHER  # Its PodGroup may be edited.
+            for decision in plan.refusals:
+                wakes_on |= decision.verdict.wakes_on()
+            if plan.enough:
+                self.holds.forget(group.key)
+                await self._preempt(members, plan, leaving, plan.message(group), wakes_on | VICTIM_GONE)
+            retry_in = min((each.retry_in for each in plan.refusals if each.retry_in is not None), default=None)
+            await self._fail(members, plan.message(group), wakes_on, retry_in=retry_in, backs_off=slow)
+            if not plan.enough:
+                self.holds.note_failure(group, every, plan)
+
+    async def _bind(self, members: _Members, group: PodGroup, plan: GangPlan) -> None:
+        """The plan may be stale, so each member is filtered again. None is bound until enough are reserved."""
+        pause, reserved, held = Slices(), list[Binding](), bool(self._cluster.nominees)
+        planned = await self._nominate(members, plan, pause)
+        self.holds.forget(group.key)
+        try:
+            for entry in planned:
+                await pause()
+                if self._is_unchanged(entry, members[entry]) and (
+                    node := self._node_for(entry, members[entry].profile)
+                ):
+                    reserved.append(self._bindings.reserve(entry, members[entry].profile, node))
+            if sum(not each.cancelled and each.entry.state is State.TAKEN for each in reserved) < group.need:
+                raise Unschedulable("other pods took its room while it was being placed")
+            reserved.reverse()
+            while reserved:
+                del members[reserved[-1].entry]
+                self._bindings.start(reserved.pop())
+                await pause()
+                await self._binder.wait_for_spare_room()
+        finally:
+            for binding in reserved:
+                self._bindings.abandon(binding)
+        self._retry(members)  # The gang has its number, so the rest now go one by one.
         self._queue.wake(Change.POD_REMOVED if held else Change.NONE)
 
-    def _preempt_or_wait(
-        self, entries: dict[str, Entry], members: list[Member], group: Group, need: int, failed: Seating, began: float
-    ) -> None:
-        wakes_on = Change.OTHER  # Its PodGroup may be edited.
-        for decision in failed.refusals:
-            wakes_on |= decision.verdict.wakes_on()
-        why = failed.refusals[0].verdict.message()
-        message = f"the gang {group.key} needs room for {group.size} members at once, and the next finds none: {why}"
-        hopeful = any(each.verdict.resolvable().any() for each in failed.refusals)
-        leaving = self._victims_still_there(entries)
-        seating = imagine_gang(members, need, self._cluster, without=leaving, preempt=True) if hopeful else failed
-        if seating.enough:
-            self._holds.forget(group.key)
-            self._preempt(entries, seating, leaving, message, wakes_on, began)
-            return
-        retry_in = min((each.retry_in for each in failed.refusals if each.retry_in is not None), default=None)
-        self._fail(list(entries.values()), message, wakes_on, began, retry_in)
-        self._holds.note_failure(group, members, need, failed)
+    async def _nominate(self, members: _Members, plan: GangPlan, pause: Slices) -> list[Entry]:
+        """Holds the planned room, and no other. Returns the members that have some, in the plan's order."""
+        for entry in members:
+            placement = plan.placements.get(entry.pod.uid)
+            self._pending.nominate(entry, placement.node if placement else "")
+            await pause()
+        by_uid = {entry.pod.uid: entry for entry in members}
+        return [by_uid[uid] for uid in plan.placements]
 
-    def _victims_still_there(self, entries: dict[str, Entry]) -> set[Pod]:
-        """The gang must not preempt again while they terminate. After a restart, only their condition tells."""
-        pods = self._cluster.pods
-        victims = {pods[uid] for entry in entries.values() for uid in entry.victims if uid in pods}
-        for node in {entry.pod.nominated_node for entry in entries.values()}:
-            victims.update(pod for pod in self._cluster.pods_on(node) if pod.preempted)
-        return victims
+    def _node_for(self, entry: Entry, profile: Profile) -> Node | None:
+        cluster, gang = self._cluster, self._entries[entry.gang]
+        later = [p for p in cluster.pods_on(entry.pod.nominated_node) if p.uid in cluster.nominees and p.uid in gang]
+        with cluster.without(later):
+            return decide(profile, entry.pod, cluster).node
 
-    def _preempt(
-        self, entries: dict[str, Entry], seating: Seating, leaving: set[Pod], why: str, wakes_on: Change, began: float
-    ) -> None:
+    async def _preempt(self, members: _Members, plan: GangPlan, leaving: set[Pod], why: str, wakes_on: Change) -> None:
         """Every member that is needed is nominated, also one that has room already, so that it keeps it."""
-        scheduler, wakes_on = self._scheduler, wakes_on | Change.POD_REMOVED | Change.NODE_REMOVED
-        for seat in seating.seats:
-            entry = entries.pop(seat.placed.uid)
-            if seat.victims:
-                earlier = tuple(pod.uid for pod in leaving if pod.uid in entry.victims)
-                candidate = Candidate(seat.node.name, seat.victims, seat.violations)
-                scheduler.preemptor.start(entry, candidate, why, wakes_on, began)
+        pause, terminating = Slices(), {pod.uid for pod in leaving}
+        for entry in await self._nominate(members, plan, pause):
+            placement = plan.placements[entry.pod.uid]
+            del members[entry]
+            if placement.victims:
+                earlier = tuple(uid for uid in entry.victims if uid in terminating)
+                self._preemptor.start(entry, placement, why, wakes_on)
                 entry.victims += earlier
             else:
-                if entry.pod.nominated_node != seat.node.name:
-                    scheduler.pending.nominate(entry, seat.node.name)
-                scheduler.reporter.failed(entry, UNSCHEDULABLE, why, began)
-                self._queue.park(entry, wakes_on)
-        self._fail(list(entries.values()), why, wakes_on, began)
+                self._failures.unschedulable(entry, why, wakes_on, nominated=placement.node)
+            await pause()
+            await self._binder.wait_for_spare_room()
 
-    def _fail(
-        self, entries: list[Entry], message: str, wakes_on: Change, began: float, retry_in: float | None = None
+    async def _fail(
+        self, members: _Members, why: str, wakes_on: Change, *, retry_in: float | None = None, backs_off: bool = False
     ) -> None:
-        for entry in entries:
-            entry.victims = ()
-            if entry.pod.nominated_node:  # Autoscalers skip a pod that has one.
-                self._scheduler.pending.nominate(entry, "")
-            self._scheduler.reporter.failed(entry, UNSCHEDULABLE, message, began)
-            self._queue.park(entry, wakes_on, retry_in=retry_in)
+        pause = Slices()
+        for entry in list(members):
+            del members[entry]
+            self._failures.unschedulable(entry, why, wakes_on, retry_in=retry_in, backs_off=backs_off)
+            await pause()
+
+    def _retry(self, members: _Members) -> None:
+        for entry in members:
+            self._queue.activate(entry)
+        members.clear()
+
+    def _is_unchanged(self, entry: Entry, member: Member) -> bool:
+        same = entry.pod.spec is member.pod.spec and entry.pod.labels == member.pod.labels
+        return same and entry.state is State.TAKEN and self._pending.profile_of(entry) is member.profile
+
+    def _victims_still_there(self, members: _Members) -> set[Pod]:
+        """The gang must not preempt again while they terminate. After a restart, only their condition tells."""
+        pods = self._cluster.pods
+        victims = {pods[uid] for entry in members for uid in entry.victims if uid in pods}
+        for node in {entry.pod.nominated_node for entry in members}:
+            victims.update(pod for pod in self._cluster.pods_on(node) if pod.preempted)
+        return victims

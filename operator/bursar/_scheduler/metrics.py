@@ -1,5 +1,7 @@
 """kube-scheduler's metrics, under its names, so that existing dashboards work."""
 
+import functools
+
 from prometheus_client import Counter, Gauge, Histogram
 
 _MILLISECONDS_UP = [0.001 * 2**step for step in range(15)]
@@ -24,3 +26,8 @@ POD_ATTEMPTS = Histogram("scheduler_pod_scheduling_attempts", "Attempts that a p
 PENDING = Gauge("scheduler_pending_pods", "Pending pods, by what they wait for.", ["queue"])
 PREEMPTIONS = Counter("scheduler_preemption_attempts", "Preemptions that were begun.")
 VICTIMS = Histogram("scheduler_preemption_victims", "Victims of one preemption.", buckets=[1, 2, 4, 8, 16, 32, 64])
+
+
+@functools.cache
+def of_result(profile: str, result: str) -> tuple[Counter, Histogram]:
+    return ATTEMPTS.labels(profile, result), ATTEMPT_SECONDS.labels(profile, result)

@@ -1,5 +1,6 @@
 """Takes unbound pods in from the API server, and keeps their nominations in the cluster."""
 
+import asyncio
 import dataclasses
 import logging
 from collections.abc import Mapping
@@ -69,6 +70,7 @@ class Pending:
                     self.put(raw)
                 except Exception:  # One bad pod must not stop the others.
                     log.exception("Cannot read the pod %s", raw["metadata"]["name"])
+            await asyncio.sleep(0)
         for uid in [uid for uid, entry in self._queue.entries.items() if uid not in seen and entry.version <= version]:
             self.drop(uid)
 
@@ -76,6 +78,8 @@ class Pending:
         before, self.profiles = self.profiles, profiles
         for entry in self._queue.entries.values():
             if before.get(name := entry.pod.spec.scheduler_name) is not profiles.get(name):
+                for listener in self._queue.listeners:
+                    listener(entry, entry.pod)
                 self.requeue(entry)
 
     def requeue(self, entry: Entry) -> None:

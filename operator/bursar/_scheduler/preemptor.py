@@ -1,95 +1,157 @@
-"""Carries out a preemption: nominates the node, then marks and deletes the victims."""
+"""What becomes of a pod that fits nowhere: it preempts, or it waits. A preemption nominates, then deletes victims."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
+from bursar._engine.decision import Decision, decide
+from bursar._engine.preemption import STILL_WAITING, Preemption, find_preemption, first_sufficient
+from bursar._engine.profile import Profile
+from bursar._engine.time_limit import TimeLimit, TooSlowError
 from bursar._engine.victims import Candidate
-from bursar._kube.client import STRATEGIC_PATCH, ApiError
+from bursar._kube.client import STRATEGIC_PATCH, ApiError, Client
 from bursar._kube.resources import PODS
 from bursar._scheduler import metrics
-from bursar._scheduler.binder import Found
-from bursar._scheduler.queue import Entry, State
-from bursar._scheduler.reporter import SCHEDULER_ERROR, UNSCHEDULABLE, condition
-from bursar.framework import Change, Pod
+from bursar._scheduler.background import SLICE_SECONDS, Background
+from bursar._scheduler.binder import Binder, Found
+from bursar._scheduler.binding import Bindings
+from bursar._scheduler.failures import Failures
+from bursar._scheduler.pending import Pending
+from bursar._scheduler.queue import Entry, Queue, State
+from bursar._scheduler.reporter import UNSCHEDULABLE, Reporter, condition
+from bursar.framework import Change, Cluster, Pod
 
-if TYPE_CHECKING:
-    from bursar._scheduler.scheduler import Scheduler
-
+VICTIM_GONE = Change.POD_REMOVED | Change.NODE_REMOVED
 _FAILED = "preemption failed: "
 
 
 class Preemptor:
-    def __init__(self, scheduler: "Scheduler") -> None:
-        self._scheduler = scheduler
+    def __init__(
+        self,
+        client: Client,
+        cluster: Cluster,
+        queue: Queue,
+        pending: Pending,
+        binder: Binder,
+        bindings: Bindings,
+        reporter: Reporter,
+        failures: Failures,
+        background: Background,
+    ) -> None:
+        self._client, self._cluster, self._queue, self._pending, self._binder = client, cluster, queue, pending, binder
+        self._bindings, self._reporter, self._failures, self._background = bindings, reporter, failures, background
 
-    def awaits_victims(self, entry: Entry) -> bool:
-        """The watch may not yet show them as terminating, and the pod must not preempt twice meanwhile."""
-        cluster = self._scheduler.cluster
-        return entry.pod.nominated_node in cluster.nodes and any(uid in cluster.pods for uid in entry.victims)
+    def post_filter(self, entry: Entry, profile: Profile, decision: Decision) -> None:
+        """Ends an attempt that found no node."""
+        try:
+            with TimeLimit(SLICE_SECONDS):
+                preemption = _find(profile, decision, entry.victims, self._cluster)
+        except TooSlowError:
+            self._background.start(self._post_filter_slowly(entry, profile))
+        else:
+            self.conclude(entry, decision, preemption)
 
-    def start(self, entry: Entry, candidate: Candidate, message: str, wakes_on: Change, began: float) -> None:
+    async def search(
+        self, entry: Entry, profile: Profile, *, every_candidate: bool = False
+    ) -> tuple[Decision, Preemption, bool]:
+        """Decides again, and looks for victims for as long as it takes. The flag says whether it took long."""
+        pod, victims = entry.pod, entry.victims
+
+        def search(cluster: Cluster, own: Callable[[Profile], Profile]) -> tuple[Decision, Preemption]:
+            decision = decide(own(profile), pod, cluster)
+            if decision.node:
+                return decision, Preemption()
+            return decision, _find(own(profile), decision, victims, cluster, every_candidate=every_candidate)
+
+        (decision, preemption), stale = await self._background.search(search)
+        if stale and preemption.best:
+            preemption.best = first_sufficient([preemption.best], profile, pod, self._cluster)
+        return decision, preemption, stale
+
+    def conclude(self, entry: Entry, decision: Decision, preemption: Preemption, *, backs_off: bool = False) -> None:
+        message, wakes_on = decision.verdict.message(), decision.verdict.wakes_on()
+        if preemption.best:
+            self.start(entry, preemption.best, message, wakes_on)
+            return
+        waits = preemption.message == STILL_WAITING
+        self._failures.unschedulable(
+            entry,
+            f"{message} {preemption.message}".strip(),
+            wakes_on | VICTIM_GONE if waits else wakes_on,
+            nominated=entry.pod.nominated_node if waits else "",
+            retry_in=decision.retry_in,
+            backs_off=backs_off,
+        )
+
+    def start(self, entry: Entry, candidate: Candidate, message: str, wakes_on: Change) -> None:
         """Ends the entry's attempt."""
-        scheduler = self._scheduler
-        for nominee in list(scheduler.cluster.pods_on(candidate.node)):
-            if nominee.uid in scheduler.cluster.nominees and nominee.priority < entry.pod.priority:
-                self._displace(scheduler.queue.entries[nominee.uid])
-        scheduler.pending.nominate(entry, candidate.node)
+        for nominee in list(self._cluster.pods_on(candidate.node)):
+            if nominee.uid in self._cluster.nominees and nominee.priority < entry.pod.priority:
+                displaced = self._queue.entries[nominee.uid]
+                self._pending.nominate(displaced, "")
+                self._pending.requeue(displaced)
+        self._pending.nominate(entry, candidate.node)
         entry.victims = tuple(victim.uid for victim in candidate.victims)
         last = entry.wanted or entry.status
         # While evictions are refused, the pod's status keeps saying so, rather than flipping with each try.
         reason, message = last[:2] if last.message.startswith(_FAILED) else (UNSCHEDULABLE, message)
-        scheduler.reporter.failed(entry, reason, message, began, write=False)
+        self._reporter.failed(entry, reason, message, write=False)
         metrics.PREEMPTIONS.inc()
         metrics.VICTIMS.observe(len(candidate.victims))
-        scheduler.spawn(self._carry_out(entry, candidate, wakes_on | Change.POD_REMOVED | Change.NODE_REMOVED, began))
+        self._bindings.writes.start(self._carry_out(entry, candidate, wakes_on | VICTIM_GONE))
 
-    def _displace(self, other: Entry) -> None:
-        self._scheduler.pending.nominate(other, "")
-        self._scheduler.pending.requeue(other)
+    async def _post_filter_slowly(self, entry: Entry, profile: Profile) -> None:
+        with self._failures.guarding(entry):
+            decision, preemption, stale = await self.search(entry, profile)
+            if entry.state is not State.TAKEN:
+                return
+            if entry.edited or decision.node:
+                self._queue.activate(entry)
+            else:
+                self.conclude(entry, decision, preemption, backs_off=stale)
 
-    async def _carry_out(self, entry: Entry, candidate: Candidate, wakes_on: Change, began: float) -> None:
-        scheduler = self._scheduler
+    async def _carry_out(self, entry: Entry, candidate: Candidate, wakes_on: Change) -> None:
         try:
-            async with scheduler.binder.slot():
+            async with self._binder.slot():
                 # First, so that nobody is evicted for a pod that no longer exists.
-                await scheduler.reporter.write(entry, {"uid": entry.pod.uid})
+                await self._reporter.write(entry, {"uid": entry.pod.uid})
                 for victim in candidate.victims:
-                    if self._must_die(victim, entry):
+                    if self._must_evict(victim, entry):
                         await self._evict(victim, entry.pod)
                     else:
                         entry.victims = tuple(uid for uid in entry.victims if uid != victim.uid)
         except ApiError as error:
             entry.victims = ()
-            scheduler.retry_later(entry, SCHEDULER_ERROR, f"{_FAILED}{error}", began)
+            self._failures.error(entry, error, _FAILED)
         else:
-            scheduler.queue.park(entry, wakes_on)
+            self._queue.park(entry, wakes_on)
 
-    def _must_die(self, victim: Pod, entry: Entry) -> bool:
+    def _must_evict(self, victim: Pod, entry: Entry) -> bool:
         """Time has passed since it was chosen. One that is only reserved just loses its reservation."""
-        scheduler = self._scheduler
         wanted = entry.state is not State.GONE and not entry.pod.deleting and entry.pod.nominated_node == victim.node
-        if not wanted or not scheduler.pending.is_placed(victim.uid):
-            return False
-        if scheduler.cluster.pods[victim.uid].node != victim.node:
-            return False
-        binding = scheduler.bindings.get(victim.uid)
-        if binding and not binding.sent and binding.is_reserved():
-            binding.cancelled = f"preempted by {entry.pod.key}"
-            binding.release()
-            return False
-        return True
+        there = self._pending.is_placed(victim.uid) and self._cluster.pods[victim.uid].node == victim.node
+        return wanted and there and not self._bindings.cancel(victim.uid, f"preempted by {entry.pod.key}")
 
     async def _evict(self, victim: Pod, preemptor: Pod) -> None:
-        scheduler, by = self._scheduler, preemptor.spec.scheduler_name
+        by = preemptor.spec.scheduler_name
         message = f"{by}: preempting to accommodate a higher priority pod"
         status = {"conditions": [condition("DisruptionTarget", "True", "PreemptionByScheduler", message)]}
         path = PODS.path(victim.name, victim.namespace)
         try:
             patch = {"metadata": {"uid": victim.uid}, "status": status}
-            await scheduler.client.patch(f"{path}/status", patch, STRATEGIC_PATCH)
-            await scheduler.client.request("DELETE", path, {"preconditions": {"uid": victim.uid}})
+            await self._client.patch(f"{path}/status", patch, STRATEGIC_PATCH)
+            await self._client.request("DELETE", path, {"preconditions": {"uid": victim.uid}})
         except ApiError:
-            if await scheduler.binder.find(victim) is not Found.GONE:
+            if await self._binder.find(victim) is not Found.GONE:
                 raise
         else:
             note = f"Preempted by pod {preemptor.uid} on node {victim.node}"
-            scheduler.reporter.event(victim, by, "Preempted", "Preempting", note)
+            self._reporter.event(victim, by, "Preempted", "Preempting", note)
+
+
+def _find(
+    profile: Profile, decision: Decision, victims: tuple[str, ...], cluster: Cluster, *, every_candidate: bool = False
+) -> Preemption:
+    """The watch may not yet show the last victims as terminating, and the pod must not preempt twice meanwhile."""
+    row = cluster.row_of.get(decision.pod.nominated_node)
+    if row is not None and any(uid in cluster.pods for uid in victims) and decision.verdict.resolvable()[row]:
+        return Preemption(message=STILL_WAITING)
+    return find_preemption(profile, decision.pod, cluster, decision.verdict, every_candidate=every_candidate)

@@ -17,6 +17,9 @@ _LONGEST_BACKOFF_SECONDS = 10.0
 # A crowd of pods that will never fit must not take all the time there is, however often the cluster changes.
 _REST_SECONDS_A_POD = 0.002
 _SHORTEST_REST_SECONDS = 0.02
+_REST_FOR_EACH_SECOND_SPENT = 4
+# Pods that have failed before lose their place to untried ones once they have had this much more time than those.
+_MOST_LEAD_SECONDS = 0.1
 
 
 class State(enum.Enum):
@@ -48,7 +51,14 @@ class Entry:
     wanted: Status | None = None
     state: State = State.IGNORED
     attempts: int = 0
+    queued_at: float = 0.0
     first_tried: float = 0.0
+    began: float = 0.0
+    """When its latest attempt did."""
+    cost: float = 0.0
+    """Seconds for which that attempt held the event loop."""
+    gang: str = ""
+    reported_period: int = 0
     victims: tuple[str, ...] = ()
     """The UIDs of the pods that it preempted."""
     taken_at: int = 0
@@ -59,14 +69,19 @@ class Entry:
     timer: asyncio.TimerHandle | None = None
 
 
+_Heap = list[tuple[int, float, int, int, Entry]]
+
+
 class Queue:
-    """Highest priority first, then oldest."""
+    """Highest priority first, then oldest; but pods that keep failing cannot keep the untried ones waiting."""
 
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
         self.listeners: list[Callable[[Entry, Pod | None], object]] = []
         """Called with the pod's last record, if any, when it comes, changes or goes (its state is then GONE)."""
-        self._active: list[tuple[int, float, int, int, Entry]] = []
+        self._untried: _Heap = []
+        self._tried: _Heap = []
+        self._lead = 0.0
         self._waiting: dict[Change, dict[str, Entry]] = {}
         self._resting: dict[Change, bool] = {}
         self._ticks = itertools.count(1)
@@ -75,8 +90,8 @@ class Queue:
 
     async def pop(self) -> Entry:
         while True:
-            while self._active:
-                entry = heapq.heappop(self._active)[-1]
+            while heap := self._next_heap():
+                entry = heapq.heappop(heap)[-1]
                 if entry.state is State.ACTIVE:
                     return self.take(entry)
             self._not_empty.clear()
@@ -86,14 +101,24 @@ class Queue:
         """Begins an attempt. The caller must end it with `park`, `back_off`, `activate` or `remove`."""
         self.move(entry, State.TAKEN)
         entry.attempts += 1
-        entry.first_tried = entry.first_tried or time.monotonic()
+        entry.began = time.monotonic()
+        entry.first_tried = entry.first_tried or entry.began
         entry.taken_at, entry.edited = next(self._ticks), False
         return entry
 
+    def charge(self, entry: Entry) -> None:
+        """Notes the time that the loop has spent on the pod since it was taken."""
+        entry.cost = time.monotonic() - entry.began
+        if entry.attempts == 1:
+            self._lead = max(self._lead - entry.cost, 0)
+        elif self._untried and entry.state is not State.TAKEN:
+            self._lead += entry.cost
+
     def activate(self, entry: Entry) -> None:
         if entry.state is not State.ACTIVE and self.move(entry, State.ACTIVE):
-            pod = entry.pod
-            heapq.heappush(self._active, (-pod.priority, pod.created, entry.version, next(self._ticks), entry))
+            pod, heap = entry.pod, self._tried if entry.attempts else self._untried
+            entry.queued_at = time.monotonic()
+            heapq.heappush(heap, (-pod.priority, pod.created, entry.version, next(self._ticks), entry))
             self._not_empty.set()
 
     def back_off(self, entry: Entry) -> None:
@@ -123,9 +148,9 @@ class Queue:
             del self.entries[entry.pod.uid]
             for listener in self.listeners:
                 listener(entry, entry.pod)
-            if len(self._active) > 2 * len(self.entries) + 1000:  # A standby pops nothing.
-                self._active = [item for item in self._active if item[-1].state is State.ACTIVE]
-                heapq.heapify(self._active)
+            for heap in (self._untried, self._tried):
+                if len(heap) > 2 * len(self.entries) + 1000:  # A standby pops nothing.
+                    heap[:] = sorted(item for item in heap if item[-1].state is State.ACTIVE)
 
     def move(self, entry: Entry, state: State) -> bool:
         """False for a pod that is gone."""
@@ -144,6 +169,18 @@ class Queue:
     def counts(self) -> Counter[State]:
         return Counter(entry.state for entry in self.entries.values())
 
+    def longest_untried(self) -> float:
+        """Seconds for which the oldest pod that has never had its turn has been waiting for it."""
+        now = time.monotonic()
+        return max((now - item[-1].queued_at for item in self._untried if item[-1].state is State.ACTIVE), default=0)
+
+    def _next_heap(self) -> _Heap:
+        if not self._tried:
+            self._lead = 0
+        if not self._untried or not self._tried:
+            return self._untried or self._tried
+        return self._untried if self._lead > _MOST_LEAD_SECONDS or self._untried[0] < self._tried[0] else self._tried
+
     def _wake_one(self, entry: Entry) -> None:
         (self.back_off if entry.backs_off else self.activate)(entry)
 
@@ -155,7 +192,8 @@ class Queue:
             for entry in entries:
                 self._wake_one(entry)
             self._resting[wakes_on] = False
-            rest = min(_SHORTEST_REST_SECONDS + _REST_SECONDS_A_POD * len(entries), _LONGEST_BACKOFF_SECONDS)
+            rest = sum(max(_REST_SECONDS_A_POD, _REST_FOR_EACH_SECOND_SPENT * each.cost) for each in entries)
+            rest = min(_SHORTEST_REST_SECONDS + rest, _LONGEST_BACKOFF_SECONDS)
             asyncio.get_running_loop().call_later(rest, self._end_rest, wakes_on)
 
     def _end_rest(self, wakes_on: Change) -> None:

@@ -17,6 +17,7 @@ log = logging.getLogger("bursar")
 
 UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
 _LONGEST_MESSAGE = 8192
+_REPEAT_SECONDS = 1800  # The API server keeps an Event for an hour.
 
 
 def condition(kind: str, status: str, reason: str, message: str, *, transition: bool = True) -> Json:
@@ -28,27 +29,33 @@ class Reporter:
     def __init__(self, client: Client, outbox: Outbox) -> None:
         self._client, self._outbox = client, outbox
 
-    def scheduled(self, entry: Entry, node: Node, began: float) -> None:
+    def scheduled(self, entry: Entry, node: Node) -> None:
         pod, price = entry.pod, "no known price" if math.isnan(node.price) else f"{node.price:g} an hour"
         note = f"Successfully assigned {pod.key} to {node.name} ({price})"
         log.info("%s", note)
         self.event(pod, pod.spec.scheduler_name, "Scheduled", "Binding", note)
-        self._count(pod, "scheduled", began)
+        self._count(entry, "scheduled")
         metrics.POD_ATTEMPTS.observe(entry.attempts)
         metrics.POD_SECONDS.labels(min(entry.attempts, 15)).observe(time.monotonic() - entry.first_tried)
 
-    def failed(self, entry: Entry, reason: str, message: str, began: float, *, write: bool = True) -> None:
-        """The same failure is written once."""
+    def failed(self, entry: Entry, reason: str, message: str, *, write: bool = True) -> None:
+        """The same failure is written once, and its Event again before the last one expires."""
         pod, last = entry.pod, entry.wanted or entry.status
         entry.wanted = Status(reason, message[:_LONGEST_MESSAGE], pod.nominated_node)
+        period, by = int((time.time() - pod.created) // _REPEAT_SECONDS), pod.spec.scheduler_name
         if (last.reason, last.message) != (reason, entry.wanted.message):
             log.log(logging.INFO if reason == UNSCHEDULABLE else logging.WARNING, "%s: %s", pod.key, message)
-            self.event(pod, pod.spec.scheduler_name, "FailedScheduling", "Scheduling", message, warning=True)
-        self._count(pod, "unschedulable" if reason == UNSCHEDULABLE else "error", began)
+            self.event(pod, by, "FailedScheduling", "Scheduling", message, warning=True)
+        elif period > entry.reported_period:
+            self.event(pod, by, "FailedScheduling", "Scheduling", message, warning=True, once=str(period))
+        entry.reported_period = period
+        self._count(entry, "unschedulable" if reason == UNSCHEDULABLE else "error")
         if write:
             self.sync(entry)
 
-    def event(self, pod: Pod, by: str, reason: str, action: str, note: str, *, warning: bool = False) -> None:
+    def event(
+        self, pod: Pod, by: str, reason: str, action: str, note: str, *, warning: bool = False, once: str = ""
+    ) -> None:
         self._outbox.event(
             PODS,
             pod.namespace,
@@ -59,7 +66,13 @@ class Reporter:
             note=note,
             warning=warning,
             controller=by,
+            once=once,
         )
+
+    def expected(self, entry: Entry, node: str) -> None:
+        """Nominates the node of a pod whose bind must wait, so that autoscalers and other schedulers count it there."""
+        entry.wanted = entry.status._replace(nominated_node=node)
+        self.sync(entry)
 
     def sync(self, entry: Entry) -> None:
         """Brings the pod's status level with what is wanted, by and by."""
@@ -74,13 +87,16 @@ class Reporter:
         unscheduled = condition(
             "PodScheduled", "False", wanted.reason, wanted.message, transition=not entry.status.reason
         )
-        status = {"conditions": [unscheduled], "nominatedNodeName": wanted.nominated_node or None}
+        status: Json = {"nominatedNodeName": wanted.nominated_node or None}
+        if wanted.reason:
+            status["conditions"] = [unscheduled]
         path = PODS.path(pod.name, pod.namespace, "status")
         written = await self._client.patch(path, {"metadata": precondition, "status": status}, STRATEGIC_PATCH)
         entry.status = wanted
         if "resourceVersion" in precondition:  # Nothing else changed, so the watch's echo of it can be skipped.
             entry.version = max(entry.version, int(written["metadata"]["resourceVersion"]))
 
-    def _count(self, pod: Pod, result: str, began: float) -> None:
-        metrics.ATTEMPTS.labels(pod.spec.scheduler_name, result).inc()
-        metrics.ATTEMPT_SECONDS.labels(pod.spec.scheduler_name, result).observe(time.monotonic() - began)
+    def _count(self, entry: Entry, result: str) -> None:
+        attempts, seconds = metrics.of_result(entry.pod.spec.scheduler_name, result)
+        attempts.inc()
+        seconds.observe(time.monotonic() - entry.began)

@@ -23,7 +23,8 @@ from bursar._cluster.matching import (
     untolerated,
 )
 from bursar._cluster.node import Node, Taint
-from bursar._cluster.objects import object_key
+from bursar._cluster.nominees import free_for
+from bursar._cluster.objects import GANG_LABEL, SUCCEEDED_POD, object_key
 from bursar._cluster.pod import Pod, timestamp
 from bursar._cluster.pod_counts import PodCounts, PodQuery
 from bursar._cluster.quantity import CPU, MEMORY, PODS, QuantityError, amount, describe, is_extended, millis
@@ -37,10 +38,12 @@ from bursar.framework._plugin import (
     Args,
     ConflictFilter,
     Filter,
+    GangPermit,
     NodeFilter,
     Patch,
     Permit,
     Plugin,
+    PodGroup,
     PreBind,
     PreFilterRefusal,
     Refusal,
@@ -57,11 +60,13 @@ __all__ = [
     "BETA_REGION",
     "BETA_ZONE",
     "CPU",
+    "GANG_LABEL",
     "HARD_EFFECTS",
     "HOSTNAME",
     "MEMORY",
     "PODS",
     "REGION",
+    "SUCCEEDED_POD",
     "ZONE",
     "Accelerators",
     "Amounts",
@@ -73,6 +78,7 @@ __all__ = [
     "Domains",
     "Filter",
     "Floats",
+    "GangPermit",
     "Hold",
     "HostPort",
     "Index",
@@ -91,6 +97,7 @@ __all__ = [
     "Plugin",
     "Pod",
     "PodCounts",
+    "PodGroup",
     "PodQuery",
     "PodTerm",
     "PreBind",
@@ -117,6 +124,7 @@ __all__ = [
     "about_to_be_removed",
     "amount",
     "describe",
+    "free_for",
     "hold_of",
     "is_accelerator",
     "is_extended",

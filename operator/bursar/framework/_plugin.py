@@ -81,6 +81,11 @@ class Filter(Plugin[ArgsT], abc.ABC):
     """The changes after which a pod that this filter refused is tried again."""
     gives_way: ClassVar[bool] = False
     """If True, the filter is skipped for a pod that it alone has kept pending past the policy's `filterDeadline`."""
+    ranks_nominees: ClassVar[bool] = False
+    """Set it if the filter itself ignores nominated pods of lower priority, and passes no node for a nominated pod.
+
+    Otherwise they are removed and it runs again, which is slow where there are hundreds.
+    """
 
     @abc.abstractmethod
     def filter(self, pod: Pod, cluster: Cluster) -> Mask | Iterable[Refusal] | None:
@@ -110,7 +115,7 @@ class ConflictFilter(Filter[ArgsT], abc.ABC):
 
 
 class ResourceFilter(ConflictFilter[ArgsT], abc.ABC):
-    """A filter that refuses the nodes where `cluster.free` is below `needs`.
+    """A filter that refuses the nodes where `free_for` is below `needs`.
 
     Preemption and the planners then do that arithmetic themselves, which is much faster than running the filter.
     """
@@ -131,6 +136,7 @@ class NodeFilter(ConflictFilter[ArgsT], abc.ABC):
     """A filter that looks at the node alone, never at the pods on it."""
 
     wakes_on = Change.NODE_CHANGED
+    ranks_nominees = True
 
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         return False
@@ -166,6 +172,35 @@ class Permit(Plugin[ArgsT], abc.ABC):
     @abc.abstractmethod
     def permit(self, pod: Pod, node: Node, cluster: Cluster) -> Wait | None:
         """None lets the bind go ahead. It may raise Unschedulable."""
+
+
+class PodGroup(NamedTuple):
+    key: str
+    """As `gang_of` gives it."""
+    size: int
+    """How many members must have a node before any is bound."""
+    placed: int = 0
+    """How many have one already, or have succeeded."""
+    hold_seconds: float = 0
+    """How long it may hold room as that comes free, once younger pods have overtaken it."""
+    min_resources: tuple[tuple[str, int], ...] = ()
+    """What must be free in the whole cluster before its first member is bound."""
+
+    @property
+    def need(self) -> int:
+        return self.size - self.placed
+
+
+class GangPermit(Plugin[ArgsT], abc.ABC):
+    """Says which pods are bound together or not at all. A policy names it under `permits`, and uses the last."""
+
+    @abc.abstractmethod
+    def gang_of(self, pod: Pod) -> str:
+        """A key that the members of one gang share; empty for a pod that is in none."""
+
+    @abc.abstractmethod
+    def group_of(self, pod: Pod, cluster: Cluster) -> PodGroup:
+        """For a pod that is in a gang. It may raise Unschedulable."""
 
 
 class Patch(NamedTuple):

@@ -6,18 +6,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bursar._analysis.explain.gangs import seat_gang
 from bursar._analysis.explain.ranking import Ranking, rank
 from bursar._analysis.snapshot.state import State
 from bursar._capacity.shares import Shares
 from bursar._engine.decision import Decision, decide
 from bursar._engine.filtering import PluginError, blaming
-from bursar._engine.gangs import Member, Seat
+from bursar._engine.gangs import Member, admit, plan_gang, too_few
 from bursar._engine.preemption import find_preemption
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
 from bursar._engine.victims import Candidate
-from bursar._plugins.gang import group_key
 from bursar.framework import Node, Pod, Unschedulable, Wait
 
 
@@ -53,11 +51,11 @@ class Placer:
         """Higher priorities go first, as in the operator's queue. The results are in the order given."""
         gangs: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
         for pod in (*pods, *self._state.pending):
-            if group_key(pod) and not pod.node and not pod.spec.gated:
-                gangs[group_key(pod)][pod.uid] = pod
+            if (key := self._profile(pod).gang_of(pod)) and not pod.node and not pod.spec.gated:
+                gangs[key][pod.uid] = pod
         for pod in sorted(pods, key=lambda pod: -pod.priority):
-            if pod.uid in gangs.get(group_key(pod), ()):
-                self._place_gang(pod, list(gangs.pop(group_key(pod)).values()))
+            if pod.uid in gangs.get(key := self._profile(pod).gang_of(pod), ()):
+                self._place_gang(pod, gangs.pop(key))
             if pod.uid not in self._done:
                 self._explain(pod)
         self._end_waits()
@@ -68,17 +66,22 @@ class Placer:
         serving = policies.by_scheduler_name.get(pod.spec.scheduler_name, policies.default)
         return serving if not policies.tried or serving in policies.tried else policies.default
 
-    def _place_gang(self, pod: Pod, gang: list[Pod]) -> None:
-        members = [Member(self._profile(each), each) for each in gang]
+    def _place_gang(self, pod: Pod, gang: dict[str, Pod]) -> None:
         try:
-            for seat in seat_gang(Member(self._profile(pod), pod), members, self._cluster):
-                self._explain(seat.member.pod, seat=seat)
+            if group := admit(Member(self._profile(pod), pod), gang.values(), self._cluster):
+                if len(gang) < group.need:
+                    raise Unschedulable(f"{too_few(group)}: it has {group.placed + len(gang)}")
+                plan = plan_gang([Member(self._profile(p), p) for p in gang.values()], group.need, self._cluster)
+                if not plan.enough:
+                    raise Unschedulable(plan.message(group))
+                for uid, home in plan.placements.items():
+                    self._explain(gang[uid], home=home)
         except (Unschedulable, PluginError) as refusal:
-            for each in gang:
+            for each in gang.values():
                 self._explain(each, refusal=str(refusal))
 
-    def _explain(self, pod: Pod, *, seat: Seat | None = None, refusal: str = "") -> None:
-        """A `seat` or a `refusal` is what has been settled for the pod together with its gang."""
+    def _explain(self, pod: Pod, *, home: Candidate | None = None, refusal: str = "") -> None:
+        """A `home` or a `refusal` is what has been settled for the pod together with its gang."""
         profile, cluster = self._profile(pod), self._cluster
         result = self._done[pod.uid] = Explanation(pod, profile.name, notes=_caveats(pod, profile))
         if pod.spec.gated:
@@ -94,7 +97,7 @@ class Placer:
             self._rank(decision, profile, result)
             if refusal:
                 raise Unschedulable(refusal)
-            self._place(decision, seat, profile, result)
+            self._place(decision, home, profile, result)
         except (Unschedulable, PluginError) as error:
             result.message = str(error)
         if running:  # It stays where it is, and the next pod must find it there.
@@ -107,11 +110,9 @@ class Placer:
             self._ranked.add(fate)
             result.ranking = rank(decision, profile, self._cluster, self._most_nodes)
 
-    def _place(self, decision: Decision, seat: Seat | None, profile: Profile, result: Explanation) -> None:
+    def _place(self, decision: Decision, home: Candidate | None, profile: Profile, result: Explanation) -> None:
         pod, cluster = decision.pod, self._cluster
-        if seat:
-            home = Candidate(seat.node.name, seat.victims, seat.violations)
-        else:
+        if home is None:
             home = Candidate(decision.node.name, (), 0) if decision.node else self._preempt(decision, profile, result)
         if home.violations:
             result.notes.append(f"{home.violations} of the victims go against a PodDisruptionBudget")

@@ -9,7 +9,7 @@ import numpy as np
 
 from bursar._cluster.types import Ints
 from bursar._engine.decision import Decision
-from bursar._engine.nominated import outranked_nominees_gone
+from bursar._engine.nominated import own_nomination_gone
 from bursar._engine.profile import Profile
 from bursar.framework import Cluster, Filter, Mask, Pod
 
@@ -51,7 +51,7 @@ def rank(decision: Decision, profile: Profile, cluster: Cluster, most: int | Non
         for reason in dict.fromkeys(each.reason for each in refusals)
     }
     reasons: defaultdict[int, list[str]] = defaultdict(list)
-    with outranked_nominees_gone(decision.pod, cluster):  # The numbers must be those that the filters saw.
+    with own_nomination_gone(decision.pod, cluster):  # The numbers must be those that the filters saw.
         misses = _nearest_first(refused, list(masks.values()), decision, cluster)[:most]
         for (plugin, reason), mask in masks.items():
             for row in misses[mask[misses]].tolist():

@@ -12,7 +12,7 @@ from bursar._files.text import quoted
 from bursar._scheduler.extenders import wire
 from bursar._scheduler.extenders.client import ExtenderClient, ExtenderError, NoReplyError
 from bursar._scheduler.extenders.objects import WholeObjects
-from bursar._scheduler.extenders.opinion import Opinion
+from bursar._scheduler.extenders.results import ExtenderResults
 from bursar.framework import Cluster, Pod
 
 log = logging.getLogger("bursar")
@@ -21,7 +21,7 @@ _POINTS = 100 // wire.MAX_SCORE
 
 
 @dataclass
-class Panel:
+class ExtenderCalls:
     """For one attempt at one pod. It raises ExtenderError if an extender that is not ignorable fails."""
 
     clients: Sequence[ExtenderClient]
@@ -30,22 +30,22 @@ class Panel:
     objects: WholeObjects
     _whole_pod: Json = field(default_factory=dict)
 
-    async def opinion(self, feasible: list[str]) -> Opinion:
-        opinion = Opinion(feasible)
+    async def filter_and_score(self, feasible: list[str]) -> ExtenderResults:
+        results = ExtenderResults(feasible)
         for client in self.clients:
-            if client.config.filter_verb and opinion.passed:
+            if client.config.filter_verb and results.passed:
                 try:
-                    result = await client.filter(await self._args(client, opinion.passed))
+                    result = await client.filter(await self._args(client, results.passed))
                 except ExtenderError as error:
                     self._skip_or_raise(client, error)
                 else:
-                    opinion.narrow(result, client.config.url_prefix)
+                    results.narrow(result, client.config.url_prefix)
         scorers = [client for client in self.clients if client.config.prioritize_verb]
-        if scorers and len(opinion.passed) > 1:
-            asked = [(client, await self._args(client, opinion.passed)) for client in scorers]
+        if scorers and len(results.passed) > 1:
+            asked = [(client, await self._args(client, results.passed)) for client in scorers]
             for scores in await asyncio.gather(*(self._prioritize(*each) for each in asked)):
-                opinion.points.update(scores)
-        return opinion
+                results.points.update(scores)
+        return results
 
     async def narrow(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """The nodes, and the victims on each, that the extenders leave to a preemption."""

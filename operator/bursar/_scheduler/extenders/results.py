@@ -15,7 +15,7 @@ _MOST_REASONS = 32
 
 
 @dataclass
-class Opinion:
+class ExtenderResults:
     passed: list[str]
     refused: dict[tuple[str, bool], list[str]] = field(default_factory=dict)
     """Nodes, by the reason and by whether preemption might help."""
@@ -48,12 +48,12 @@ class Opinion:
 class _Extenders(Filter[Args]):
     name = "Extenders"
 
-    def __init__(self, opinion: Opinion) -> None:
+    def __init__(self, results: ExtenderResults) -> None:
         super().__init__(Args())
-        self._opinion = opinion
+        self._results = results
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Refusal]:
-        for (reason, resolvable), names in self._opinion.refused.items():
+        for (reason, resolvable), names in self._results.refused.items():
             yield Refusal(cluster.named(names), reason, resolvable)
 
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:

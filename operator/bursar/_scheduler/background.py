@@ -1,0 +1,71 @@
+"""Work that is too long for one turn of the scheduling loop, and goes on beside it."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from bursar._engine.profile import Profile
+from bursar._engine.time_limit import TimeLimit, TooSlowError
+from bursar.framework import Cluster
+
+T = TypeVar("T")
+
+Search = Callable[[Cluster, Callable[[Profile], Profile]], T]
+"""Takes a cluster, and a function that gives the profile to use on it in place of each of the operator's."""
+
+SLICE_SECONDS = 0.04
+_LONGEST_SEARCH_SECONDS = 120
+
+
+class Background:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._thread = asyncio.Lock()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def is_idle(self) -> bool:
+        return not self._tasks
+
+    async def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def search(self, search: Search[T]) -> tuple[T, bool]:
+        """The result, and whether it is stale: a long search moves to a thread, with a copy of the cluster."""
+        try:
+            with TimeLimit(SLICE_SECONDS):
+                return search(self._cluster, lambda profile: profile), False
+        except TooSlowError:
+            await asyncio.sleep(0)
+        async with self._thread:  # One at a time, so that all of them together take no more than a share.
+            copy, limit = self._cluster.copier(), TimeLimit(_LONGEST_SEARCH_SECONDS)
+
+            def run() -> T:
+                with limit:
+                    return search(copy(), functools.cache(Profile.anew))
+
+            try:
+                return await asyncio.to_thread(run), True
+            finally:
+                limit.seconds = 0
+
+
+class Slices:
+    """Await it between the steps of a long piece of work. It lets other tasks run whenever a slice is used up."""
+
+    def __init__(self) -> None:
+        self._began = time.thread_time()
+
+    async def __call__(self) -> None:
+        if time.thread_time() - self._began > SLICE_SECONDS:
+            await asyncio.sleep(0.001)
+            self._began = time.thread_time()

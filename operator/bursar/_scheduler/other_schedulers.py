@@ -1,0 +1,74 @@
+"""Keeps bursar and another scheduler from both taking a node's last room.
+
+Each sees the other's binds only after a lag. So while the other is placing pods that could take the room, a bind waits,
+and the node is checked again before it is sent. The choice of node is not affected.
+"""
+
+import math
+import time
+from collections import Counter, deque
+
+from bursar._scheduler.pending import Pending
+from bursar._scheduler.queue import Entry, State
+from bursar.framework import PODS, Change, Cluster, Pod, Requests
+
+# Longer than the lag of a watch.
+_QUIET_SECONDS = 0.3
+# A scheduler that leaves new pods untried for this long is not running.
+_STALLED_SECONDS = 2.0
+_LONGEST_WAIT_SECONDS, _LONGEST_WAIT_FOR_A_BURST_SECONDS = 3.0, 20.0
+_BURST = 10
+_MAKES_ROOM = Change.NODE_ADDED | Change.NODE_CHANGED | Change.POD_REMOVED
+
+
+class OtherSchedulers:
+    def __init__(self, cluster: Cluster, pending: Pending) -> None:
+        self._cluster, self._pending = cluster, pending
+        self._requests: dict[str, Requests] = {}
+        """Of their pending pods, by UID."""
+        self._untried: set[str] = set()
+        self._just_left: deque[tuple[float, Requests]] = deque()
+        """Their next pods are likely to be like these."""
+        self._total: Counter[str] = Counter()
+        self._pod_seen_at = self._room_seen_at = -math.inf
+
+    def note_pod(self, entry: Entry, _: Pod | None) -> None:
+        pod, now = entry.pod, time.monotonic()
+        if (requests := self._requests.pop(pod.uid, None)) is not None:
+            self._untried.discard(pod.uid)
+            self._just_left.append((now, requests))
+            self._pod_seen_at = now
+            self._forget_old(now)
+        if entry.state is State.GONE or pod.spec.gated or pod.deleting:
+            return
+        if pod.spec.scheduler_name not in self._pending.profiles:
+            self._requests[pod.uid] = requests = {**pod.requests, PODS: 1}
+            self._total.update(requests)
+            self._pod_seen_at = now
+            if not entry.status.reason:
+                self._untried.add(pod.uid)
+
+    def note_change(self, change: Change) -> None:
+        """Their unschedulable pods are tried again when room comes free."""
+        if self._requests and change & _MAKES_ROOM:
+            self._room_seen_at = time.monotonic()
+
+    def may_take_the_room(self, placed: Pod, waited: float) -> bool:
+        now = time.monotonic()
+        patience = _STALLED_SECONDS if self._untried else _QUIET_SECONDS
+        if now - self._pod_seen_at > patience and now - self._room_seen_at > _QUIET_SECONDS:
+            return False
+        if waited > (_LONGEST_WAIT_FOR_A_BURST_SECONDS if len(self._untried) >= _BURST else _LONGEST_WAIT_SECONDS):
+            return False
+        self._forget_old(now)
+        allocatable, requested = self._cluster.allocatable, self._cluster.requested
+        row = self._cluster.row_of[placed.node]
+        return any(
+            allocatable.exact(name, row) - requested.exact(name, row) < self._total[name]
+            for name in (*placed.requests, PODS)
+            if self._total[name]
+        )
+
+    def _forget_old(self, now: float) -> None:
+        while self._just_left and now - self._just_left[0][0] > _QUIET_SECONDS:
+            self._total -= Counter(self._just_left.popleft()[1])
