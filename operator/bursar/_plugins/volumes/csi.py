@@ -82,12 +82,13 @@ def attachable(volume: Json) -> Attachable | None:
 class CsiNodes(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
+        self._installed: TalliesByName[str] = TalliesByName(cluster.size)
         self._limits: TalliesByName[str] = TalliesByName(cluster.size)
         self._limited: TalliesByName[str] = TalliesByName(cluster.size)
         self._migrated: TalliesByName[str] = TalliesByName(cluster.size)
 
     def count_node(self, node: Node, row: int, step: int) -> None:
-        for tallies in (self._limits, self._limited, self._migrated):
+        for tallies in (self._installed, self._limits, self._limited, self._migrated):
             tallies.count_node(node.name, row, step)
 
     def count_object(self, kind: str, raw: Json, step: int) -> None:
@@ -95,6 +96,7 @@ class CsiNodes(Index):
             return
         node = raw["metadata"]["name"]
         for driver in storage.spec_of(raw).get("drivers") or ():
+            self._installed.add(driver["name"], node, step)
             if (count := (driver.get("allocatable") or {}).get("count")) is not None:
                 self._limited.add(driver["name"], node, step)
                 self._limits.add(driver["name"], node, step * count)
@@ -105,6 +107,9 @@ class CsiNodes(Index):
     def limits(self, driver: str) -> tuple[Mask, Counts]:
         """The nodes that limit this driver's volumes, and to how many."""
         return self._limited[driver] > 0, self._limits[driver]
+
+    def has_driver(self, driver: str) -> Mask:
+        return self._installed[driver] > 0
 
     def has_migrated(self, plugin: str) -> Mask:
         return self._migrated[plugin] > 0

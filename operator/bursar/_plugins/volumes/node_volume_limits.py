@@ -11,14 +11,22 @@ _REASON = "node(s) exceed max volume count"
 
 
 class NodeVolumeLimits(ConflictFilter[Args]):
-    """Refuses nodes where the pod's volumes would take a CSI driver past the limit in the node's CSINode."""
+    """Refuses nodes where the pod's volumes would take a CSI driver past the limit in the node's CSINode.
+
+    Where the CSIDriver has `preventPodSchedulingIfMissing`, it also refuses nodes that lack the driver.
+    """
 
     wakes_on = Change.POD_REMOVED | Change.STORAGE
 
     def filter(self, pod: Pod, cluster: Cluster) -> list[Refusal] | None:
         if not pod.spec.volumes:
             return None
-        return [Refusal(over, _REASON, resolvable=True) for _, over, _, _ in _demands(pod, cluster)]
+        missing = [
+            Refusal(~cluster.index(CsiNodes).has_driver(driver), f"{driver} CSI driver is not installed on the node")
+            for driver in sorted(_drivers(_by_driver(pod, cluster)))
+            if storage.spec_of(cluster.objects["CSIDriver"].get(driver, {})).get("preventPodSchedulingIfMissing")
+        ]
+        return missing + [Refusal(over, _REASON, resolvable=True) for _, over, _, _ in _demands(pod, cluster)]
 
     def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
         return "; ".join(

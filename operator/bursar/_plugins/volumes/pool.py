@@ -1,12 +1,14 @@
 """The unclaimed volumes of one storage class, as arrays, so that every node picks its own at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+import bisect
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from bursar._plugins.volumes import storage
-from bursar.framework import Domains, Ints, Json, Labels, Mask, Selector, amount
+from bursar._plugins.volumes.places import Places
+from bursar.framework import Cluster, Domains, Ints, Json, Labels, Mask, Selector, amount
 
 NONE = -1
 
@@ -41,39 +43,57 @@ class Offer(NamedTuple):
 
 
 class Pool:
-    """Volumes are numbered from the smallest up. Those with one node affinity share a place, and its list of rows."""
+    """A volume keeps its number while it is in the pool. Every change costs a few array operations, never a rebuild."""
 
-    def __init__(self, offers: Mapping[str, Offer], rows_of: Callable[[storage.Affinity], Ints]) -> None:
+    def __init__(self, offers: Mapping[str, Offer], cluster: Cluster) -> None:
         self.names = sorted(offers, key=lambda name: (offers[name].size, name))
+        """By number."""
         self.number_of = {name: number for number, name in enumerate(self.names)}
         self.offers = [offers[name] for name in self.names]
         self.free: Mask = np.ones(len(offers), np.bool_)
+        self.places = Places(cluster)
+        self._order = np.arange(len(offers))
+        """The numbers in use, from the smallest volume up."""
+        self._spare: list[int] = []
         self._sizes = np.array([offer.size for offer in self.offers], np.int64)
+        self._place_of = np.array([self.places.acquire(offer.affinity) for offer in self.offers], np.int64)
         self._kinds: Domains[Kind] = Domains(len(offers))
         self._labels: dict[str, Domains[str]] = {}
-        places: dict[storage.Affinity, int] = {}
         for number, offer in enumerate(self.offers):
             self._kinds.set(number, offer.kind)
-            places.setdefault(offer.affinity, len(places))
-        self._places = np.array([places[offer.affinity] for offer in self.offers], np.int64)
-        rows = [rows_of(affinity) for affinity in places]
-        self._place_count = len(places)
-        self._pair_places = np.repeat(np.arange(len(rows)), [len(each) for each in rows] or 0)
-        self._pair_rows = np.concatenate([np.zeros(0, np.int64), *rows])
+
+    def add(self, name: str, offer: Offer) -> None:
+        if not self._spare:
+            self._grow(offer)
+        number = self.number_of[name] = self._spare.pop()
+        self.names[number], self.offers[number], self.free[number] = name, offer, True
+        self._sizes[number], self._place_of[number] = offer.size, self.places.acquire(offer.affinity)
+        self._kinds.set(number, offer.kind)
+        for key, domains in self._labels.items():
+            domains.set(number, offer.labels.get(key))
+        rank = bisect.bisect(self._order, (offer.size, name), key=lambda each: (self._sizes[each], self.names[each]))
+        self._order = np.insert(self._order, rank, number)
+
+    def remove(self, name: str) -> None:
+        number = self.number_of.pop(name)
+        self.places.release(self.offers[number].affinity)
+        self._order = self._order[self._order != number]
+        self._spare.append(number)
 
     def smallest(self, claim: Json, taken: Sequence[Ints], size: int) -> Ints:
         """For each row, the number of the smallest volume that suits the claim and that it has not `taken`, or NONE."""
-        none = len(self.names)
-        best, left = np.full(size, none), self._suiting(claim)
+        none, numbers = len(self._order), np.append(self._order, NONE)
+        best, left = np.full(size, none), self._suiting(claim).take(self._order)
+        places, (pair_places, pair_rows) = self._place_of.take(self._order), self.places.pairs()
         for _ in range(len(taken) + 1):  # Each earlier claim can have taken one of a place's smallest.
-            of_place = np.full(self._place_count, none)
-            np.minimum.at(of_place, self._places[left], left.nonzero()[0])
-            offered = of_place.take(self._pair_places)
+            of_place = np.full(self.places.count, none)
+            np.minimum.at(of_place, places[left], left.nonzero()[0])
+            offered = of_place.take(pair_places)
             for earlier in taken:
-                offered[earlier.take(self._pair_rows) == offered] = none
-            np.minimum.at(best, self._pair_rows, offered)
+                offered[earlier.take(pair_rows) == numbers.take(offered)] = none
+            np.minimum.at(best, pair_rows, offered)
             left[of_place[of_place < none]] = False
-        return np.where(best < none, best, NONE)
+        return numbers.take(best)
 
     def _suiting(self, claim: Json) -> Mask:
         wanted = Kind.of(claim)
@@ -89,3 +109,14 @@ class Pool:
             for number, offer in enumerate(self.offers):
                 domains.set(number, offer.labels.get(key))
         return self._labels[key]
+
+    def _grow(self, filler: Offer) -> None:
+        more = len(self.names) // 8 + 1
+        self._spare.extend(range(len(self.names), len(self.names) + more))
+        self.names += [""] * more
+        self.offers += [filler] * more
+        self.free, self._sizes = np.pad(self.free, (0, more)), np.pad(self._sizes, (0, more))
+        self._place_of = np.pad(self._place_of, (0, more))
+        self._kinds.grow(len(self.names))
+        for domains in self._labels.values():
+            domains.grow(len(self.names))

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from bursar._plugins.volumes import storage
+from bursar._plugins.volumes.places import Places
 from bursar._plugins.volumes.pool import Kind, Offer, Pool
 from bursar.framework import (
     Cluster,
     Index,
     Ints,
     Json,
-    Labels,
     Node,
     NodeTerm,
-    Recent,
     Selector,
     amount,
     object_key,
@@ -25,9 +24,6 @@ from bursar.framework import (
 RESERVATION = "VolumeReservation"
 """The bindings assumed for a reserved pod, until the API server shows them. They are kept among the cluster's objects,
 under the pod's uid, so that every policy sees them and they outlast an edit of one."""
-
-_MOST_PLACES = 2**16
-_FEW_NODES = 16
 
 
 class Supply(Index):
@@ -41,16 +37,14 @@ class Supply(Index):
         """By claim, and then by pod: pods that share a claim share its binding."""
         self._assumed_volumes: dict[str, Counter[str]] = {}
         """By volume, the claims that it is assumed for."""
-        self._capacities: dict[str, dict[str, tuple[storage.Affinity, int]]] = {}
+        self._capacities: dict[str, dict[str, tuple[int, int]]] = {}
+        """By class, then by name: the number of the place, and the size."""
+        self._capacity_places = Places(cluster)
         self._largest: dict[str, Ints] = {}
-        self._rows: Recent[storage.Affinity, Ints] = Recent(_MOST_PLACES)
-        self._node_labels: dict[int, Labels | None] = {}
-        self._touched: dict[int, Labels | None] = {}
 
     def pool(self, class_name: str) -> Pool:
-        self._notice_relabelling()
         if class_name not in self._pools:
-            pool = self._pools[class_name] = Pool(self._offers.get(class_name, {}), self._rows_of)
+            pool = self._pools[class_name] = Pool(self._offers.get(class_name, {}), self.cluster)
             pool.free[[pool.number_of[name] for name in self._assumed_volumes if name in pool.number_of]] = False
         return self._pools[class_name]
 
@@ -76,18 +70,22 @@ class Supply(Index):
 
     def largest(self, class_name: str) -> Ints:
         """For each node, the largest volume that CSIStorageCapacities say can be made for it; -1 if none does."""
-        self._notice_relabelling()
         if class_name not in self._largest:
             column = self._largest[class_name] = np.full(self.cluster.size, -1)
-            for place, size in sorted(self._capacities.get(class_name, {}).values(), key=lambda each: each[1]):
-                column[self._rows_of(place)] = size
+            of_place = np.full(self._capacity_places.count, -1)
+            if capacities := self._capacities.get(class_name):
+                np.maximum.at(of_place, *np.array(list(capacities.values())).T)
+            places, rows = self._capacity_places.pairs()
+            np.maximum.at(column, rows, of_place.take(places))
         return self._largest[class_name]
 
     def grow(self, size: int) -> None:
         self._largest.clear()
 
     def count_node(self, node: Node, row: int, step: int) -> None:
-        self._touched[row] = node.labels if step > 0 else None
+        for places in (self._capacity_places, *(pool.places for pool in self._pools.values())):
+            places.relabel(row, node.labels if step > 0 else None)
+        self._largest.clear()
 
     def count_object(self, kind: str, raw: Json, step: int) -> None:
         if kind == storage.VOLUME:
@@ -136,54 +134,27 @@ class Supply(Index):
             return
         class_name, selector = raw["storageClassName"], Selector.parse(topology)
         capacities = self._capacities.setdefault(class_name, {})
+        place = (NodeTerm(selector, Selector()),) if selector else None
         if step > 0:
-            place = (NodeTerm(selector, Selector()),) if selector else None
-            capacities[object_key(raw)] = (place, amount("storage", size))
+            capacities[object_key(raw)] = (self._capacity_places.acquire(place), amount("storage", size))
         else:
+            self._capacity_places.release(place)
             del capacities[object_key(raw)]
         if not capacities:
             del self._capacities[class_name]
         self._largest.pop(class_name, None)
 
     def _refresh(self, class_name: str, volume: str) -> None:
-        """Taking a volume, or giving it back, flips one flag. Only a volume that the pool never had rebuilds it."""
         pool, offer = self._pools.get(class_name), self._offers.get(class_name, {}).get(volume)
         if pool is None:
             return
-        number = pool.number_of.get(volume)
-        if number is not None and offer in (None, pool.offers[number]):
-            pool.free[number] = offer is not None and volume not in self._assumed_volumes
+        if volume in pool.number_of and offer is None:
+            pool.remove(volume)
         elif offer is not None:
-            del self._pools[class_name]
+            if volume not in pool.number_of:
+                pool.add(volume, offer)
+            pool.free[pool.number_of[volume]] = volume not in self._assumed_volumes
 
     def _bindings_of(self, claim: Json) -> Iterator[Json]:
         bindings = self._bindings.get(object_key(claim), {}).values()
         return (binding for binding in bindings if binding["claimUid"] == claim["metadata"].get("uid"))
-
-    def _rows_of(self, affinity: storage.Affinity) -> Ints:
-        return self._rows.fetch(affinity, lambda: storage.reaching(self.cluster, affinity).nonzero()[0])
-
-    def _notice_relabelling(self) -> None:
-        """Nodes change often, as their prices do, but only their labels matter here."""
-        changes = [(self._node_labels.get(row), new) for row, new in self._touched.items()]
-        changes = [(old, new) for old, new in changes if old != new]
-        self._node_labels |= self._touched
-        self._touched.clear()
-        if not changes:
-            return
-        stale = [
-            place
-            for place in self._rows
-            if len(changes) > _FEW_NODES or any(_reaches(place, old) != _reaches(place, new) for old, new in changes)
-        ]
-        for place in stale:
-            del self._rows[place]
-        self._pools.clear()
-        self._largest.clear()
-
-
-def _reaches(place: storage.Affinity, labels: Labels | None) -> bool:
-    """`storage.reaching` for one row; None stands for a row with no node."""
-    if labels is None or place is None:
-        return labels is not None
-    return any((term.labels or term.fields) and term.labels.matches(labels) for term in place)
