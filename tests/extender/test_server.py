@@ -88,10 +88,13 @@ def test_requests_are_read_in_any_letter_case_and_bad_ones_get_their_cause(kube,
     assert extender.post("prioritize", {"pod": pod(), "nodenames": ["a", "b"]}) == (200, scores)
     whole = kube.list("nodes")
     assert extender.post("filter", {"POD": pod(), "nodes": {"Items": whole}})[1]["Nodes"]["items"] == whole
+    bulky = [each | {"padding": "x" * (5 << 20)} for each in (*whole, node("unseen"))]
+    assert extender.post("filter", {"pod": pod(), "Nodes": {"items": bulky}})[1]["Nodes"]["items"] == bulky
     assert extender.post("prioritize", {"Pod": pod(), "NodeNames": []}) == (200, [])
     for verb, body, status, cause in [
         ("filter", b"{", 400, "not valid JSON"),
         ("filter", b"[" * 5000 + b"]" * 5000, 400, "nested deeper"),
+        ("filter", {"Pod": pod() | {"padding": "x" * (9 << 20)}, "NodeNames": ["a"]}, 400, "limit of 8 MiB"),
         ("best", {"Pod": pod()}, 400, "Nodes or NodeNames"),
         ("prioritize", {"NodeNames": ["a"]}, 400, "Pod is missing"),
         ("filter", {"Pod": pod(), "NodeNames": ["a"] * 20_001}, 400, "limit of 20,000 nodes"),

@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
+import msgspec
+
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.documents import load_json
+from bursar._files.text import MIB
 
 T = TypeVar("T")
 
 MAX_SCORE = 10
 MAX_NODES = 20_000
+MAX_PARSED = 8 * MIB
 
 _LONGEST_TEXT = 300
 _LARGEST_SCORE = 2**63
@@ -25,10 +29,30 @@ class WireError(BursarError):
 
 
 def loads(body: bytes, what: str) -> Any:
+    """In a large message each node stays JSON text, for `parsed`: objects would take ten times the memory."""
     try:
-        return load_json(body, what)
+        if len(body) <= MAX_PARSED:
+            return load_json(body, what)
+        fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+        return {key: _node_list(raw) if key.lower() == "nodes" else parsed(raw) for key, raw in fields.items()}
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise WireError(f"{what} is not valid JSON of the protocol") from error
     except BursarError as error:
         raise WireError(str(error)) from error
+
+
+def parsed(value: Any) -> Any:
+    if not isinstance(value, msgspec.Raw):
+        return value
+    if len(value) > MAX_PARSED:
+        raise WireError(f"a field or a node is larger than the limit of {MAX_PARSED // MIB} MiB")
+    return loads(bytes(value), "a field")
+
+
+def _node_list(raw: msgspec.Raw) -> Json:
+    fields = msgspec.json.decode(raw, type=dict[str, msgspec.Raw] | None) or {}
+    lists = (value for key, value in fields.items() if key.lower() == "items")
+    return {"items": msgspec.json.decode(value, type=list[msgspec.Raw] | None) for value in lists}
 
 
 def one_line(text: str) -> str:
@@ -66,7 +90,9 @@ class _Fields:
         if holder is None:
             return None
         items = _bounded(_Fields(holder, "Nodes").get("items", list) or [])
-        return {_Fields(_Fields(n, "a node").need("metadata", dict), "metadata").need("name", str): n for n in items}
+        return {
+            _Fields(_Fields(parsed(n), "a node").need("metadata", dict), "metadata").need("name", str): n for n in items
+        }
 
     def reasons(self, key: str) -> dict[str, str]:
         given = self.get(key, dict) or {}

@@ -12,7 +12,7 @@ from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
 from bursar._plugins.defaults import STANDARD_FILTERS
-from bursar._scheduler.extenders.wire import MAX_SCORE, FilterResult, NodesArgs, WireError
+from bursar._scheduler.extenders.wire import MAX_SCORE, FilterResult, NodesArgs, WireError, parsed
 from bursar.framework import Cluster, Node, Pod
 
 UNKNOWN = "node(s) were not known to bursar"
@@ -60,7 +60,7 @@ class Advice:
 
 def advise(profile: Profile, args: NodesArgs, cluster: Cluster) -> Advice:
     pod = _pod(args.pod)
-    strangers = [_node(name, raw) for name, raw in (args.nodes or {}).items() if name not in cluster.nodes]
+    strangers = [_node(name, parsed(raw)) for name, raw in (args.nodes or {}).items() if name not in cluster.nodes]
     with _including(cluster, strangers), cluster.without(filter(None, [cluster.pods.get(pod.uid)])):
         decision = decide(profile, pod, cluster, among=cluster.named(args.names))
         rows = {name: cluster.row_of[name] for name in args.names if name in cluster.row_of}

@@ -1,6 +1,7 @@
 """The HTTP endpoints that kube-scheduler calls."""
 
 import asyncio
+import io
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -109,7 +110,11 @@ async def _refusals(request: web.Request, handler: Handler) -> web.StreamRespons
 
 
 def _reply(message: Any, status: int = 200) -> web.Response:
-    return web.Response(body=msgspec.json.encode(message), status=status, content_type="application/json")
+    body = msgspec.json.encode(message)
+    # A file goes out in pieces, where bytes would be copied whole into the socket's buffer.
+    return web.Response(
+        body=io.BytesIO(body) if len(body) > MIB else body, status=status, content_type="application/json"
+    )
 
 
 def _refusal(status: int, cause: str) -> web.Response:
