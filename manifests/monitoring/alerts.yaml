@@ -31,6 +31,17 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Pods arrive faster than bursar binds them."}
+      - alert: BursarLoopBlocked
+        expr: >-
+          increase(bursar_event_loop_blocked_seconds_count[10m])
+          - ignoring (le) increase(bursar_event_loop_blocked_seconds_bucket{le=~"1|1.0"}[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Something held the event loop of {{ $labels.instance }} for over a second."}
+      - alert: BursarPodsUntried
+        expr: max(bursar_oldest_untried_pod_seconds) > 60
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "A pod has waited over a minute for its first attempt."}
       - alert: BursarPodsUnschedulable
         expr: sum(scheduler_pending_pods{queue="unschedulable"} and on (job, instance) bursar_watch_silence_seconds) > 0
         for: 30m

@@ -22,6 +22,8 @@ HEALTHY = {
     'leader_election_master_status{name="bursar",instance="standby"}': "0x60",
     f"bursar_watch_silence_seconds{{{OURS}}}": "20x60",
     "bursar_cluster_cost_per_hour": "5x60",
+    f"bursar_event_loop_blocked_seconds_count{{{OURS}}}": "0+600x60",
+    f'bursar_event_loop_blocked_seconds_bucket{{le="1.0",{OURS}}}': "0+600x60",
     # The stock scheduler's troubles are not bursar's.
     f'scheduler_schedule_attempts_total{{result="error",profile="default-scheduler",{STOCK}}}': "0+5x60",
     f'scheduler_pending_pods{{queue="active",{STOCK}}}': "500x60",
@@ -33,6 +35,8 @@ TROUBLES = {
     "BursarViewStale": (f"bursar_watch_silence_seconds{{{OURS}}}", "80x60"),
     "BursarSchedulingErrors": (f'scheduler_schedule_attempts_total{{result="error",profile="p",{OURS}}}', "0+1x60"),
     "BursarBacklog": (f'scheduler_pending_pods{{queue="active",{OURS}}}', "500x60"),
+    "BursarLoopBlocked": (f'bursar_event_loop_blocked_seconds_bucket{{le="1.0",{OURS}}}', "0+599x60"),
+    "BursarPodsUntried": (f"bursar_oldest_untried_pod_seconds{{{OURS}}}", "90x60"),
     "BursarPodsUnschedulable": (f'scheduler_pending_pods{{queue="unschedulable",{OURS}}}', "1x60"),
     "BursarPriceSourceStale": ('bursar_price_source_age_seconds{source="table"}', "3000+60x60"),
     "BursarNodesUnpriced": ("bursar_unpriced_nodes", "2x60"),

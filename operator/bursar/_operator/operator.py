@@ -83,6 +83,7 @@ class Operator:
 
     async def _elect(self) -> None:
         await self._sync()
+        self._tasks.start(self._vitals.watch_loop())
         self._tasks.start(self._sweep_pending())
         self._tasks.start(self._sweep_reservations())
         while not self._stopping.is_set():

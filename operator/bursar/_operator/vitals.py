@@ -1,9 +1,10 @@
-"""Judges whether this replica is healthy and ready, and keeps the gauges that say how it is doing."""
+"""Says whether this replica is healthy and ready, and keeps the gauges that say how it is doing."""
 
+import asyncio
 import functools
 import time
 
-from prometheus_client import Gauge
+from prometheus_client import Gauge, Histogram
 
 from bursar._cluster.informers import Informers
 from bursar._kube.silence import Silence, stuck_watches
@@ -16,6 +17,13 @@ from bursar._scheduler.scheduler import Scheduler
 _LOOP_STUCK_SECONDS = 90
 _LEADING = Gauge("leader_election_master_status", "1 on the replica that leads, else 0.", ["name"])
 _SILENCE = Gauge("bursar_watch_silence_seconds", "Seconds since the quietest watch heard from the API server.")
+_UNTRIED = Gauge("bursar_oldest_untried_pod_seconds", "How long a pod that has never had its turn has waited for it.")
+_BLOCKED = Histogram(
+    "bursar_event_loop_blocked_seconds",
+    "How late a timer fired. Nothing else ran meanwhile either: no bind, no watch, no renewal of the Lease.",
+    buckets=[0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10],
+)
+_LOOK_SECONDS = 0.1
 
 
 class Vitals:
@@ -25,8 +33,15 @@ class Vitals:
         self._turns, self._moved_at = -1, 0.0
         _LEADING.labels("bursar").set_function(leader.may_write)
         _SILENCE.set_function(lambda: max(silence.seconds for silence in self._silences()))
+        _UNTRIED.set_function(lambda: scheduler.queue.longest_untried() if leader.may_write() else 0)
         for state in (State.ACTIVE, State.BACKOFF, State.UNSCHEDULABLE, State.GATED):
             metrics.PENDING.labels(state.value).set_function(functools.partial(self._count_pending, state))
+
+    async def watch_loop(self) -> None:
+        while True:
+            due = time.monotonic() + _LOOK_SECONDS
+            await asyncio.sleep(_LOOK_SECONDS)
+            _BLOCKED.observe(max(time.monotonic() - due, 0))
 
     def problems(self) -> list[str]:
         """What a restart might cure."""
