@@ -6,7 +6,7 @@ JOBS ?= 2
 
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system lint format generate check-install conformance chaos \
-	bench bench-growth bench-churn bench-explain bench-cost lock
+	bench bench-stalls bench-overfill bench-growth bench-churn bench-explain bench-cost lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -47,6 +47,12 @@ chaos: venv ## Run two replicas through injected faults, and check the API serve
 
 bench: venv ## Race bursar against kube-scheduler on a real API server (ARGS=--help)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-stalls: venv ## Check that no pod, gang or request holds up the others (ARGS=--help)
+	$(BIN)/python -m benchmarks.stalls $(ARGS)
+
+bench-overfill: venv ## Count the nodes that bursar and kube-scheduler overfill between them
+	$(BIN)/python -m benchmarks.overfill $(ARGS)
 
 bench-growth: venv ## Time one decision as nodes and bound pods grow, with no API server
 	$(BIN)/python -m benchmarks.growth $(ARGS)

@@ -24,6 +24,7 @@ class Arena:
         self.kube = Kube(control_plane)
         self.etcd = Etcd(control_plane)
         self._checkpoint: Checkpoint | None = None
+        self.operator: Operator | None = None
         install(control_plane)
 
     def clone(self, template: dict, variants: Iterable[dict[str, str]]) -> None:
@@ -73,7 +74,8 @@ class Arena:
         """Both answer to the same scheduler name, with the same credentials."""
         if scheduler == BURSAR:
             command = ["kopf", "run", "-A", "--standalone", "-m", "bursar.handlers"]
-            process = Operator(self.control_plane, self.control_plane.kubeconfig, command=command).process
+            self.operator = Operator(self.control_plane, self.control_plane.kubeconfig, command=command)
+            process = self.operator.process
         else:
             process = self.control_plane.start_scheduler({"profiles": [{"schedulerName": "bursar"}]})
         try:

@@ -39,7 +39,7 @@ class Turn:
 
     def throughput(self) -> Figures:
         """From the starter's bind to the last, or to the time limit. CPU runs on until the Events are written too."""
-        with self._started() as (process, binds, startup):
+        with self.started() as (process, binds, startup):
             began, cpu = binds.first, cpu_seconds(process)
 
             def wait(finished: Callable[[], bool], interval: float) -> bool:
@@ -66,7 +66,7 @@ class Turn:
         def relabel(number: int) -> None:
             self.arena.kube.patch("nodes", node_name(number % self.nodes), {"metadata": {"labels": {"n": str(number)}}})
 
-        with _repeating(relabel, per_second=10):
+        with repeating(relabel, per_second=10):
             return self.throughput()
 
     def latency(self) -> Figures:
@@ -77,9 +77,9 @@ class Turn:
             created[f"pod-{number}"] = time.monotonic()
             self.arena.kube.create(pod(f"pod-{number}", labels=MEASURED))
 
-        with self._started() as (process, binds, _):
+        with self.started() as (process, binds, _):
             time.sleep(1)
-            with _repeating(create, _ARRIVALS_PER_SECOND):
+            with repeating(create, _ARRIVALS_PER_SECOND):
                 time.sleep(min(self.seconds, 20))
             process.wait_until(lambda: len(binds.times) > len(created), "every pod was bound")
         waits = [(binds.times[name] - moment) * 1000 for name, moment in created.items()]
@@ -87,7 +87,7 @@ class Turn:
         return {"p50_ms": percentiles[49], "p99_ms": percentiles[98], "bound": len(waits)}
 
     def footprint(self) -> Figures:
-        with self._started() as (process, _, startup):
+        with self.started() as (process, _, startup):
             time.sleep(2)
             return {"peak_mib": peak_mib(process), "startup_seconds": startup}
 
@@ -98,10 +98,10 @@ class Turn:
             self.arena.kube.patch("nodes", name, patch, subresource="status", kind="strategic-merge")
 
         before = self.arena.etcd.revisions("/registry/minions/")
-        with self._started() as (process, _, _):
+        with self.started() as (process, _, _):
             time.sleep(3)  # the first price pass
             after = self.arena.etcd.revisions("/registry/minions/")
-            with _repeating(report, self.nodes / _KUBELET_REPORT_SECONDS):
+            with repeating(report, self.nodes / _KUBELET_REPORT_SECONDS):
                 began, cpu = time.monotonic(), cpu_seconds(process)
                 time.sleep(min(self.seconds, 30))
                 share = (cpu_seconds(process) - cpu) / (time.monotonic() - began)
@@ -111,9 +111,9 @@ class Turn:
         return self.arena.etcd.count("/registry/events/default/pod-")
 
     @contextlib.contextmanager
-    def _started(self) -> Iterator[tuple[Process, "_Binds", float]]:
+    def started(self) -> Iterator[tuple[Process, "Binds", float]]:
         """Runs the scheduler, from the moment it has bound the starter. The float is how long that took."""
-        with contextlib.closing(_Binds(self.arena)) as binds:
+        with contextlib.closing(Binds(self.arena)) as binds:
             launched = time.monotonic()
             with self.arena.running(self.scheduler) as process:
                 process.wait_until(lambda: binds.times, "its first bind", timeout=600)
@@ -145,7 +145,7 @@ def api_server_limit(arena: Arena, nodes: int, pods: int) -> float:
     return asyncio.run(bind_all())
 
 
-class _Binds:
+class Binds:
     """When each measured pod was first seen on a node, from a watch of metadata only."""
 
     def __init__(self, arena: Arena) -> None:
@@ -172,7 +172,7 @@ class _Binds:
 
 
 @contextlib.contextmanager
-def _repeating(action: Callable[[int], None], per_second: float) -> Iterator[None]:
+def repeating(action: Callable[[int], None], per_second: float) -> Iterator[None]:
     """Calls `action` on a fixed beat, however long each call takes."""
     stopped, calls = threading.Event(), []
 

@@ -12,7 +12,7 @@ from tests.support import node, pod, priority_class
 
 MEASURED = {"measured": "yes"}
 _ZONE, _HOSTNAME = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
-_SHAPES = (("4", "16Gi", "0.2"), ("16", "64Gi", "0.75"), ("32", "128Gi", "1.6"))
+SHAPES = (("4", "16Gi", "0.2"), ("16", "64Gi", "0.75"), ("32", "128Gi", "1.6"))
 _APPS = 10
 _SAME_APP = {"labelSelector": {"matchLabels": {"app": "app-aaaa"}}}
 
@@ -22,12 +22,12 @@ def node_name(number: int) -> str:
 
 
 def plain(arena: Arena, nodes: int) -> int:
-    _add_nodes(arena, nodes)
-    return _add_pending(arena, nodes)
+    add_nodes(arena, nodes)
+    return add_pending(arena, nodes)
 
 
 def varied(arena: Arena, nodes: int) -> int:
-    _add_nodes(arena, nodes)
+    add_nodes(arena, nodes)
     draw = random.Random(0)
     template = pod("pod-iiiiii", cpu="777m", memory="7777Mi", labels={**MEASURED, "job": "job-iiiiii"})
     sizes = (divmod(size, 2000) for size in draw.sample(range(900 * 2000), nodes))
@@ -56,24 +56,24 @@ def preferred_affinity(arena: Arena, nodes: int) -> int:
 
 
 def blocked(arena: Arena, nodes: int) -> int:
-    _add_nodes(arena, nodes)
+    add_nodes(arena, nodes)
     count = nodes * 2 // 5
     # Ahead in either queue: first by name, and older by a whole second.
-    arena.clone(pod("huge-iiiiii", cpu="100"), map(_variant, range(count)))
+    arena.clone(pod("huge-iiiiii", cpu="100"), map(variant, range(count)))
     time.sleep(1)
-    return _add_pending(arena, count)
+    return add_pending(arena, count)
 
 
 def preemption(arena: Arena, nodes: int) -> int:
-    _add_nodes(arena, nodes, shapes=_SHAPES[:1])
+    add_nodes(arena, nodes, shapes=SHAPES[:1])
     arena.kube.create(priority_class("high", 1000))
     # With no grace period, a victim goes without a kubelet's help.
-    _add_bound(arena, nodes, cpu="3", terminationGracePeriodSeconds=0)
-    return _add_pending(arena, nodes // 10, cpu="3", priorityClassName="high")
+    add_bound(arena, nodes, cpu="3", terminationGracePeriodSeconds=0)
+    return add_pending(arena, nodes // 10, cpu="3", priorityClassName="high")
 
 
 def empty(arena: Arena, nodes: int) -> int:
-    _add_nodes(arena, nodes, status=realistic.node_status())
+    add_nodes(arena, nodes, status=realistic.node_status())
     return 0
 
 
@@ -92,7 +92,7 @@ def add_starter(arena: Arena) -> None:
     arena.kube.create(pod("a-starter", labels=MEASURED, priorityClassName="system-node-critical"))
 
 
-def _add_nodes(arena: Arena, count: int, shapes: tuple = _SHAPES, status: dict | None = None) -> None:
+def add_nodes(arena: Arena, count: int, shapes: tuple = SHAPES, status: dict | None = None) -> None:
     for index, (cpu, memory, price) in enumerate(shapes):
         # Priced as bursar leaves a node, since it does not meet a cluster for the first time at every start.
         kept = {"bursar.dev/cost": price, "bursar.dev/cost-source": "bursar.dev/cost-override"}
@@ -104,20 +104,20 @@ def _add_nodes(arena: Arena, count: int, shapes: tuple = _SHAPES, status: dict |
 
 
 def _bound_and_pending(arena: Arena, nodes: int, **spec: object) -> int:
-    _add_nodes(arena, nodes)
-    _add_bound(arena, nodes, **spec)
-    return _add_pending(arena, nodes, **spec)
+    add_nodes(arena, nodes)
+    add_bound(arena, nodes, **spec)
+    return add_pending(arena, nodes, **spec)
 
 
-def _add_bound(arena: Arena, count: int, **spec: object) -> None:
+def add_bound(arena: Arena, count: int, **spec: object) -> None:
     template = pod("bound-iiiiii", labels={"app": "app-aaaa"}, nodeName="node-iiiiii", **spec)
-    arena.clone(template, map(_variant, range(count)))
+    arena.clone(template, map(variant, range(count)))
 
 
-def _add_pending(arena: Arena, count: int, **spec: object) -> int:
-    arena.clone(pod("pod-iiiiii", labels={**MEASURED, "app": "app-aaaa"}, **spec), map(_variant, range(count)))
+def add_pending(arena: Arena, count: int, **spec: object) -> int:
+    arena.clone(pod("pod-iiiiii", labels={**MEASURED, "app": "app-aaaa"}, **spec), map(variant, range(count)))
     return count
 
 
-def _variant(number: int) -> dict[str, str]:
+def variant(number: int) -> dict[str, str]:
     return {"iiiiii": f"{number:06}", "app-aaaa": f"app-{number % _APPS:04}"}

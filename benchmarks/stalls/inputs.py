@@ -1,0 +1,46 @@
+"""Peak memory for very large inputs. The peer is the same program with a small one."""
+
+import gzip
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.speed import realistic
+from benchmarks.speed.arena import Arena, peak_mib
+from tests.extender.served import Served
+from tests.support import node, pod
+from tests.support.operator import SCRIPTS
+
+_MIB = 2**20
+
+
+def extender(arena: Arena):
+    def whole(number: int) -> dict:
+        raw = node(f"n{number}")
+        raw["status"] |= realistic.node_status()
+        return raw
+
+    count = 105 * _MIB // len(json.dumps(whole(10_000)))
+    arena.clone(node("node-iiiiii"), ({"iiiiii": f"{number:06}"} for number in range(100)))
+    served, peaks = Served(arena.kube, []), []
+    for size in (10, count):
+        status, reply = served.post("filter", {"Pod": pod(), "Nodes": {"items": [whole(n) for n in range(size)]}})
+        assert (status, len(reply["Nodes"]["items"])) == (200, size), reply.get("Error")
+        peaks.append(peak_mib(served.process))
+    yield f"peak MiB for a request of 105 MiB, with {count:,} nodes", peaks[1], "10 nodes", peaks[0]
+
+
+def gzip_snapshot():
+    peaks = []
+    with tempfile.TemporaryDirectory() as folder:
+        for mebibytes in (1, 2048):
+            path = Path(folder) / "snapshot.json.gz"
+            path.write_bytes(gzip.compress(b" " * _MIB) * mebibytes)
+            command = [SCRIPTS / "bursar", "report", "--from", path]
+            with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+                refusal, (_, _, usage) = process.stderr.read(), os.wait4(process.pid, 0)
+            peaks.append(usage.ru_maxrss / 1024)
+    assert "limit" in refusal, refusal
+    yield "peak MiB to refuse a snapshot that unpacks to 2 GiB", peaks[1], "1 MiB", peaks[0]
