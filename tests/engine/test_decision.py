@@ -133,3 +133,13 @@ def test_spread_must_hold_with_one_nodes_nominees_alone():
 @pytest.mark.parametrize(("cpu", "expected"), [("1e1002", None), ("1e-1002", "n")])
 def test_absurd_request_is_judged_like_any_other(cpu, expected):
     assert chosen(cluster_of(node("n")), pod("p", cpu=cpu)) == expected
+
+
+def test_the_requests_of_many_huge_pods_do_not_wrap():
+    cluster = cluster_of(node("n"))
+    for number in range(520):
+        cluster.put_pod(Pod.parse(pod(memory="8Ei", cpu=0, nodeName="n", metadata={"uid": str(number)})))
+        assert cluster.free("memory")[cluster.row_of["n"]] < 0
+    for number in range(520):
+        cluster.drop_pod(str(number))
+    assert not cluster.requested["memory"].any()
