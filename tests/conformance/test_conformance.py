@@ -15,7 +15,9 @@ from tests.support import node, pod
 
 REGRESSIONS = sorted((Path(__file__).parent / "regressions").glob("*.yaml"))
 # kube-scheduler never queues a pod that names its node, and bursar does not allocate devices.
-COMPARED_FILTERS = [name for name in STANDARD_FILTERS if name not in ("NodeName", "DynamicResources")]
+COMPARED_FILTERS = [
+    name for name in STANDARD_FILTERS if name not in ("NodeDeclaredFeatures", "NodeName", "DynamicResources")
+]
 
 
 @pytest.fixture

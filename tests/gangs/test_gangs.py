@@ -193,3 +193,27 @@ def test_the_example_runs(kube, operator, start_controller_manager):
     kube.create(*nodes(1))
     kube.kubectl("apply", "-f", example)
     eventually(lambda: len(bound(kube, "training")) == yaml.safe_load(example.read_text())["spec"]["parallelism"])
+
+
+def test_the_retry_of_a_member_goes_in_after_another_has_succeeded(kube, start_operator):
+    first = start_operator()
+    kube.create(*nodes(3), *gang("job", 3))
+    eventually(lambda: len(bound(kube, "job")) == 3)
+    for name, phase in (("job-0", "Succeeded"), ("job-2", "Failed")):
+        kube.patch("pods", name, {"status": {"phase": phase}}, subresource="status")
+    first.stop()
+    start_operator()
+    kube.create(member("job-retry", 3))
+    assert kube.wait_bound("job-retry")
+
+
+def test_a_gang_too_large_for_one_turn_preempts_and_is_bound_whole(kube, start_operator):
+    zoned = [node(f"n{number}", labels={"zone": "a"}) for number in range(150)]
+    low = [pod(f"low-{n}", cpu=4, nodeName=f"n{n}", terminationGracePeriodSeconds=0) for n in range(150)]
+    term = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"scheduling.x-k8s.io/pod-group": "job"}}}
+    together = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    kube.create(priority_class("high", 10))
+    kube.create_many([*zoned, *low, *gang("job", 140, priorityClassName="high", affinity=together)])
+    start_operator()
+    eventually(lambda: len(bound(kube, "job")) == 140, interval=0.5)
+    assert len(bound(kube, "low")) == 10

@@ -56,6 +56,7 @@ def test_a_pod_waits_for_its_provisioner_and_holds_up_no_other(kube, operator):
     kube.create(pod("other"))
     kube.wait_bound("other")
     assert kube.node_of("db") is None
+    eventually(lambda: kube.get("pods", "db")["status"].get("nominatedNodeName") == chosen)
 
     kube.create(volume("new", on=[chosen], storageClassName="made"))
     complete_binding(kube, "new")

@@ -40,7 +40,7 @@ def place(cluster, pods, **spec):
 
 def test_least_usage_believes_the_sample_over_the_requests():
     cluster = cluster_of(node("a"), node("b"))
-    cluster.put_pod(Pod.parse(pod("idle", cpu="3", nodeName="b")))
+    cluster.put_pod(Pod.parse(pod("idle", cpu="3", nodeName="b") | {"status": {"phase": "Running"}}))
     sample(cluster, "a", "2500000000n")
     sample(cluster, "b", "100m")
     assert place(cluster, [pod()], scores=["LeastUsage"]) == ["b"]
@@ -64,13 +64,19 @@ def test_burst_does_not_all_land_on_the_idlest_node(cpu):
     assert Counter(place(cluster, [pod(f"p{n}", cpu=cpu) for n in range(20)], scores=scores)) == {"a": 15, "b": 5}
 
 
-def test_ceiling_counts_pods_at_their_requests_until_a_sample_has_seen_them():
+def test_ceiling_counts_pods_at_their_requests_until_a_sample_has_seen_them_running():
     cluster, ceiling = cluster_of(node("a")), [{"name": "UsageCeiling", "args": {"cpuPercent": 50}}]
     sample(cluster, "a", "1500m")
     assert place(cluster, [pod("p", cpu="1"), pod("q")], filters=ceiling) == ["a", None]
     cluster.clock = lambda: NOW + 30
     sample(cluster, "a", "1600m")
-    assert place(cluster, [pod("q")], filters=ceiling) == ["a"]
+    assert place(cluster, [pod("q")], filters=ceiling) == [None]  # It is still pulling its image.
+    [pulling] = cluster.pods.values()
+    for started, expected in (("2025-01-01T00:01:25Z", None), ("2025-01-01T00:01:10Z", "a")):
+        containers = [{"name": "main", "state": {"running": {"startedAt": started}}}]
+        status = {"phase": "Running", "startTime": "2025-01-01T00:01:00Z", "containerStatuses": containers}
+        cluster.put_pod(Pod.parse(pod("p", cpu="1", nodeName="a", metadata={"uid": pulling.uid}) | {"status": status}))
+        assert place(cluster, [pod("q")], filters=ceiling) == [expected]
 
 
 def test_ceiling_says_why_passes_stale_nodes_and_gives_way_at_the_deadline():
@@ -92,7 +98,7 @@ def test_usage_that_is_kept_current_equals_usage_worked_out_anew(events):
     cluster = cluster_of(node("first"))
     for kind, name, n in events:
         record = Pod.parse(pod(cpu=f"{n + 1}", nodeName=name, metadata={"uid": f"u{n}"}))
-        record.placed = NOW - 10 * n
+        record.running_since = NOW - 10 * n
         match kind:
             case 0:
                 cluster.put_node(Node.parse(node(name)))

@@ -1,5 +1,6 @@
 """The placement rules that a pod's author can write, as hashable values."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -23,11 +24,17 @@ class Toleration(NamedTuple):
         return cls(raw.get("key", ""), raw.get("operator") or "Equal", raw.get("value", ""), raw.get("effect", ""))
 
     def tolerates(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            and (self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value))
-        )
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if self.operator in ("Gt", "Lt"):
+            mine, its = _int64(self.value), _int64(taint.value)
+            return mine is not None and its is not None and (its > mine if self.operator == "Gt" else its < mine)
+        return self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value)
+
+
+def _int64(text: str) -> int | None:
+    """With no plus sign and no leading zero, as Kubernetes reads a taint's number."""
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63 else None
 
 
 class HostPort(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from bursar._cluster.change import Change
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
-from bursar._cluster.objects import UNREADABLE
+from bursar._cluster.objects import GANG_LABEL, SUCCEEDED_POD, UNREADABLE
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
 from bursar._kube.client import ApiError, Client
@@ -43,6 +43,14 @@ class Informers:
         self.all = [
             Informer(client, NODES, self._put_node, self._drop_node),
             self._pods,
+            Informer(
+                client,
+                PODS,
+                lambda raw: self.notify(cluster.put_object(SUCCEEDED_POD, {"metadata": raw["metadata"]})),
+                lambda key: self.notify(cluster.drop_object(SUCCEEDED_POD, key)),
+                fields="status.phase=Succeeded",
+                labels=GANG_LABEL,
+            ),
             *(self._supporting(client, resource) for kind, resource in SUPPORTING.items() if kind not in OPTIONAL),
             *self.optional.values(),
         ]

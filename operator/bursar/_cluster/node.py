@@ -67,6 +67,7 @@ class Node:
     images: tuple[Image, ...] = ()
     provider_id: str = ""
     system_uuid: str = ""
+    declared_features: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -88,6 +89,7 @@ class Node:
             ),
             provider_id=spec.get("providerID", ""),
             system_uuid=(status.get("nodeInfo") or {}).get("systemUUID", ""),
+            declared_features=tuple(map(sys.intern, status.get("declaredFeatures") or ())),
         )
 
     @property

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import math
 import sys
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -33,6 +34,13 @@ def scheduled_condition(raw: Json) -> Json:
     return next((condition for condition in conditions if condition["type"] == "PodScheduled"), {})
 
 
+def _last_start(status: Json) -> float:
+    states = (container.get("state") or {} for container in status.get("containerStatuses") or ())
+    return timestamp(
+        max((state["running"].get("startedAt") or "" for state in states if "running" in state), default="")
+    )
+
+
 _shared_owner = functools.lru_cache(maxsize=2048)(Owner)
 
 
@@ -61,6 +69,9 @@ class Pod:
     created: float = 0.0
     placed: float = 0.0
     started: float = 0.0
+    """When the kubelet took it on, which is before its images are pulled."""
+    running_since: float = math.inf
+    """When the last of its containers started."""
     deleting: bool = False
     preempted: bool = False
 
@@ -85,6 +96,8 @@ class Pod:
         )
         if node:
             pod.placed = timestamp(scheduled_condition(raw).get("lastTransitionTime")) or pod.created
+            if status.get("phase") != "Pending":
+                pod.running_since = _last_start(status) or pod.started or pod.placed
         for owner in meta.get("ownerReferences") or ():
             if owner.get("controller"):
                 pod.owner = _shared_owner(

@@ -32,7 +32,7 @@ def incoming_non_zero_requests(spec: Json) -> Requests:
 
 
 def resized_requests(container: Json, status: Json, *, infeasible: bool) -> Json:
-    """While a container is being resized, the node must have room for both its old and its new size."""
+    """While a container or a whole pod is being resized, the node must have room for both its old and its new size."""
     wanted = {} if infeasible else (container.get("resources") or {}).get("requests") or {}
     merged: Json = {}
     for requests in (wanted, status["resources"].get("requests") or {}, status.get("allocatedResources") or {}):

@@ -53,6 +53,11 @@ def trim_spec(spec: Json, status: Json) -> Json:
             _trim_container(raw, status if requests.is_sidecar(raw) else {}, "initContainerStatuses")
             for raw in spec["initContainers"] or ()
         ]
+    if (wanted := (spec.get("resources") or {}).get("requests")) and status.get("resources") is not None:
+        resized = requests.resized_requests(spec, status, infeasible=_resize_is_infeasible(status))
+        trimmed["resources"] = spec["resources"] | {"requests": {k: v for k, v in resized.items() if k in wanted}}
+    if spec.get("hostNetwork") and spec.get("hostUsers") is False:
+        trimmed |= {"hostNetwork": True, "hostUsers": False}
     volumes = [
         {"name": raw["name"], source: {key: value for key, value in (raw[source] or {}).items() if key in kept}}
         for raw in spec.get("volumes") or ()
@@ -68,6 +73,11 @@ def _trim_container(raw: Json, status: Json, statuses: str) -> Json:
     container = {"name": raw.get("name"), "image": raw.get("image", ""), "resources": raw.get("resources") or {}}
     if "restartPolicy" in raw:
         container["restartPolicy"] = raw["restartPolicy"]
+    if rules := raw.get("restartPolicyRules"):
+        container["restartPolicyRules"] = [{"action": rule.get("action")} for rule in rules]
+    for mount in raw.get("volumeMounts") or ():
+        if mount.get("bindMountOptions"):
+            container["volumeMounts"] = [{"bindMountOptions": mount["bindMountOptions"]}]
     if ports := [port for port in raw.get("ports") or () if port.get("hostPort")]:
         container["ports"] = ports
     for now in status.get(statuses) or ():
@@ -90,6 +100,16 @@ def _host_ports(spec: Json) -> Iterator[HostPort]:
             yield HostPort(port.get("protocol") or "TCP", port["hostPort"], port.get("hostIP") or ANY_ADDRESS)
 
 
+def _features(spec: Json) -> Iterator[str]:
+    if spec.get("hostUsers") is False:
+        yield "UserNamespacesHostNetworkSupport"
+    for container in (*spec.get("initContainers", ()), *spec["containers"]):
+        if any(rule["action"] == "RestartAllContainers" for rule in container.get("restartPolicyRules", ())):
+            yield "RestartAllContainersOnContainerExits"
+        if "volumeMounts" in container:
+            yield "VolumeBindMountOptions"
+
+
 def _group(spec: Json) -> tuple[str, ...]:
     if name := (spec.get("schedulingGroup") or {}).get("podGroupName"):
         return "", name, ""
@@ -103,6 +123,7 @@ class Spec:
     __slots__ = (
         "__weakref__",
         "_json",
+        "features",
         "gated",
         "group",
         "has_resource_claims",
@@ -129,6 +150,8 @@ class Spec:
         self.priority: int = spec.get("priority") or 0
         self.may_preempt: bool = spec.get("preemptionPolicy") != "Never"
         self.gated = bool(spec.get("schedulingGates"))
+        self.features = tuple(sorted(set(_features(spec))))
+        """Those that its node must declare."""
         self.group = _group(spec)
         """Its gang of Kubernetes' own: the Workload, the pod group and the replica key. Empty if it has none."""
         self.has_resource_claims = bool(spec.get("resourceClaims"))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from typing import Any
 
 from bursar._engine.filtering import blaming
@@ -12,7 +13,7 @@ log = logging.getLogger("bursar")
 
 
 def placed_on(pod: Pod, node: str, cluster: Cluster) -> Pod:
-    return dataclasses.replace(pod, node=node, placed=cluster.now)
+    return dataclasses.replace(pod, node=node, placed=cluster.now, running_since=math.inf)
 
 
 def as_replacement(pod: Pod, cluster: Cluster) -> Pod:

@@ -172,10 +172,11 @@ class Client:
         return int(page["metadata"]["resourceVersion"])
 
     async def pages(
-        self, resource: Resource, namespace: str = "", fields: str = "", *, not_older_than: str = ""
+        self, resource: Resource, namespace: str = "", fields: str = "", *, labels: str = "", not_older_than: str = ""
     ) -> AsyncIterator[Json]:
         """A list, a page at a time, so that a large one never sits in memory whole. By default, the very latest."""
-        path, params = resource.path(namespace=namespace), {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
+        path = resource.path(namespace=namespace)
+        params = {"limit": str(_PAGE_SIZE), "fieldSelector": fields, "labelSelector": labels}
 
         def ask(token: str) -> asyncio.Task[bytes]:
             start = {"continue": token} if token else from_cache(not_older_than)
@@ -203,13 +204,16 @@ class Client:
             for item in page["items"] or ():
                 yield item
 
-    async def watch(self, resource: Resource, since: str, namespace: str = "", fields: str = "") -> AsyncIterator[Json]:
+    async def watch(
+        self, resource: Resource, since: str, namespace: str = "", fields: str = "", *, labels: str = ""
+    ) -> AsyncIterator[Json]:
         """Watch events, until the server ends the watch. It is asked to do so soon, which exposes a silent one."""
         params = {
             "watch": "true",
             "resourceVersion": since,
             "allowWatchBookmarks": "true",
             "fieldSelector": fields,
+            "labelSelector": labels,
             "timeoutSeconds": str(WATCH_SECONDS),
         }
         url = self.credentials.server + resource.path(namespace=namespace)

@@ -32,6 +32,7 @@ class Informer:
     key: Callable[[Json], str] = object_key
     namespace: str = ""
     fields: str = ""
+    labels: str = ""
     optional: bool = False
     """Whether a kind that the cluster does not serve counts as empty."""
     listed: Callable[[], object] = lambda: None
@@ -95,7 +96,9 @@ class Informer:
         version, oldest = "", ANY_VERSION if self.from_cache else ""
         self.from_cache = False
         try:
-            async for page in self.client.pages(self.resource, self.namespace, self.fields, not_older_than=oldest):
+            async for page in self.client.pages(
+                self.resource, self.namespace, self.fields, labels=self.labels, not_older_than=oldest
+            ):
                 version, self.heard_at = page["metadata"]["resourceVersion"], time.monotonic()
                 seen.update(self._put(raw) for raw in page["items"] or ())
         except ApiError as error:
@@ -108,7 +111,9 @@ class Informer:
         self.listed()
 
     async def _watch(self) -> None:
-        async for event in self.client.watch(self.resource, self.version, self.namespace, self.fields):
+        async for event in self.client.watch(
+            self.resource, self.version, self.namespace, self.fields, labels=self.labels
+        ):
             raw = event["object"]
             if event["type"] == "DELETED":
                 self._drop(self.key(raw))

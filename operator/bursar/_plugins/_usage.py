@@ -1,4 +1,4 @@
-"""What nodes really use: the last sample from metrics.k8s.io, plus the pods that it cannot have seen."""
+"""What nodes really use: the last sample from metrics.k8s.io, plus the pods that were not yet running then."""
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class Usage(Index):
             return
         taken, used = sample
         # A pod's time is cut to whole seconds, so one from the sample's own second counts as later.
-        unseen = [pod.spec.non_zero for pod in self.cluster.pods_on(name) if pod.placed >= int(taken)]
+        unseen = [pod.spec.non_zero for pod in self.cluster.pods_on(name) if pod.running_since >= int(taken)]
         self._sampled_at[row] = taken
         for which, resource in enumerate(RESOURCES):
             self._since_sample[row, which] = used[which] + sum(requests.get(resource, 0) for requests in unseen)

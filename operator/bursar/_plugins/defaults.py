@@ -17,6 +17,7 @@ STANDARD_FILTERS = (
     "PodTopologySpread",
     "InterPodAffinity",
     "DynamicResources",
+    "NodeDeclaredFeatures",
 )
 STANDARD_PERMITS = ("Gang",)
 

@@ -37,11 +37,15 @@ _SELECTING = fields(spec=fields("selector"))
 _SHAPES = {
     "Node": fields(
         spec=fields("providerID unschedulable taints"),
-        status=fields("allocatable capacity images", conditions=_CONDITIONS),
+        status=fields("allocatable capacity images declaredFeatures", conditions=_CONDITIONS),
     ),
     "Pod": fields(
         spec=fields("nodeName priorityClassName"),
-        status=fields("phase nominatedNodeName startTime", conditions=_CONDITIONS),
+        status=fields(
+            "phase nominatedNodeName startTime",
+            containerStatuses=fields("name", state=fields(running=fields("startedAt"))),
+            conditions=_CONDITIONS,
+        ),
     ),
     "NodeMetrics": fields("timestamp window usage"),
     "Namespace": fields(),
@@ -76,7 +80,7 @@ _SHAPES = {
     ),
     "StorageClass": fields("provisioner volumeBindingMode allowedTopologies"),
     "CSINode": fields(spec=fields(drivers=fields("name allocatable topologyKeys"))),
-    "CSIDriver": fields(spec=fields("storageCapacity attachRequired")),
+    "CSIDriver": fields(spec=fields("storageCapacity attachRequired preventPodSchedulingIfMissing")),
     "CSIStorageCapacity": fields("storageClassName nodeTopology capacity maximumVolumeSize"),
     "VolumeAttachment": fields(spec=fields("attacher nodeName", source=fields("persistentVolumeName"))),
     "PodGroup": fields(spec=fields("minMember minResources scheduleTimeoutSeconds")),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from bursar._cluster.objects import GANG_LABEL
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import quoted
@@ -99,3 +100,10 @@ def cause(error: Exception) -> str:
 
 def is_finished(pod: Json) -> bool:
     return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+
+
+def is_worth_keeping(pod: Json) -> bool:
+    """Of finished pods, only the succeeded members of gangs bear on a decision."""
+    return not is_finished(pod) or (
+        pod["status"]["phase"] == "Succeeded" and GANG_LABEL in (pod["metadata"].get("labels") or ())
+    )

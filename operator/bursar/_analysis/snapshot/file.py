@@ -6,7 +6,7 @@ import time
 import msgspec
 
 from bursar._analysis.snapshot.allow_list import allowed, allowed_policy
-from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_finished
+from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_worth_keeping
 from bursar._analysis.snapshot.manifests import objects_in, read_manifests
 from bursar._analysis.snapshot.policies import in_force
 from bursar._cluster.pod import timestamp
@@ -64,7 +64,7 @@ def dump_snapshot(snapshot: Snapshot) -> bytes:
     for kind in KINDS:
         for raw in snapshot.objects[kind] if kind != "SchedulingPolicy" else ():
             with snapshot.skipping(kind, raw):
-                if not (kind == "Pod" and is_finished(raw)):
+                if kind != "Pod" or is_worth_keeping(raw):
                     lines.append(msgspec.json.encode(allowed(kind, raw)))
     header = msgspec.json.encode(
         {"kind": _KIND, "version": VERSION, "taken": snapshot.taken_text, "notes": from_the_source}

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from bursar._analysis.snapshot.allow_list import allowed
-from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_finished
+from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_worth_keeping
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
@@ -50,7 +50,7 @@ async def list_cluster(client: Client) -> Snapshot:
 async def _list(client: Client, resource: Resource) -> list[Json]:
     kind, objects = resource.kind, []
     async for raw in client.items(resource):
-        if kind == "Pod" and is_finished(raw):
+        if kind == "Pod" and not is_worth_keeping(raw):
             continue
         # Cut down at once, to save memory. A pending pod stays whole: plugins may read any of its annotations.
         pending = kind == "Pod" and not raw["spec"].get("nodeName")

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bursar._analysis.snapshot.checks import checked_object, checked_pod
-from bursar._analysis.snapshot.contents import MALFORMED, Snapshot, is_finished
+from bursar._analysis.snapshot.contents import MALFORMED, Snapshot, is_finished, is_worth_keeping
 from bursar._analysis.snapshot.policies import Policies
 from bursar._capacity.prices.offline import price_nodes
 from bursar._capacity.prices.table import Table
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node, short_annotations
+from bursar._cluster.objects import SUCCEEDED_POD
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
 from bursar._engine.profile import Profile
@@ -85,6 +86,8 @@ def _put_pods(snapshot: Snapshot, cluster: Cluster) -> list[Pod]:
             if not is_finished(raw):
                 pod = checked_pod(Pod.parse(raw))
                 pods[pod.key] = pod
+            elif is_worth_keeping(raw):
+                cluster.put_object(SUCCEEDED_POD, {"metadata": {"namespace": "default"} | raw["metadata"]})
         except MALFORMED as error:
             snapshot.skip("Pod", raw, error)
     pending, homeless = [], 0
