@@ -51,8 +51,8 @@ def parsed(value: Any) -> Any:
 
 def _node_list(raw: msgspec.Raw) -> Json:
     fields = msgspec.json.decode(raw, type=dict[str, msgspec.Raw] | None) or {}
-    lists = (value for key, value in fields.items() if key.lower() == "items")
-    return {"items": msgspec.json.decode(value, type=list[msgspec.Raw] | None) for value in lists}
+    items = next((value for key, value in fields.items() if key.lower() == "items"), b"null")
+    return {"items": msgspec.json.decode(items, type=list[msgspec.Raw] | None)}
 
 
 def one_line(text: str) -> str:
