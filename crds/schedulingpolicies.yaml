@@ -23,12 +23,18 @@ spec:
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Priced
+      type: string
+      jsonPath: .status.pricedNodes
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - name: Warning
+      type: string
+      jsonPath: .status.warning
     - name: Scores
       type: string
       jsonPath: .status.scores
@@ -226,13 +232,33 @@ spec:
                     maxItems: 16
                     items:
                       type: object
-                      description: Exactly one of table, prometheus and rates.
+                      description: Exactly one of cloud, table, prometheus and rates.
                       properties:
+                        cloud:
+                          type: object
+                          description: 'The public list prices of AWS and Azure. Write `cloud: {}`.'
+                          properties:
+                            maxAge:
+                              type: string
+                              description: How long a downloaded list is used. AWS's spot prices are used for at most 1h.
+                            awsUrl:
+                              type: string
+                              description: 'The base URL of AWS''s offer files. Default: $BURSAR_AWS_PRICES_URL, or AWS''s
+                                own.'
+                              maxLength: 2048
+                            awsSpotUrl:
+                              type: string
+                              description: 'The base URL of AWS''s spot.json. Default: $BURSAR_AWS_SPOT_PRICES_URL, or AWS''s
+                                own.'
+                              maxLength: 2048
+                            azureUrl:
+                              type: string
+                              description: 'The base URL of Azure''s retail prices. Default: $BURSAR_AZURE_PRICES_URL, or
+                                Azure''s own.'
+                              maxLength: 2048
                         table:
                           type: object
-                          description: A price table in a ConfigMap.
-                          required:
-                          - configMap
+                          description: A price table in a ConfigMap or at a URL.
                           properties:
                             configMap:
                               type: string
@@ -246,6 +272,14 @@ spec:
                               type: string
                               description: 'The ConfigMap''s namespace. Default: bursar''s own.'
                               maxLength: 253
+                            url:
+                              type: string
+                              description: Where to download the table, in place of a ConfigMap.
+                              maxLength: 2048
+                            period:
+                              type: string
+                              description: 'hour or month: the period of prices that name none. Default: month for OpenCost''s
+                                rates as a ConfigMap''s own keys, and otherwise hour.'
                         prometheus:
                           type: object
                           description: Prices from a Prometheus query.
@@ -291,9 +325,13 @@ spec:
                               description: The price of one GiB of memory.
                             resources:
                               type: object
-                              description: The price of one unit of each extended resource.
+                              description: The price of one unit of each extended resource. An accelerator's is for a physical
+                                device.
                               additionalProperties:
                                 type: number
+                            accelerator:
+                              type: number
+                              description: The price of one physical accelerator that `resources` does not name.
                             spot:
                               type: object
                               description: Rates for spot nodes. A rate that is left out is the on-demand one.
@@ -306,9 +344,13 @@ spec:
                                   description: The price of one GiB of memory.
                                 resources:
                                   type: object
-                                  description: The price of one unit of each extended resource.
+                                  description: The price of one unit of each extended resource. An accelerator's is for a
+                                    physical device.
                                   additionalProperties:
                                     type: number
+                                accelerator:
+                                  type: number
+                                  description: The price of one physical accelerator that `resources` does not name.
                   adjustments:
                     type: array
                     description: Each that selects a node applies, in order. A price that a user set on the node is not adjusted.
@@ -334,6 +376,22 @@ spec:
                         prepaid:
                           type: boolean
                           description: 'Reserved or owned capacity: it adds nothing to the bill, so costs 0.'
+                        amortizedPrice:
+                          type: number
+                          description: 'What reports show for a prepaid node. Default: the price that it would have if not
+                            prepaid.'
+                  spotLabels:
+                    type: object
+                    description: A node with any one of these labels is a spot node, as is one with a well-known spot label.
+                    additionalProperties:
+                      type: string
+                  accelerators:
+                    type: array
+                    description: Extended resources that are accelerators, besides the well-known GPUs, TPUs and the like.
+                    maxItems: 16
+                    items:
+                      type: string
+                      maxLength: 317
               rebalance:
                 type: object
                 description: Empties nodes whose pods fit elsewhere. Off when absent.
@@ -365,6 +423,12 @@ spec:
               scores:
                 type: string
                 description: The score chain in force.
+              pricedNodes:
+                type: string
+                description: How many nodes have a price, of how many, if this policy owns pricing.
+              warning:
+                type: string
+                description: The start of what is wrong with the prices. The conditions have all of it.
               conditions:
                 type: array
                 description: Ready says whether the spec is in force.

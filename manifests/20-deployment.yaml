@@ -35,6 +35,7 @@ spec:
           command: [bursar, run]
           env:
             - {name: BURSAR_HTTP_ADDRESS, value: "0.0.0.0:8080"}
+            - {name: BURSAR_CACHE_DIR, value: /tmp/bursar-cache}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

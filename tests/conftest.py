@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from bursar._sandbox.control_plane import ControlPlane
+from bursar._sandbox.process import free_port
 from tests.support import eventually
 from tests.support.checkpoint import Checkpoint
 from tests.support.kube import Kube
@@ -18,6 +19,11 @@ def _away_from_real_clusters(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        # No test may ask the real clouds for prices, or see what an earlier run fetched.
+        patch.setenv("BURSAR_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+        closed = f"http://127.0.0.1:{free_port()}"
+        for variable in ("BURSAR_AWS_PRICES_URL", "BURSAR_AWS_SPOT_PRICES_URL", "BURSAR_AZURE_PRICES_URL"):
+            patch.setenv(variable, closed)
         yield
 
 

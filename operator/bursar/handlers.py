@@ -53,10 +53,10 @@ async def _policy_changed(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
 
 
 @kopf.timer(*_POLICIES, interval=1)
-async def _keep_prices_current(uid: str | None, memo: Any, **_: Any) -> None:
+async def _refresh_node_costs(uid: str | None, memo: Any, **_: Any) -> None:
     if memo.get("deleted"):  # With no finalizer, kopf never stops the timer, and would retry any other exception.
         raise asyncio.CancelledError
-    memo.operator.tick(uid)
+    await memo.operator.prices.refresh_node_costs(uid)
 
 
 @kopf.on.cleanup()

@@ -13,20 +13,26 @@ from bursar._sandbox.programs import conda_program
 
 @pytest.fixture
 def serve():
-    """Starts a loopback server. Set its `status`, `headers` and `body`; `requests` holds the headers that it got."""
+    """Starts a loopback server. Set its `status`, `headers` and `body`; `requests` holds the headers that it got.
+
+    `body` may be a function of the path, and may then give `(status, headers, body)`.
+    """
     servers = []
 
     def start(body=b"", status=200, headers=None):
-        state = SimpleNamespace(body=body, status=status, headers=headers or {}, requests=[])
+        state = SimpleNamespace(body=body, status=status, headers=headers or {}, requests=[], paths=[])
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 state.requests.append(self.headers)
-                self.send_response(state.status)
-                for name, value in state.headers.items():
+                state.paths.append(self.path)
+                reply = state.body(self.path) if callable(state.body) else state.body
+                status, headers, body = reply if isinstance(reply, tuple) else (state.status, state.headers, reply)
+                self.send_response(status)
+                for name, value in headers.items():
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(state.body)
+                self.wfile.writelines([body] if isinstance(body, bytes) else body)
 
             def log_message(self, *_):
                 pass

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bursar._capacity.prices.formats import parse_table, read_table
+from bursar._capacity.prices.formats.detection import parse_table
+from bursar._capacity.prices.formats.file import read_table
 from bursar._capacity.prices.money import parse_price
 from bursar._errors import BursarError
 
@@ -59,7 +60,7 @@ def test_two_columns_need_no_header():
     assert rows("My prices\nm5.large;0,096\nnode-1;2\n") == [({"name": "m5.large"}, 0.096), ({"name": "node-1"}, 2)]
 
 
-def test_ec2instances_export_gives_linux_on_demand_and_spot_prices():
+def test_ec2instances_export_gives_on_demand_spot_and_windows_prices():
     text = (
         "Name,API Name,Instance Memory,On Demand,Linux Reserved cost,Linux Spot Minimum cost,Windows On Demand cost\n"
         "M5 Large,m5.large,8 GiB,$0.0960 hourly,$0.0600 hourly,$0.0350 hourly,$0.1880 hourly\n"
@@ -67,9 +68,10 @@ def test_ec2instances_export_gives_linux_on_demand_and_spot_prices():
         'P5,p5.48xlarge,2048 GiB,"$71,773.60 monthly",unavailable,unavailable,unavailable\n'
     )
     assert rows(text) == [
-        ({"instanceType": "m5.large", "capacityType": "on-demand"}, 0.096),
-        ({"instanceType": "m5.large", "capacityType": "spot"}, 0.035),
-        ({"instanceType": "p5.48xlarge", "capacityType": "on-demand"}, 98.32),
+        ({"instanceType": "m5.large", "capacityType": "on-demand", "os": "linux"}, 0.096),
+        ({"instanceType": "m5.large", "capacityType": "spot", "os": "linux"}, 0.035),
+        ({"instanceType": "m5.large", "capacityType": "on-demand", "os": "windows"}, 0.188),
+        ({"instanceType": "p5.48xlarge", "capacityType": "on-demand", "os": "linux"}, 98.32),
     ]
 
 

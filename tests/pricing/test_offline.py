@@ -6,7 +6,8 @@ from pydantic import ValidationError
 
 from bursar._analysis.snapshot.manifests import read_manifests
 from bursar._api.pricing import Pricing
-from bursar._capacity.prices.formats import parse_table, read_table
+from bursar._capacity.prices.formats.detection import parse_table
+from bursar._capacity.prices.formats.file import read_table
 from bursar._capacity.prices.offline import price_nodes
 from bursar._capacity.prices.outliers import outliers
 from bursar._cluster.node import Node
@@ -18,11 +19,14 @@ REGION, SPOT = "topology.kubernetes.io/region", {"karpenter.sh/capacity-type": "
 M5 = {TYPE: "m5.large"}
 
 
+def parsed(*raws):
+    return [Node.parse(raw) for raw in raws]
+
+
 def priced(raw, table=None, **pricing):
     """The node's price and source, beside one that keeps the default rates out of it."""
-    result = price_nodes([raw, node("other", price=1)], table=table, pricing=Pricing.model_validate(pricing))
-    annotations = result.nodes[0]["metadata"]["annotations"]
-    return pytest.approx(Node.parse(result.nodes[0]).price, nan_ok=True), annotations.get("bursar.dev/cost-source")
+    result = price_nodes(parsed(raw, node("other", price=1)), table=table, pricing=Pricing.model_validate(pricing))
+    return pytest.approx(result.nodes[0].price, nan_ok=True), result.nodes[0].annotations.get("bursar.dev/cost-source")
 
 
 @pytest.mark.parametrize(
@@ -78,6 +82,10 @@ def test_each_format_prices_its_nodes(sample, raw, price):
         ("cloud.google.com/gke-spot=true", 1),
         ("cloud.google.com/gke-preemptible=true", 1),
         ("kubernetes.azure.com/scalesetpriority=spot", 1),
+        ("node-role.kubernetes.io/spot-worker=true", 1),
+        ("lifecycle=Ec2Spot", 1),
+        ("node.kubernetes.io/lifecycle=spot", 1),
+        ("node.kubernetes.io/lifecycle=normal", 4),
         ("eks.amazonaws.com/capacityType=ON_DEMAND", 4),
         ("cloud.google.com/gke-spot=false", 4),
     ],
@@ -115,14 +123,14 @@ def test_adjustments_apply_to_what_sources_give(raw, expected):
 
 
 def test_default_rates_are_used_and_announced_only_when_no_node_has_a_price():
-    nodes = [node("a"), node("b")]
+    nodes = parsed(node("a"), node("b"))
     before = copy.deepcopy(nodes)
     result = price_nodes(nodes)
-    assert Node.parse(result.nodes[0]).price == pytest.approx(4 * 0.031611 + 16 * 0.004237)
+    assert result.nodes[0].price == pytest.approx(4 * 0.031611 + 16 * 0.004237)
     assert (result.estimated, nodes) == (True, before)
     assert "OpenCost's default rates" in result.notes[0]
 
-    result = price_nodes([node("a"), node("b", annotations={"bursar.dev/cost": "2"})])
+    result = price_nodes(parsed(node("a"), node("b", annotations={"bursar.dev/cost": "2"})))
     assert (result.estimated, result.notes) == (False, ["1 of 2 nodes have no price"])
 
 

@@ -5,6 +5,7 @@ import datetime
 import json
 import re
 
+from tests.pricing.clouds import answer, offers, typed
 from tests.support import ROOT, consistently, eventually, node, pod, policy
 from tests.support.kube import condition
 
@@ -208,3 +209,33 @@ def test_usage_steers_pods_and_its_absence_stops_none(kube, operator):
     kube.wait_policy("spot-share")
     kube.create_many([pod(f"web-{n}", schedulerName="spot-share", owner="ReplicaSet") for n in range(10)])
     assert [kube.wait_bound(f"web-{n}") for n in range(10)].count("spot") == 7
+
+
+def test_list_prices_follow_the_nodes_and_mistakes_show_in_the_table_of_policies(kube, start_operator, serve, tmp_path):
+    clouds = serve(answer)
+    cloud = {"maxAge": "1s", **dict.fromkeys(["awsUrl", "awsSpotUrl", "azureUrl"], clouds.url)}
+    adjustments = [{"nodeSelector": {"owned": "yes"}, "prepaid": True, "discountPercent": 40}]
+    pricing = {"interval": "1s", "sources": [{"cloud": cloud}], "spotLabels": {"pool": "cheap"}}
+    kube.create(typed("aws"), typed("own-spot", labels={"pool": "cheap"}), node("unknown"))
+    kube.create(policy(pricing=pricing | {"adjustments": adjustments}))
+    first = start_operator({"BURSAR_CACHE_DIR": str(tmp_path / "first")})
+    wait_prices(kube, aws=("0.2", "cloud"), **{"own-spot": ("0.07", "cloud")})
+    wait_condition(kube, "NodesPriced", "Warnings", "there is no price for unknown")
+    table = kube.kubectl("get", "schedulingpolicies")
+    assert re.search(r"PRICED .* WARNING\n.* 2/3 .* adjustments\[0\] matches no node", table), table
+    eventually(lambda: kube.events("bursar", "Pricing"))
+
+    kube.delete("nodes", "unknown")
+    kube.create(typed("azure", "Standard_X2", "moon"), typed("owned", labels={"owned": "yes"}))
+    wait_prices(kube, azure=("0.1", "cloud"), owned=("0", "prepaid"))
+    assert kube.get("nodes", "owned")["metadata"]["annotations"]["bursar.dev/amortized-cost"] == "0.12"
+    wait_condition(kube, "NodesPriced", "Priced")
+    clouds.body = lambda path: offers("0.3") if path.endswith("csv") else answer(path)
+    wait_prices(kube, aws=("0.3", "cloud"))
+
+    first.stop()
+    clouds.body = lambda _: (403, {}, b"")
+    start_operator({"BURSAR_CACHE_DIR": str(tmp_path / "second")})
+    wait_condition(kube, "PriceSources", "SourceDown", "HTTP 403")
+    eventually(lambda: re.search(" 4/4 .* cloud: cannot fetch", kube.kubectl("get", "schedulingpolicies")))
+    wait_prices(kube, aws=("0.3", "cloud"), azure=("0.1", "cloud"))

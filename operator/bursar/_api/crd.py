@@ -51,8 +51,10 @@ def crd() -> dict[str, Any]:
         "additionalPrinterColumns": [
             _column("Scheduler", ".status.schedulerName"),
             _column("Ready", f"{ready}.status"),
+            _column("Priced", ".status.pricedNodes"),
             _column("Age", ".metadata.creationTimestamp", "date"),
             _column("Message", f"{ready}.message"),
+            _column("Warning", ".status.warning"),
             _column("Scores", ".status.scores") | {"priority": 1},
         ],
         "schema": {

@@ -72,5 +72,7 @@ class PolicyStatus(Model):
     observed_generation: int = Field(0, description="The metadata.generation that the conditions are about.")
     scheduler_name: str = Field("", description="The scheduler name that the policy serves now.")
     scores: str = Field("", description="The score chain in force.")
+    priced_nodes: str = Field("", description="How many nodes have a price, of how many, if this policy owns pricing.")
+    warning: str = Field("", description="The start of what is wrong with the prices. The conditions have all of it.")
     conditions: tuple[Condition, ...] = Field((), description="Ready says whether the spec is in force.")
     last_good_spec: str = Field("", description="The spec in force, as JSON, so that it outlasts a bad edit.")

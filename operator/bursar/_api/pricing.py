@@ -1,8 +1,9 @@
 """`spec.pricing`: where the price of a node comes from. All prices are per hour."""
 
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from bursar._api.base import Duration, Model, seconds
 from bursar._api.urls import check_http_url
@@ -14,14 +15,52 @@ MAX_PRICE = 1e9
 _Price = Annotated[float, Field(ge=0, le=MAX_PRICE)]
 _Name = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 _Key = Annotated[str, Field(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")]
+_Resource = Annotated[str, Field(max_length=317, pattern=r"^[-.a-z0-9]+/[-._a-zA-Z0-9]+$")]
+
+
+def _checked_url(url: str) -> str:
+    check_http_url(url, login_hint="")
+    return url
+
+
+_Url = Annotated[str, Field(max_length=2048), AfterValidator(_checked_url)]
 
 
 class TableSource(Model):
-    """A price table in a ConfigMap."""
+    """A price table in a ConfigMap or at a URL."""
 
-    config_map: _Name = Field(description="The name of the ConfigMap.")
+    config_map: _Name | None = Field(None, description="The name of the ConfigMap.")
     key: _Key | None = Field(None, description="The key that holds the table. Default: every key, in name order.")
     namespace: _Name | None = Field(None, description="The ConfigMap's namespace. Default: bursar's own.")
+    url: _Url | None = Field(None, description="Where to download the table, in place of a ConfigMap.")
+    period: Literal["hour", "month"] | None = Field(
+        None,
+        description="hour or month: the period of prices that name none. Default: month for OpenCost's rates as a "
+        "ConfigMap's own keys, and otherwise hour.",
+    )
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if (self.config_map is None) == (self.url is None) or (self.url and (self.key or self.namespace)):
+            raise ValueError("give either configMap, with its key and namespace if needed, or url")
+        return self
+
+
+class CloudSource(Model):
+    """The public list prices of AWS and Azure, for the regions that the nodes name."""
+
+    max_age: Duration = Field(
+        "12h", description="How long a downloaded list is used. AWS's spot prices are used for at most 1h."
+    )
+    aws_url: _Url | None = Field(
+        None, description="The base URL of AWS's offer files. Default: $BURSAR_AWS_PRICES_URL, or AWS's own."
+    )
+    aws_spot_url: _Url | None = Field(
+        None, description="The base URL of AWS's spot.json. Default: $BURSAR_AWS_SPOT_PRICES_URL, or AWS's own."
+    )
+    azure_url: _Url | None = Field(
+        None, description="The base URL of Azure's retail prices. Default: $BURSAR_AZURE_PRICES_URL, or Azure's own."
+    )
 
 
 class TokenSecret(Model):
@@ -59,8 +98,11 @@ class Rates(Model):
     cpu: _Price = Field(0, description="The price of one CPU.")
     memory_gib: _Price = Field(0, alias="memoryGiB", description="The price of one GiB of memory.")
     resources: dict[str, _Price] = Field(
-        default_factory=dict, max_length=64, description="The price of one unit of each extended resource."
+        default_factory=dict,
+        max_length=64,
+        description="The price of one unit of each extended resource. An accelerator's is for a physical device.",
     )
+    accelerator: _Price = Field(0, description="The price of one physical accelerator that `resources` does not name.")
 
 
 class RatesSource(Rates):
@@ -70,22 +112,23 @@ class RatesSource(Rates):
 
     @model_validator(mode="after")
     def _has_a_rate(self) -> Self:
-        if not (self.cpu or self.memory_gib or any(self.resources.values())):
+        if not (self.cpu or self.memory_gib or self.accelerator or any(self.resources.values())):
             raise ValueError("give cpu, memoryGiB or resources a rate above 0, or every node would be free")
         return self
 
 
 class Source(Model):
-    """Exactly one of table, prometheus and rates."""
+    """Exactly one of cloud, table, prometheus and rates."""
 
-    table: TableSource | None = Field(None, description="A price table in a ConfigMap.")
+    cloud: CloudSource | None = Field(None, description="The public list prices of AWS and Azure. Write `cloud: {}`.")
+    table: TableSource | None = Field(None, description="A price table in a ConfigMap or at a URL.")
     prometheus: PrometheusSource | None = Field(None, description="Prices from a Prometheus query.")
     rates: RatesSource | None = Field(None, description="Prices worked out from each node's capacity.")
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.table, self.prometheus, self.rates)) != 1:
-            raise ValueError("give exactly one of table, prometheus and rates")
+        if sum(kind is not None for kind in (self.cloud, self.table, self.prometheus, self.rates)) != 1:
+            raise ValueError("give exactly one of cloud, table, prometheus and rates, as in `cloud: {}`")
         return self
 
 
@@ -99,6 +142,12 @@ class Adjustment(Model):
     surcharge_percent: float = Field(0, ge=0, le=10_000, description="Adds this share to the price.")
     surcharge: _Price = Field(0, description="Adds this amount, after the percentages.")
     prepaid: bool = Field(False, description="Reserved or owned capacity: it adds nothing to the bill, so costs 0.")
+    amortized_price: _Price | None = Field(
+        None, description="What reports show for a prepaid node. Default: the price that it would have if not prepaid."
+    )
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return self.node_selector.items() <= labels.items()
 
 
 class Pricing(Model):
@@ -112,6 +161,16 @@ class Pricing(Model):
         default_factory=list,
         max_length=128,
         description="Each that selects a node applies, in order. A price that a user set on the node is not adjusted.",
+    )
+    spot_labels: dict[str, str] = Field(
+        default_factory=dict,
+        max_length=64,
+        description="A node with any one of these labels is a spot node, as is one with a well-known spot label.",
+    )
+    accelerators: list[_Resource] = Field(
+        default_factory=list,
+        max_length=16,
+        description="Extended resources that are accelerators, besides the well-known GPUs, TPUs and the like.",
     )
 
     @field_validator("interval")

@@ -19,7 +19,11 @@ FILE = click.Path(allow_dash=True, dir_okay=False)
 snapshot_option = click.option(
     "--snapshot", type=FILE, help="Read this snapshot, or kubectl's JSON or YAML, in place of a cluster."
 )
-prices_option = click.option("--prices", type=FILE, help="Price the nodes from this table.")
+prices_option = click.option(
+    "--prices",
+    metavar="cloud|FILE|URL",
+    help="Price the nodes from the public list prices of AWS and Azure, or from this table.",
+)
 policy_option = click.option(
     "--policy", "policies", type=FILE, multiple=True, help="Try the SchedulingPolicy in this file, without applying it."
 )

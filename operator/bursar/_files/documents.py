@@ -26,7 +26,7 @@ def load_documents(text: str, name: str) -> list[Any]:
     if not re.match(r"\s*[\[{]", text):
         return _load_yaml(text, name)
     try:
-        return _load_json(_JSON.decode_lines, text, name)
+        return load_json_values(text, name)
     except _MalformedJSON as not_json:
         # YAML's flow style starts as JSON does. A large file is surely damaged JSON, and slow to find so as YAML.
         if len(text) > MIB:
@@ -35,6 +35,10 @@ def load_documents(text: str, name: str) -> list[Any]:
             return _load_yaml(text, name)
         except _MalformedYAML:
             raise not_json from None
+
+
+def load_json_values(text: str, name: str) -> list[Any]:
+    return _load_json(_JSON.decode_lines, text, name)
 
 
 def load_json(data: str | bytes, name: str) -> Any:

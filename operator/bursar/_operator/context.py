@@ -1,12 +1,12 @@
 """What a controller works with."""
 
-import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bursar._cluster.informers import Informers
 from bursar._kube.client import Client
 from bursar._kube.outbox import Outbox
 from bursar._operator.policies import Policies
+from bursar._operator.prices import Prices
 from bursar._operator.settings import Settings
 from bursar.framework import Cluster
 
@@ -21,5 +21,4 @@ class Context:
     informers: Informers
     outbox: Outbox
     policies: Policies
-    reprice: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set by the kopf timer each time that the pricing interval has passed."""
+    prices: Prices

@@ -17,7 +17,9 @@ from bursar._kube.silence import stuck_watches
 from bursar._operator.context import Context
 from bursar._operator.controllers import usage, vsphere
 from bursar._operator.policies import Policies
+from bursar._operator.prices import Prices
 from bursar._operator.settings import Settings
+from bursar._operator.tasks import Tasks
 from bursar._servers.extender.listener import Listener
 from bursar._servers.extender.server import Endpoints
 from bursar.framework import Cluster
@@ -33,9 +35,9 @@ async def serve(credentials: Credentials, listener: Listener, policy: str, *, bi
     async with Client(credentials) as client:
         await client.request("GET", "/version", timeout=10)
         cluster, policies = Cluster(), Policies(client)
-        context = Context(
-            Settings.from_environment(), client, cluster, Informers(client, cluster), Outbox(client), policies
-        )
+        settings, informers = Settings.from_environment(), Informers(client, cluster)
+        prices = Prices(client, informers, policies, settings.namespace, Tasks())  # Never started: nodes carry theirs.
+        context = Context(settings, client, cluster, informers, Outbox(client), policies, prices)
         try:
             async with asyncio.TaskGroup() as group:
                 work = group.create_task(_work(context, listener, policy, binds))

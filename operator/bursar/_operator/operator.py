@@ -6,9 +6,7 @@ import gc
 import importlib
 import logging
 import pkgutil
-import time
 
-from bursar._api.base import seconds
 from bursar._cluster.informers import Informers
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
@@ -19,6 +17,7 @@ from bursar._operator.context import Context
 from bursar._operator.kopf_setup import PendingWatch
 from bursar._operator.leader import Leader
 from bursar._operator.policies import Policies
+from bursar._operator.prices import Prices
 from bursar._operator.settings import Settings
 from bursar._operator.tasks import Tasks
 from bursar._operator.vitals import Vitals
@@ -40,17 +39,17 @@ class Operator:
         self.client, cluster = Client(credentials), Cluster()
         informers = Informers(self.client, cluster, from_cache=True)
         outbox, self.policies = Outbox(self.client), Policies(self.client)
-        self.context = Context(settings, self.client, cluster, informers, outbox, self.policies)
+        self._tasks = Tasks()
+        self.prices = Prices(self.client, informers, self.policies, settings.namespace, self._tasks)
+        self.context = Context(settings, self.client, cluster, informers, outbox, self.policies, self.prices)
         self.client.fence = self.leader = Leader(self.client)
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
         self.kopf_watch = PendingWatch(self.scheduler.pending.is_news)
         informers.listeners.append(self.scheduler.note_change)
         self.policies.listeners.append(lambda: self.scheduler.pending.use_profiles(self.policies.profiles))
         self._vitals = Vitals(informers, self.kopf_watch, self.scheduler, self.leader)
-        self._tasks = Tasks()
         self._stopping = asyncio.Event()
         self._caught_up = False
-        self._priced_at = time.monotonic()
 
     async def start(self) -> None:
         try:
@@ -73,14 +72,6 @@ class Operator:
         await self._http.cleanup()
         await self.client.__aexit__()
 
-    def tick(self, policy_uid: str) -> None:
-        """From the timer of each policy."""
-        owner = self.policies.pricing_owner()
-        pricing = owner.profile.spec.pricing if owner and owner.uid == policy_uid else None
-        if pricing and time.monotonic() - self._priced_at >= seconds(pricing.interval):
-            self._priced_at = time.monotonic()
-            self.context.reprice.set()
-
     async def _elect(self) -> None:
         await self._sync()
         self._tasks.start(self._vitals.watch_loop())
@@ -94,6 +85,7 @@ class Operator:
             await self.leader.look()  # The time of a Lease that was left behind then runs while the view syncs.
         await self.context.informers.wait_synced()
         await self.policies.synced.wait()
+        self.prices.start()
         await self._relist_pending(self.kopf_watch.version)  # All before the first decision, so that priority holds.
         gc.freeze()  # Spares the collector from walking a large, lasting view over and over.
         self._vitals.synced = True

@@ -31,6 +31,7 @@ class Policies:
         self._raw: dict[str, Json] = {}
         self._errors: dict[str, str] = {}
         self._conditions: dict[str, dict[str, Json]] = {}
+        self._fields: dict[str, dict[str, str]] = {}
         self._changed, self._status_changed = asyncio.Event(), asyncio.Event()
 
     @property
@@ -48,6 +49,12 @@ class Policies:
         condition = _condition(kind, ok, reason, message)
         if self._conditions.setdefault(policy, {}).get(kind) != condition:
             self._conditions[policy][kind] = condition
+            self._status_changed.set()
+
+    def set_fields(self, policy: str, **fields: str) -> None:
+        """Sets fields of the status."""
+        if not fields.items() <= self._fields.setdefault(policy, {}).items():
+            self._fields[policy] |= fields
             self._status_changed.set()
 
     def clear_condition(self, policy: str, kind: str) -> None:
@@ -78,7 +85,8 @@ class Policies:
         patch = {"metadata": {"resourceVersion": raw["metadata"]["resourceVersion"]}, "status": status}
         try:
             written = await self._client.patch(POLICIES.path(raw["metadata"]["name"], subresource="status"), patch)
-            raw.update(written)
+            # The CRD of an earlier release drops the fields that it lacks, which is no reason to write again.
+            raw.update(written, status=status)
         except ApiError as error:
             if error.status not in (404, 409):
                 log.warning("Cannot write the status of the policy %s: %s", raw["metadata"]["name"], error)
@@ -97,6 +105,7 @@ class Policies:
         self.applied, self._errors = resolve(policies, before)
         self._raw = {raw["metadata"]["name"]: raw for raw in policies}
         self._conditions = {name: each for name, each in self._conditions.items() if name in self._raw}
+        self._fields = {name: each for name, each in self._fields.items() if name in self._raw}
         for name, message in self._errors.items() - errors_before.items():
             log.warning("The policy %s was refused: %s", name, message)
         if self.applied != before or not self.synced.is_set():
@@ -124,6 +133,9 @@ class Policies:
             "schedulerName": applied.profile.scheduler_name if applied else "",
             "scores": ",".join(plugin.name for plugin, _ in applied.profile.scores) if applied else "",
             "lastGoodSpec": applied.spec_json if applied else "",
+            "pricedNodes": "",
+            "warning": "",
+            **self._fields.get(name, {}),
             "conditions": [dated(each) for each in (ready, *self._conditions.get(name, {}).values())],
         }
 

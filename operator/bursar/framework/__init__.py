@@ -7,7 +7,6 @@ import nothing else of bursar's.
 
 from bursar._api.base import Model
 from bursar._cluster.accelerators import Accelerators, is_accelerator
-from bursar._cluster.capacity_type import is_spot
 from bursar._cluster.change import Change
 from bursar._cluster.cluster import Cluster, Index
 from bursar._cluster.columns import Amounts, Domains, Recent, Tallies
@@ -128,7 +127,6 @@ __all__ = [
     "hold_of",
     "is_accelerator",
     "is_extended",
-    "is_spot",
     "matching_any_term",
     "matching_rules",
     "matching_selector",

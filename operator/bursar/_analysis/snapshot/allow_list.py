@@ -94,7 +94,7 @@ _LOGIN_IN_IMAGE = re.compile(r"^.*@(?=[^@]*/)", re.DOTALL)
 _POLICY_SPEC = fields(
     "schedulerName filters scores permits preemption filterDeadline rebalance",
     extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
-    pricing=fields("adjustments", sources=fields("rates")),
+    pricing=fields("adjustments spotLabels accelerators", sources=fields("rates")),
 )
 _URL = re.compile(r"(\w{1,16}://)(?:\S*@)?([^/?#\s]*)\S*")
 

@@ -1,16 +1,15 @@
 """From a snapshot to what the engine decides on."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bursar._analysis.snapshot.checks import checked_object, checked_pod
 from bursar._analysis.snapshot.contents import MALFORMED, Snapshot, is_finished, is_worth_keeping
 from bursar._analysis.snapshot.policies import Policies
-from bursar._capacity.prices.offline import price_nodes
-from bursar._capacity.prices.table import Table
+from bursar._capacity.prices.offline import GivenPrices, price_nodes
+from bursar._capacity.prices.price_list import PriceList
 from bursar._cluster.cluster import Cluster
-from bursar._cluster.node import Node, short_annotations
+from bursar._cluster.node import Node
 from bursar._cluster.objects import SUCCEEDED_POD
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
@@ -30,6 +29,8 @@ class State:
     snapshot: Snapshot
     estimated: bool
     """Whether the prices are OpenCost's default rates."""
+    price_list: PriceList
+    """What priced the nodes. It also prices nodes that are not running yet."""
 
     @property
     def notes(self) -> list[str]:
@@ -37,17 +38,14 @@ class State:
         return self.snapshot.notes
 
 
-def build_state(snapshot: Snapshot, *, table: Table | None = None, tried: Sequence[Profile] = ()) -> State:
+def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: Sequence[Profile] = ()) -> State:
     policies = Policies.of(snapshot, tried)
     cluster = Cluster()
     cluster.clock = lambda: snapshot.taken
-    nodes = _readable_nodes(snapshot)
-    # Images are most of a node, and have no bearing on its price: they are parsed only once.
-    slim = [raw | {"status": (raw.get("status") or {}) | {"images": None}} for raw, _ in nodes]
-    priced = price_nodes(slim, table=table, pricing=policies.pricing)
+    priced = price_nodes([node for _, node in _readable_nodes(snapshot)], table=table, pricing=policies.pricing)
     snapshot.notes += priced.notes
-    for (_, node), raw in zip(nodes, priced.nodes, strict=True):
-        cluster.put_node(dataclasses.replace(node, annotations=short_annotations(raw["metadata"]["annotations"])))
+    for node in priced.nodes:
+        cluster.put_node(node)
     for kind in (*SUPPORTING, NODE_METRICS.kind):
         for raw in snapshot.objects[kind]:
             with snapshot.skipping(kind, raw):
@@ -56,16 +54,21 @@ def build_state(snapshot: Snapshot, *, table: Table | None = None, tried: Sequen
     claims = (volume for pod in (*cluster.pods.values(), *pending) for volume in pod.spec.volumes)
     if not snapshot.objects["PersistentVolumeClaim"] and any("persistentVolumeClaim" in volume for volume in claims):
         snapshot.note("pods use claims, but none is listed, so those fit nowhere else; with kubectl, get pvc,pv,sc too")
-    return State(cluster, pending, policies, snapshot, priced.estimated)
+    return State(cluster, pending, policies, snapshot, priced.estimated, priced.price_list)
 
 
-def with_prices(snapshot: Snapshot, table: Table) -> list[str]:
+def with_prices(snapshot: Snapshot, table: GivenPrices) -> list[str]:
     """Writes the table's prices on the snapshot's nodes, and returns notes. Default rates are never written."""
     pricing = Policies.of(Snapshot(snapshot.taken, snapshot.objects)).pricing
-    priced = price_nodes((raw for raw, _ in _readable_nodes(snapshot)), table=table, pricing=pricing)
+    readable = _readable_nodes(snapshot)
+    priced = price_nodes([node for _, node in readable], table=table, pricing=pricing)
     if priced.estimated:
-        raise BursarError("the price table prices none of the nodes; see how it is read with `bursar prices check`")
-    snapshot.objects["Node"] = priced.nodes
+        hint = "; ".join(priced.notes[:1]) if callable(table) else "see how it is read with `bursar prices check`"
+        raise BursarError(f"the price table prices none of the nodes; {hint}")
+    snapshot.objects["Node"] = [
+        raw | {"metadata": raw["metadata"] | {"annotations": node.annotations}}
+        for (raw, _), node in zip(readable, priced.nodes, strict=True)
+    ]
     return priced.notes
 
 

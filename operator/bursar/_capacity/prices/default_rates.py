@@ -1,11 +1,10 @@
 """OpenCost's default hourly rates, from its configs/default.json."""
 
 from bursar._api.pricing import RatesSource
-from bursar._capacity.prices.table import GPU
 
 PER_CPU, PER_GIB, PER_GPU = 0.031611, 0.004237, 0.95
 
 
 def default_rates() -> RatesSource:
     spot = {"cpu": 0.006655, "memoryGiB": 0.000892}
-    return RatesSource.model_validate({"cpu": PER_CPU, "memoryGiB": PER_GIB, "resources": {GPU: PER_GPU}, "spot": spot})
+    return RatesSource.model_validate({"cpu": PER_CPU, "memoryGiB": PER_GIB, "accelerator": PER_GPU, "spot": spot})

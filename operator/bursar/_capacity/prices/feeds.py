@@ -1,23 +1,30 @@
-"""A policy's price sources, each read in the background. One that is down keeps its last prices."""
+"""A policy's price sources. One that is down keeps its last prices."""
 
 import asyncio
 import base64
-import contextlib
-import json
 import logging
 import re
 import time
 from collections.abc import Callable
-from functools import partial
 
-from bursar._api.pricing import TOKEN_LABEL, PrometheusSource, RatesSource, Source, TableSource, TokenSecret
-from bursar._capacity.prices.formats import MAX_SIZE, opencost, parse_table
-from bursar._capacity.prices.lookup import Lookup, price_by_rates, price_by_tables
+from bursar._api.pricing import (
+    TOKEN_LABEL,
+    CloudSource,
+    PrometheusSource,
+    RatesSource,
+    Source,
+    TableSource,
+    TokenSecret,
+)
+from bursar._capacity.prices.cloud.list_prices import ListPrices
+from bursar._capacity.prices.download import DownloadError, download_table
+from bursar._capacity.prices.formats.config_map import read_config_map
+from bursar._capacity.prices.money import HOURS_IN_A_MONTH
 from bursar._capacity.prices.prometheus import query_prices
-from bursar._capacity.prices.table import Table
+from bursar._capacity.prices.table import PriceRow, Table
+from bursar._cluster.node import Node
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
-from bursar._files.text import decode, quoted
 from bursar._kube.client import ApiError, Client
 from bursar._kube.informer import Informer
 from bursar._kube.resources import CONFIG_MAPS, SECRETS, Resource
@@ -25,50 +32,59 @@ from bursar._kube.resources import CONFIG_MAPS, SECRETS, Resource
 log = logging.getLogger("bursar")
 
 _RETRY_SECONDS = 10
-
-Reading = tuple[Lookup, list[str]]
-"""The prices, and the rows or series that could not be read."""
+_PERIODS = {"hour": 1, "month": HOURS_IN_A_MONTH, None: None}
 
 
 class Feed:
     kind: str
+    longest_retry = _RETRY_SECONDS
+    """The pause after a failure doubles up to this."""
+    is_complete = True
+    """False if a node that the tables lack should keep the price that this source gave it before."""
 
     def __init__(self) -> None:
-        self.lookup: Lookup | None = None
+        self.tables: list[Table] = []
         self.problems: list[str] = []
+        """The rows or series that could not be read."""
         self.error = ""
         self.tried = False
-        self.due = asyncio.Event()
-        """Set it to have the source read again."""
-        self._read_at = time.monotonic()
+        self._retry_after = 0
+        self._reading = asyncio.Lock()
+        self._read_at = self._tried_at = time.monotonic()
+
+    async def read(self) -> None:
+        """Sets `tables` and `problems`, or raises BursarError."""
+        raise NotImplementedError
+
+    async def watch(self, changed: Callable[[], object]) -> None:
+        """For a source that can tell when it should be read again."""
+
+    def is_news(self, node: Node) -> bool:
+        """Whether the source should be read again for this node's sake."""
+        return False
 
     def age(self) -> float:
         """Seconds since it last answered, or since it was first asked."""
         return time.monotonic() - self._read_at
 
-    async def run(self, changed: Callable[[], object]) -> None:
-        while True:
-            self.due.clear()
-            await self._refresh()
-            changed()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_SECONDS if self.error else None):
-                    await self.due.wait()
+    def is_due(self, interval: float) -> bool:
+        return not self._reading.locked() and time.monotonic() - self._tried_at >= (self._retry_after or interval)
 
-    async def read(self) -> Reading:
-        raise NotImplementedError
-
-    async def _refresh(self) -> None:
-        try:
-            self.lookup, self.problems = await self.read()
-            self.error, self._read_at = "", time.monotonic()
-        except Exception as error:  # No source may take the scheduler down with it.
-            expected = isinstance(error, BursarError)
-            message = str(error) if expected else f"reading it failed ({type(error).__name__})"
-            if message != self.error:
-                log.warning("The price source %s is down: %s", self.kind, message, exc_info=not expected)
-            self.error = message
-        self.tried = True
+    async def refresh(self) -> None:
+        async with self._reading:
+            try:
+                await self.read()
+                self.error, self._retry_after, self._read_at = "", 0, time.monotonic()
+            except Exception as error:  # No source may take the scheduler down with it.
+                expected = isinstance(error, BursarError)
+                message = str(error) if expected else f"reading it failed ({type(error).__name__})"
+                if message != self.error:
+                    log.warning("The price source %s is down: %s", self.kind, message, exc_info=not expected)
+                self.error, self._retry_after = (
+                    message,
+                    min(2 * self._retry_after or _RETRY_SECONDS, self.longest_retry),
+                )
+            self.tried, self._tried_at = True, time.monotonic()
 
 
 class RatesFeed(Feed):
@@ -76,45 +92,80 @@ class RatesFeed(Feed):
 
     def __init__(self, rates: RatesSource) -> None:
         super().__init__()
-        self._rates = rates
+        self._table = Table("rates", rates=rates)
 
     def age(self) -> float:
         return 0.0
 
-    async def read(self) -> Reading:
-        return partial(price_by_rates, self._rates), []
+    async def read(self) -> None:
+        self.tables = [self._table]
 
 
-class TableFeed(Feed):
+class CloudFeed(Feed):
+    kind = "cloud"
+    longest_retry = 900
+    is_complete = False
+
+    def __init__(self, source: CloudSource) -> None:
+        super().__init__()
+        self._prices = ListPrices(source)
+
+    def is_news(self, node: Node) -> bool:
+        return self._prices.want(node)
+
+    async def read(self) -> None:
+        table, errors = await self._prices.read()
+        self.tables = [table]
+        if errors:
+            raise BursarError("; ".join(errors))
+
+
+class UrlFeed(Feed):
+    kind = "table"
+    longest_retry = 900
+
+    def __init__(self, url: str, hours: float | None) -> None:
+        super().__init__()
+        self._url, self._hours = url, hours
+
+    async def read(self) -> None:
+        try:
+            table = await download_table(self._url, self._hours or 1)
+        except DownloadError:
+            raise
+        except BursarError:
+            table = Table("none")
+        if not table.rows:
+            # A policy's author chooses the URL, so what some other server says must not reach the status.
+            raise BursarError("its URL gives no price table; `bursar prices check URL` says why")
+        self.tables, self.problems = [table], list(map(str, table.problems))
+
+
+class ConfigMapFeed(Feed):
     kind = "table"
 
-    def __init__(self, source: TableSource, client: Client, namespace: str) -> None:
+    def __init__(self, name: str, source: TableSource, client: Client, namespace: str) -> None:
         super().__init__()
-        self._source, self._client, self._namespace = source, client, source.namespace or namespace
+        self._name, self._source, self._client, self._namespace = name, source, client, source.namespace or namespace
         self._version = ""
 
-    async def run(self, changed: Callable[[], object]) -> None:
+    async def watch(self, changed: Callable[[], object]) -> None:
         # The watch only says when to read, so that one path reports every failure.
-        watch = Informer(
+        await Informer(
             self._client,
             CONFIG_MAPS,
-            put=lambda _: self.due.set(),
-            drop=lambda _: self.due.set(),
+            put=lambda _: changed(),
+            drop=lambda _: changed(),
             namespace=self._namespace,
-            fields=f"metadata.name={self._source.config_map}",
-        )
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(watch.run())
-            await super().run(changed)
+            fields=f"metadata.name={self._name}",
+        ).run()
 
-    async def read(self) -> Reading:
-        name = self._source.config_map
-        raw = await _get(self._client, CONFIG_MAPS, name, self._namespace)
-        if self.lookup and raw["metadata"]["resourceVersion"] == self._version:
-            return self.lookup, self.problems
-        tables, problems = await asyncio.to_thread(_read_config_map, raw, self._source.key)
-        self._version = raw["metadata"]["resourceVersion"]
-        return partial(price_by_tables, tables), problems
+    async def read(self) -> None:
+        raw = await _get(self._client, CONFIG_MAPS, self._name, self._namespace)
+        if raw["metadata"]["resourceVersion"] != self._version:
+            tables = await asyncio.to_thread(read_config_map, raw, self._source.key, _PERIODS[self._source.period])
+            self.tables, self._version = list(tables.values()), raw["metadata"]["resourceVersion"]
+            self.problems = [f"{key}, {problem}" for key, table in tables.items() for problem in table.problems]
 
 
 class PrometheusFeed(Feed):
@@ -124,17 +175,23 @@ class PrometheusFeed(Feed):
         super().__init__()
         self._source, self._client, self._namespace = source, client, namespace
 
-    async def read(self) -> Reading:
+    async def read(self) -> None:
         token = None
         if wanted := self._source.token_secret:
             token = _token(await _get(self._client, SECRETS, wanted.name, self._namespace), wanted)
-        samples = await query_prices(self._source, token)
-        return lambda node: samples.prices.get(node.name), samples.problems
+        samples, table = await query_prices(self._source, token), Table("Prometheus")
+        for name, price in samples.prices.items():
+            table.add(PriceRow(1, {"node": name}, price))
+        self.tables, self.problems = [table], samples.problems
 
 
 def feed_for(source: Source, client: Client, namespace: str) -> Feed:
-    if source.table:
-        return TableFeed(source.table, client, namespace)
+    if source.cloud:
+        return CloudFeed(source.cloud)
+    if source.table and source.table.url:
+        return UrlFeed(source.table.url, _PERIODS[source.table.period])
+    if source.table and source.table.config_map:
+        return ConfigMapFeed(source.table.config_map, source.table, client, namespace)
     if source.prometheus:
         return PrometheusFeed(source.prometheus, client, namespace)
     assert source.rates
@@ -148,31 +205,6 @@ async def _get(client: Client, resource: Resource, name: str, namespace: str) ->
         if error.status == 404:
             raise BursarError(f"there is no {resource.kind} {namespace}/{name}") from error
         raise
-
-
-def _read_config_map(raw: Json, only: str | None) -> tuple[list[Table], list[str]]:
-    name, texts = raw["metadata"]["name"], raw.get("data") or {}
-    if only is None and opencost.are_rates(texts):  # OpenCost's own ConfigMap has a key for each rate.
-        texts = {name: json.dumps(texts, indent=0)}
-    # kubectl files what is not UTF-8 under binaryData.
-    files = {key: base64.b64decode(value) for key, value in (raw.get("binaryData") or {}).items()}
-    files |= {key: text.encode() for key, text in texts.items()}
-    if not files or (only is not None and only not in files):
-        has = ", ".join(map(quoted, sorted(files)[:5])) or "none"
-        raise BursarError(f"ConfigMap {name} has no key {quoted(only) if only else 'at all'}; it has {has}")
-    tables: list[Table] = []
-    problems: list[str] = []
-    room = MAX_SIZE
-    for key in [only] if only else sorted(files):
-        # A key that cannot be read at all fails the whole source, or its nodes would lose their last prices.
-        text = decode(files[key], key, limit=room)
-        room -= len(text)
-        table = parse_table(text, key)
-        if not table.rows:
-            raise BursarError(f"{key} has no row that can be read; {table.problems[0]}")
-        tables.append(table)
-        problems += (f"{key}, {problem}" for problem in table.problems)
-    return tables, problems
 
 
 def _token(secret: Json, wanted: TokenSecret) -> str:

@@ -1,13 +1,13 @@
-"""A node's price: the user's annotation, else the first source that knows the node, adjusted."""
+"""A node's price with its source, and the annotations that hold it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
-from bursar._api.pricing import MAX_PRICE, Adjustment
-from bursar._capacity.prices.lookup import Lookup
 from bursar._capacity.prices.money import format_price
 from bursar._cluster.node import (
+    AMORTIZED_PRICE_ANNOTATION,
     PRICE_ANNOTATION,
     PRICE_SOURCE_ANNOTATION,
     USER_PRICE_ANNOTATIONS,
@@ -16,32 +16,18 @@ from bursar._cluster.node import (
 )
 
 PREPAID = "prepaid"
-_ADJUSTED = " (adjusted)"
 
 
 class Quote(NamedTuple):
     price: float
     """NaN if a user's annotation is garbled."""
     source: str
+    amortized: float | None = None
+    """What a prepaid node's hour has cost, if that is known."""
 
 
-def quote(node: Node, sources: Iterable[tuple[str, Lookup | None]], adjustments: Sequence[Adjustment]) -> Quote | None:
-    """A source with no lookup has never answered: the nodes that it priced before a restart keep their price."""
-    if by_user := users_quote(node):
-        return by_user
-    selecting = [each for each in adjustments if each.node_selector.items() <= node.labels.items()]
-    if any(each.prepaid for each in selecting):
-        return Quote(0.0, PREPAID)
-    for name, lookup in sources:
-        if lookup is None:
-            if (kept := kept_quote(node)) and kept.source.removesuffix(_ADJUSTED) == name:
-                return kept
-        elif (price := lookup(node)) is not None:
-            for each in selecting:
-                price = price * (1 - each.discount_percent / 100) * (1 + each.surcharge_percent / 100) + each.surcharge
-                price = min(price, MAX_PRICE)
-            return Quote(min(price, MAX_PRICE), name + _ADJUSTED if selecting else name)
-    return None
+def is_known(found: Quote | None) -> bool:
+    return found is not None and not math.isnan(found.price)
 
 
 def users_quote(node: Node) -> Quote | None:
@@ -52,17 +38,28 @@ def users_quote(node: Node) -> Quote | None:
 def kept_quote(node: Node) -> Quote | None:
     """What bursar's own annotations say now."""
     price = annotated_price(node.annotations.get(PRICE_ANNOTATION, ""))
-    return None if math.isnan(price) else Quote(price, node.annotations.get(PRICE_SOURCE_ANNOTATION, PRICE_ANNOTATION))
+    if math.isnan(price):
+        return None
+    amortized = annotated_price(node.annotations.get(AMORTIZED_PRICE_ANNOTATION, ""))
+    source = node.annotations.get(PRICE_SOURCE_ANNOTATION, PRICE_ANNOTATION)
+    return Quote(price, source, None if math.isnan(amortized) else amortized)
 
 
-def annotation_changes(node: Node, wanted: Quote | None) -> dict[str, str | None]:
-    """The merge patch that makes bursar's annotations say this. Empty if they do."""
+def price_annotations(node: Node, wanted: Quote | None) -> dict[str, str | None]:
+    """What bursar's annotations should say. None stands for one that should not be there."""
     if wanted is None or math.isnan(wanted.price):
         # A price with no source beside it was put there by someone else, and is not bursar's to remove.
         is_ours = PRICE_SOURCE_ANNOTATION in node.annotations
-        return dict.fromkeys((PRICE_ANNOTATION, PRICE_SOURCE_ANNOTATION)) if is_ours else {}
-    changes: dict[str, str | None] = {
+        return dict.fromkeys((PRICE_ANNOTATION, PRICE_SOURCE_ANNOTATION, AMORTIZED_PRICE_ANNOTATION)) if is_ours else {}
+    return {
         PRICE_ANNOTATION: format_price(wanted.price),
         PRICE_SOURCE_ANNOTATION: wanted.source,
+        AMORTIZED_PRICE_ANNOTATION: None if wanted.amortized is None else format_price(wanted.amortized),
     }
-    return {} if changes.items() <= node.annotations.items() else changes
+
+
+def with_annotations(node: Node, changes: Mapping[str, str | None]) -> Node:
+    if all(node.annotations.get(key) == value for key, value in changes.items()):
+        return node
+    merged = {**node.annotations, **changes}
+    return replace(node, annotations={key: value for key, value in merged.items() if value is not None})

@@ -1,17 +1,20 @@
 """A price table, whatever format it came in, and finding the row for a node."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bursar._api.pricing import RatesSource
+from bursar._cluster.accelerators import NVIDIA_GPU
 from bursar._errors import BursarError
 
-GPU = "nvidia.com/gpu"
 SPOT, ON_DEMAND = "spot", "on-demand"
 LABEL, ANNOTATION = "label:", "annotation:"
 MAX_ROWS = 200_000
 MAX_SHAPES = 256
+# In old AWS regions a zone's name differs by account, so price lists give its ID.
+ZONE_ID = re.compile(r"[a-z]+\d+(-[a-z0-9]+)*-az\d+", re.IGNORECASE)
 
 # From the most specific to the least. A row is ranked by the first of these that it has, then by the next.
 _SPECIFICITY = ("node", "providerID", ANNOTATION, LABEL, "instanceType", "os", "capacityType", "zone", "region")
@@ -28,6 +31,17 @@ class PriceRow:
     price: float
     per: str = "node"
     """`node`, or the resource of which one unit costs this much."""
+
+
+class Shape(NamedTuple):
+    """The size of an instance type."""
+
+    cpu: int
+    """In millicores."""
+    memory: int
+    """In bytes."""
+    gpus: float | None = None
+    """None if the list does not say."""
 
 
 class Problem(NamedTuple):
@@ -63,6 +77,10 @@ class _RowIndex:
         return best
 
     def _put(self, match: Match, row: PriceRow) -> PriceRow:
+        if ZONE_ID.fullmatch(match.get("zone", "")):
+            match = {"zoneID" if key == "zone" else key: value for key, value in match.items()}
+            if "region" in match:  # For a node that does not tell its zone's ID, one zone stands for the region.
+                self._put(match | {"zoneID": ""}, row)
         pairs = sorted((key.lower(), value.lower()) for key, value in match.items())
         rows = self._shapes.setdefault(tuple(key for key, _ in pairs), {})
         if len(self._shapes) > MAX_SHAPES:
@@ -82,12 +100,19 @@ class Table:
     """Rows that could not be read. The others still count."""
     notes: list[str] = field(default_factory=list)
     """What was left out on purpose."""
+    warnings: list[str] = field(default_factory=list)
+    """What whoever relies on the prices should know."""
     rates: RatesSource | None = None
+    shapes: dict[str, Shape] = field(default_factory=dict)
+    """By instance type, in lower case."""
+    spot_labels: dict[str, str] = field(default_factory=dict)
+    needs_gpu_row: bool = False
+    """Whether a node's row leaves its GPUs out, so that it is no price without a row for them."""
     nodes: _RowIndex = field(default_factory=_RowIndex)
     gpus: _RowIndex = field(default_factory=_RowIndex)
 
     def add(self, row: PriceRow) -> None:
-        holder = (self.gpus if row.per == GPU else self.nodes).add(row)
+        holder = (self.gpus if row.per == NVIDIA_GPU else self.nodes).add(row)
         if holder.price == row.price:
             self.rows.append(row)
         else:

@@ -25,17 +25,16 @@ def command() -> None:
 def list_prices(kubeconfig: str | None, context: str | None, output: str) -> None:
     """Print each node's price and where it comes from."""
     from bursar._capacity.prices.by_hand import list_nodes
-    from bursar._capacity.prices.lookup import well_known
+    from bursar._capacity.prices.lookup import capacity_type, well_known
     from bursar._capacity.prices.money import HOURS_IN_A_MONTH, format_price
     from bursar._capacity.prices.quote import kept_quote, users_quote
-    from bursar._capacity.prices.table import ON_DEMAND, SPOT
 
     entries, rows, prices = [], [], []
     for node in list_nodes(kubeconfig, context):
         found = users_quote(node) or kept_quote(node)
         price = None if math.isnan(node.price) else node.price
         source, instance_type = found.source if found else None, well_known(node, "instanceType") or None
-        capacity = SPOT if node.is_spot else ON_DEMAND
+        capacity = capacity_type(node)
         entries.append(
             {
                 "name": node.name,
@@ -108,14 +107,14 @@ def randomize(force: bool, seed: int | None, kubeconfig: str | None, context: st
 def check(file: str, output: str) -> None:
     """Print each row of a price table as bursar understands it. Needs no cluster.
 
-    Exits 1 if a row cannot be read. FILE may be - for standard input.
+    Exits 1 if a row cannot be read. FILE may be a URL, or - for standard input.
     """
-    from bursar._capacity.prices.formats import read_table
     from bursar._capacity.prices.money import format_price
+    from bursar._capacity.prices.offline import load_table
     from bursar._capacity.prices.table import LABEL
     from bursar._files.text import display_name
 
-    table, name = read_table(file), display_name(file)
+    table, name = load_table(file), display_name(file)
     if output == "json":
         _print_json([{"line": row.line, **row.match, "price": row.price, "per": row.per} for row in table.rows])
     else:
@@ -131,7 +130,7 @@ def check(file: str, output: str) -> None:
                 for row in table.rows
             ],
         )
-    for note in table.notes:
+    for note in (*table.notes, *table.warnings):
         click.echo(f"{name}: {note}", err=True)
     for problem in table.problems[:_MOST_PROBLEMS]:
         click.echo(f"{name}, {problem}", err=True)

@@ -1,5 +1,6 @@
 """OpenCost's custom pricing: its CSV, and its JSON rates."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,8 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from bursar._api.pricing import Rates, RatesSource
-from bursar._capacity.prices.money import parse_price, price_cell
-from bursar._capacity.prices.table import ANNOTATION, GPU, LABEL, ON_DEMAND, SPOT, PriceRow, Table, provider_id
+from bursar._capacity.prices.money import HOURS_IN_A_MONTH, format_price, parse_money, parse_price, price_cell
+from bursar._capacity.prices.table import ANNOTATION, LABEL, ON_DEMAND, SPOT, PriceRow, Table, provider_id
+from bursar._cluster.accelerators import NVIDIA_GPU
 from bursar._files.numbers import NumberStyle
 from bursar._files.sheet import Sheet
 from bursar._files.text import quoted
@@ -16,7 +18,9 @@ from bursar._files.text import quoted
 # In OpenCost's order, between EndTimestamp and Version, which it does not use either.
 _COLUMNS = ("instanceid", "region", "assetclass", "instanceidfield", "instancetype", "marketpricehourly")
 _GPU_CLASSES = ("gpu", "gpulabel")
-_RATES = {"cpu": "cpu", "ram": "memoryGiB", "gpu": GPU}
+_RATES = {"cpu": "cpu", "ram": "memoryGiB", "gpu": NVIDIA_GPU}
+# A CPU costs about 0.03 an hour or 23 a month. OpenCost's chart gives 1.25 a month.
+_LEAST_CPU_A_MONTH, _GIB_LIKE_A_CPU = 1, 8
 
 
 def is_header(keys: list[str]) -> bool:
@@ -47,7 +51,7 @@ def read_csv(sheet: Sheet) -> Table:
                 if not (field and identity):
                     raise ValueError("a GPU's row needs a label's key in InstanceIDField and its value in InstanceID")
                 label = LABEL + field.removeprefix("metadata.labels.")
-                table.add(PriceRow(row.line, {label: identity}, parse_price(price, style), per=GPU))
+                table.add(PriceRow(row.line, {label: identity}, parse_price(price, style), per=NVIDIA_GPU))
             else:
                 match = _match(field or (fields[-1] if fields else ""), identity, instance_type)
                 node = PriceRow(row.line, match | ({"region": region} if region else {}), parse_price(price, style))
@@ -87,8 +91,26 @@ def are_rates(document: Mapping[str, Any]) -> bool:
     return any(key.lower() in ("cpu", "ram") for key in document)
 
 
-def read_rates(document: Mapping[str, Any], text: str) -> Table:
+def read_own_keys(data: Mapping[str, str], hours: float | None) -> Table:
+    """A ConfigMap with a key for each rate. OpenCost takes those by the month, unlike the rates in a file."""
+    text = json.dumps(data, indent=0)
+    if hours is None:
+        by_the_hour = read_rates(data, text, 1)
+        rates = by_the_hour.rates
+        if rates and (rates.cpu or rates.memory_gib * _GIB_LIKE_A_CPU) < _LEAST_CPU_A_MONTH:
+            rate = f"CPU rate of {format_price(rates.cpu)}" if rates.cpu else "rates"
+            by_the_hour.warnings.append(
+                f"read the {rate} as hourly, since a month cannot cost so little, but OpenCost takes these keys "
+                "as monthly; set the source's period to hour or month"
+            )
+            return by_the_hour
+    return read_rates(data, text, hours or HOURS_IN_A_MONTH)
+
+
+def read_rates(document: Mapping[str, Any], text: str, hours: float) -> Table:
     table = Table("OpenCost rates")
+    if (label := document.get("spotLabel")) and (wanted := document.get("spotLabelValue")):
+        table.spot_labels[str(label)] = str(wanted)
     rates: dict[str, dict[str, float]] = {ON_DEMAND: {}, SPOT: {}}
     for key, value in document.items():
         capacity_type = SPOT if key.lower().startswith("spot") else ON_DEMAND
@@ -99,7 +121,9 @@ def read_rates(document: Mapping[str, Any], text: str) -> Table:
         found = re.search(rf'"{key}"\s*:', text)
         line = text.count("\n", 0, found.start() if found else 0) + 1
         try:
-            rates[capacity_type][resource] = price = parse_price(str(value))
+            # OpenCost takes this one rate by the hour wherever it is given.
+            price = parse_money(str(value), hours=1 if key.lower() == "spotgpu" else hours).per_hour
+            rates[capacity_type][resource] = price
         except ValueError as error:
             table.refuse(line, f"{key}: {error}")
         else:
@@ -114,6 +138,6 @@ def read_rates(document: Mapping[str, Any], text: str) -> Table:
 
 def _as_fields(rates: dict[str, float]) -> dict[str, Any]:
     fields: dict[str, Any] = dict(rates)
-    if GPU in fields:
-        fields["resources"] = {GPU: fields.pop(GPU)}
+    if NVIDIA_GPU in fields:
+        fields["resources"] = {NVIDIA_GPU: fields.pop(NVIDIA_GPU)}
     return fields

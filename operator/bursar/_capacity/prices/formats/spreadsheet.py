@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from bursar._capacity.prices.formats.columns import add_shape
 from bursar._capacity.prices.money import parse_money, parse_price, period_in, price_cell
 from bursar._capacity.prices.table import LABEL, ON_DEMAND, SPOT, PriceRow, Table, provider_id
 from bursar._errors import BursarError
@@ -21,7 +22,7 @@ _IDENTITIES = {
 }
 _QUALIFIERS = {
     "region": "region regioncode armregionname topologykubernetesioregion",
-    "zone": "zone availabilityzone az topologykubernetesiozone",
+    "zone": "zone availabilityzone az topologykubernetesiozone zoneid availabilityzoneid azid topologyk8sawszoneid",
     "os": "os operatingsystem kubernetesioos",
     "capacityType": "capacitytype karpentershcapacitytype lifecycle purchaseoption pricingmodel market markettype "
     "isspot spotondemand spotorondemand",
@@ -36,9 +37,10 @@ _CAPACITY_TYPES = {
 }
 _PRICE_HEADING = re.compile(
     r"price|cost|preis|kosten|prix|precio|hourly|monthly|ondemand|^(?:spot|rate|usd|eur|hour|hr?$|per)|rate$"
+    r"|^(?:linux|windows|mswin)(?:spot|usd|eur|hour|hr|per|$)"
 )
 _OTHER_PRICE = re.compile(
-    r"reserved|saving|commit|windows|mswin|rhel|sles|sql|emr|interrupt|center|centre|perv?cpu|pergi?b|percore|period|perform|percent"
+    r"reserved|saving|commit|rhel|redhat|sles|suse|ubuntupro|byol|licen[cs]e|dedicated|sql|emr|interrupt|center|centre|perv?cpu|pergi?b|percore|period|perform|percent"
 )
 _LABEL_KEY = re.compile(r"[\w-]+(?:\.[\w-]+)+/[\w.-]+")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
@@ -49,6 +51,7 @@ _NO_PRICE = ("", "unavailable", "n/a", "na", "-", "\u2013", "\u2014")
 class _PriceColumn:
     position: int
     capacity_type: str | None
+    os: str | None
     hours: float
 
 
@@ -68,18 +71,18 @@ def is_row(cells: list[str]) -> bool:
     return True
 
 
-def read_pairs(sheet: Sheet) -> Table:
+def read_pairs(sheet: Sheet, hours: float) -> Table:
     # Lines above the first price that have no second cell are a title. Any other is a bad row, and is reported.
     start = next((at for at, row in enumerate(sheet.rows) if row.problem or row.cells[1]), 0)
-    table = read(replace(sheet, header=["name", "price"], rows=sheet.rows[start:]))
+    table = read(replace(sheet, header=["name", "price"], rows=sheet.rows[start:]), hours)
     table.notes.append("found no header: read the columns as a node's name or instance type, and a price")
     return table
 
 
-def read(sheet: Sheet) -> Table:
+def read(sheet: Sheet, hours: float) -> Table:
     table = Table("spreadsheet")
     columns = _match_columns(sheet)
-    prices = _price_columns(sheet, taken=set(columns.values()))
+    prices = _price_columns(sheet, taken=set(columns.values()), hours=hours)
     unit = sheet.column("unit", "period", "per", "unitofmeasure")
     used = {*columns.values(), *(column.position for column in prices), unit}
     if unused := [quoted(name, 30) for at, name in enumerate(sheet.header) if name and at not in used]:
@@ -87,7 +90,8 @@ def read(sheet: Sheet) -> Table:
     style = NumberStyle.of((row.cells[column.position] for row in sheet.rows for column in prices), sheet.separator)
     currency: str | None = None
     unavailable = 0
-    for row in sheet.rows:
+    keys = [column_key(heading) for heading in sheet.header]
+    for row in _without_other_systems(sheet, columns, table):
         if row is sheet.rows[-1] and column_key(row.cells[0]) in _TOTALS:
             table.notes.append(f"left out the total on line {row.line}")
             continue
@@ -96,6 +100,8 @@ def read(sheet: Sheet) -> Table:
         except ValueError as error:
             table.refuse(row.line, error)
             continue
+        if instance_type := match.get("instanceType"):
+            add_shape(table, instance_type, dict(zip(keys, row.cells, strict=True)), style)
         given = [column for column in prices if row.cells[column.position].lower() not in _NO_PRICE]
         if not given and any(row.cells[column.position].lower() == "unavailable" for column in prices):
             unavailable += 1
@@ -111,11 +117,27 @@ def read(sheet: Sheet) -> Table:
             except ValueError as error:
                 table.refuse(row.line, error)
                 continue
-            capacity = {"capacityType": column.capacity_type} if column.capacity_type else {}
-            table.add(PriceRow(row.line, match | capacity, money.per_hour))
+            narrowed = {"capacityType": column.capacity_type, "os": column.os}
+            table.add(
+                PriceRow(row.line, match | {key: value for key, value in narrowed.items() if value}, money.per_hour)
+            )
     if unavailable:
         table.notes.append(f"left out {unavailable} row(s) marked unavailable")
     return table
+
+
+def _without_other_systems(sheet: Sheet, columns: dict[str, int], table: Table) -> list[Row]:
+    """No label tells one Linux from another, so where a sheet has plain Linux, the rows of paid ones do not count."""
+    if (at := columns.get("os")) is None or not any(
+        column_key(row.cells[at]).startswith("linux") for row in sheet.rows
+    ):
+        return sheet.rows
+    rows = [row for row in sheet.rows if not _OTHER_PRICE.search(column_key(row.cells[at]))]
+    if len(rows) < len(sheet.rows):
+        table.notes.append(
+            f"left out {len(sheet.rows) - len(rows)} row(s) for other systems than plain Linux and Windows"
+        )
+    return rows
 
 
 def _is_type_heading(key: str) -> bool:
@@ -156,14 +178,18 @@ def _counts_a_resource(sheet: Sheet, position: int) -> bool:
     return all(row.cells[position].isdigit() for row in sheet.rows if row.cells[position])
 
 
-def _price_columns(sheet: Sheet, taken: set[int]) -> list[_PriceColumn]:
-    """At most one each for on-demand nodes, spot nodes, and both."""
-    found: dict[str | None, list[_PriceColumn]] = {}
+def _price_columns(sheet: Sheet, taken: set[int], hours: float) -> list[_PriceColumn]:
+    """At most one each for on-demand nodes, spot nodes, and both; and as many again for Windows."""
+    found: dict[tuple[str | None, bool], list[_PriceColumn]] = {}
     for at, heading in enumerate(sheet.header):
         key = column_key(heading)
         if at not in taken and _is_price_heading(key):
             kind = SPOT if re.search("spot|preemptible", key) else ON_DEMAND if "ondemand" in key else None
-            found.setdefault(kind, []).append(_PriceColumn(at, kind, period_in(heading) or 1))
+            is_windows = bool(re.search("windows|mswin", key))
+            if key == "windows" and all(row.cells[at].lower() in ("", *_CAPACITY_TYPES) for row in sheet.rows):
+                continue  # It says yes or no.
+            column = _PriceColumn(at, kind, "windows" if is_windows else None, period_in(heading) or hours)
+            found.setdefault((kind, is_windows), []).append(column)
     if not found:
         raise BursarError(f"line {sheet.header_line}: no column holds prices")
 
@@ -179,6 +205,8 @@ def _price_columns(sheet: Sheet, taken: set[int]) -> list[_PriceColumn]:
             first, second = (quoted(sheet.header[column.position]) for column in (best, others[0]))
             raise BursarError(f"line {sheet.header_line}: both {first} and {second} could be the price; remove one")
         chosen.append(best)
+    if any(column.os for column in chosen):
+        return [replace(column, os=column.os or "linux") for column in chosen]
     return chosen
 
 

@@ -11,7 +11,7 @@ from bursar._errors import BursarError
 from bursar._files.text import quoted
 
 
-def read_spot_history(entries: list[Any], text: str, name: str) -> Table:
+def read(entries: list[Any], text: str, name: str) -> Table:
     if len(entries) > MAX_ROWS:
         raise BursarError(f"{name} has more than the limit of {MAX_ROWS:,} rows")
     table = Table("AWS spot price history")
@@ -39,6 +39,7 @@ def _read_entry(entry: Any, line: int) -> tuple[tuple[bool, float], PriceRow]:
     """A row, and how it ranks among those for the same nodes. No label tells one Linux from another."""
     if not isinstance(entry, dict):
         raise ValueError("it is not an object")
+    entry = {"AvailabilityZone": entry.get("AvailabilityZoneId")} | entry
     for key in ("InstanceType", "AvailabilityZone"):
         if not isinstance(entry.get(key), str) or not entry[key].strip():
             raise ValueError(f"{key} is missing")

@@ -1,0 +1,1 @@
+"""The public list prices of AWS and Azure."""

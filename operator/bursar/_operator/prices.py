@@ -1,0 +1,120 @@
+"""The price sources of the policy that owns pricing. Every replica reads them, since every replica may be asked."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+
+from prometheus_client import Gauge
+
+from bursar._api.base import seconds
+from bursar._api.pricing import Pricing
+from bursar._capacity.prices.annotator import Annotator
+from bursar._capacity.prices.feeds import Feed, feed_for
+from bursar._capacity.prices.price_list import PriceList, Source
+from bursar._capacity.prices.quote import Quote
+from bursar._cluster.informers import Informers
+from bursar._kube.client import Client
+from bursar._operator.policies import Policies
+from bursar._operator.tasks import Tasks
+from bursar.framework import Node
+
+_AGE = Gauge("bursar_price_source_age_seconds", "Seconds since a price source was last read.", ["source"])
+
+
+class Prices:
+    def __init__(self, client: Client, informers: Informers, policies: Policies, namespace: str, tasks: Tasks) -> None:
+        self.price_list = PriceList()
+        self.feeds: dict[str, Feed] = {}
+        """In the policy's order, by the name that goes into `bursar.dev/cost-source`."""
+        self.annotator: Annotator | None = None
+        """Only the leader has one."""
+        self.listeners: list[Callable[[], object]] = []
+        self._client, self._policies, self._namespace, self._tasks = client, policies, namespace, tasks
+        self._informers, self._nodes = informers, informers.cluster.nodes
+        self._pricing = Pricing()
+        self._running: dict[str, tuple[Feed, asyncio.Task[None]]] = {}
+        self._reads: dict[asyncio.Task[None], Feed] = {}
+
+    def start(self) -> None:
+        """Call it once the nodes are known, so that a source can tell their regions."""
+        self._policies.listeners.append(self._follow_policy)
+        self._informers.node_listeners.append(self._node_changed)
+        self._follow_policy()
+
+    async def refresh_node_costs(self, policy_uid: str) -> None:
+        """Reads each source whose interval has passed, and brings the nodes' cost annotations up to date."""
+        owner = self._policies.pricing_owner()
+        if owner and owner.uid == policy_uid:
+            interval = seconds(self._pricing.interval)
+            if reads := [self._start_read(feed) for feed in self.feeds.values() if feed.is_due(interval)]:
+                await asyncio.wait(reads, timeout=1)  # A long download goes on, and does not hold up the other sources.
+
+    def annotate_nodes(self) -> None:
+        sources = []
+        for name, feed in self.feeds.items():
+            sources.append(Source(name, feed.tables, keeps=None if feed.tables and feed.is_complete else name))
+            if not feed.tried:  # A later source would only set a price that is about to change.
+                break
+        self.price_list = PriceList(self._pricing, sources)
+        if self.annotator:
+            self.annotator.use(self.price_list, is_final=all(feed.tried for feed in self.feeds.values()))
+        for listener in self.listeners:
+            listener()
+
+    def quote(self, node: Node) -> Quote | None:
+        """Also for a node that is not running yet. If its region is new, the price comes once that has been read."""
+        self._note(node)
+        return self.price_list.quote(node)
+
+    async def _read(self, feed: Feed) -> None:
+        await feed.refresh()
+        self.annotate_nodes()
+
+    def _start_read(self, feed: Feed) -> asyncio.Task[None]:
+        task = self._tasks.start(self._read(feed))
+        self._reads[task] = feed
+        task.add_done_callback(self._reads.pop)
+        return task
+
+    def _node_changed(self, name: str) -> None:
+        if node := self._nodes.get(name):
+            self._note(node)
+        if self.annotator:
+            self.annotator.revisit([name])
+
+    def _note(self, node: Node) -> None:
+        for feed in self.feeds.values():
+            if feed.is_news(node):
+                self._start_read(feed)
+
+    def _follow_policy(self) -> None:
+        owner = self._policies.pricing_owner()
+        pricing = (owner.profile.spec.pricing if owner else None) or Pricing()
+        if pricing != self._pricing:
+            self._pricing = pricing
+            self._use_sources(pricing)
+        self.annotate_nodes()
+
+    def _use_sources(self, pricing: Pricing) -> None:
+        """A source that an edit left alone runs on, and so keeps its last prices."""
+        sources = {source.model_dump_json(exclude_unset=True): source for source in pricing.sources}
+        for key in self._running.keys() - sources.keys():
+            feed, watch = self._running.pop(key)
+            for task in (watch, *(task for task, read in self._reads.items() if read is feed)):
+                task.cancel()
+        self.feeds, seen = {}, Counter[str]()
+        _AGE.clear()
+        for key, source in sources.items():
+            if key not in self._running:
+                self._running[key] = self._start_feed(feed_for(source, self._client, self._namespace))
+            feed = self._running[key][0]
+            seen[feed.kind] += 1
+            name = feed.kind if seen[feed.kind] == 1 else f"{feed.kind}-{seen[feed.kind]}"
+            self.feeds[name] = feed
+            _AGE.labels(name).set_function(feed.age)
+
+    def _start_feed(self, feed: Feed) -> tuple[Feed, asyncio.Task[None]]:
+        for node in self._nodes.values():
+            feed.is_news(node)
+        self._start_read(feed)
+        return feed, self._tasks.start(feed.watch(lambda: self._start_read(feed)))
