@@ -38,7 +38,7 @@ def gzip_snapshot():
         for mebibytes in (1, 2048):
             path = Path(folder) / "snapshot.json.gz"
             path.write_bytes(gzip.compress(b" " * _MIB) * mebibytes)
-            command = [SCRIPTS / "bursar", "report", "--from", path]
+            command = [SCRIPTS / "bursar", "report", "--snapshot", path]
             with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
                 refusal, (_, _, usage) = process.stderr.read(), os.wait4(process.pid, 0)
             peaks.append(usage.ru_maxrss / 1024)

@@ -27,18 +27,20 @@ class OtherSchedulers:
         self._requests: dict[str, Requests] = {}
         """Of their pending pods, by UID."""
         self._untried: set[str] = set()
-        self._just_left: deque[tuple[float, Requests]] = deque()
-        """Their next pods are likely to be like these."""
+        self._just_left: deque[tuple[float, str, Requests]] = deque()
+        """These may be bound without the watch having shown it yet, and more like them may follow."""
         self._total: Counter[str] = Counter()
-        self._pod_seen_at = self._room_seen_at = -math.inf
+        self._pod_seen_at = self._room_seen_at = self._burst_seen_at = -math.inf
 
     def note_pod(self, entry: Entry, _: Pod | None) -> None:
         pod, now = entry.pod, time.monotonic()
         if (requests := self._requests.pop(pod.uid, None)) is not None:
             self._untried.discard(pod.uid)
-            self._just_left.append((now, requests))
+            self._just_left.append((now, pod.uid, requests))
             self._pod_seen_at = now
             self._forget_old(now)
+        if len(self._untried) >= _BURST:
+            self._burst_seen_at = now
         if entry.state is State.GONE or pod.spec.gated or pod.deleting:
             return
         if pod.spec.scheduler_name not in self._pending.profiles:
@@ -55,12 +57,13 @@ class OtherSchedulers:
 
     def may_take_the_room(self, placed: Pod, waited: float) -> bool:
         now = time.monotonic()
-        patience = _STALLED_SECONDS if self._untried else _QUIET_SECONDS
+        self._forget_old(now)
+        patience = _STALLED_SECONDS if self._untried or self._just_left else _QUIET_SECONDS
         if now - self._pod_seen_at > patience and now - self._room_seen_at > _QUIET_SECONDS:
             return False
-        if waited > (_LONGEST_WAIT_FOR_A_BURST_SECONDS if len(self._untried) >= _BURST else _LONGEST_WAIT_SECONDS):
+        in_burst = now - self._burst_seen_at < _LONGEST_WAIT_SECONDS
+        if waited > (_LONGEST_WAIT_FOR_A_BURST_SECONDS if in_burst else _LONGEST_WAIT_SECONDS):
             return False
-        self._forget_old(now)
         allocatable, requested = self._cluster.allocatable, self._cluster.requested
         row = self._cluster.row_of[placed.node]
         return any(
@@ -70,5 +73,9 @@ class OtherSchedulers:
         )
 
     def _forget_old(self, now: float) -> None:
-        while self._just_left and now - self._just_left[0][0] > _QUIET_SECONDS:
-            self._total -= Counter(self._just_left.popleft()[1])
+        while self._just_left:
+            left_at, uid, requests = self._just_left[0]
+            if now - left_at < (_QUIET_SECONDS if self._pending.is_placed(uid) else _STALLED_SECONDS):
+                return
+            self._just_left.popleft()
+            self._total -= Counter(requests)
