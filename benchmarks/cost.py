@@ -19,12 +19,11 @@ from pathlib import Path
 import numpy as np
 
 from bursar._analysis.simulate.bill import HOUR
+from bursar._analysis.simulate.comparison import replay_of
 from bursar._analysis.simulate.files import read_trace
 from bursar._analysis.simulate.fleets import Fleet
 from bursar._analysis.simulate.generated import WORKLOADS
 from bursar._analysis.simulate.policies import KUBE_DEFAULT, MOST_ALLOCATED, baseline
-from bursar._analysis.simulate.rebalancing import RebalancingReplay
-from bursar._analysis.simulate.replay import Replay
 from bursar._analysis.simulate.trace import Trace
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
@@ -68,8 +67,7 @@ def _read(data: Path) -> Trace:
 def _measure(data: Path, fleet: Fleet, policy: str) -> tuple[float, int, int, float, float]:
     """The bill, the unplaced pods, the evictions, the CPU seconds to read and replay, and this process's peak MiB."""
     began = time.process_time()
-    replay = RebalancingReplay if policy == REBALANCED else Replay
-    outcome = replay(_read(data), POLICIES[policy](), fleet).run()
+    outcome = replay_of(_read(data), POLICIES[policy](), fleet, rebalance=policy == REBALANCED).run()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return outcome.bill.total, outcome.unplaced, outcome.evictions or 0, time.process_time() - began, peak
 
@@ -99,8 +97,8 @@ def on_generated(seeds: int) -> None:
         traces = [generate(seed) for seed in range(seeds)]
         bound = sum(map(lower_bound, traces))
         for fleet in Fleet:
-            ours = [Replay(trace, Profile(), fleet).run() for trace in traces]
-            peer = [Replay(trace, baseline(MOST_ALLOCATED), fleet).run() for trace in traces]
+            ours = [replay_of(trace, Profile(), fleet).run() for trace in traces]
+            peer = [replay_of(trace, baseline(MOST_ALLOCATED), fleet).run() for trace in traces]
             ratios = [one.bill.total / other.bill.total for one, other in zip(ours, peer, strict=True)]
             print(
                 f"{name:9} {fleet:11} {min(ratios):6.3f} {statistics.mean(ratios):6.3f} {max(ratios):6.3f} "

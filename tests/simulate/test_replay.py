@@ -2,14 +2,14 @@ import pytest
 
 from benchmarks.cost import lower_bound
 from bursar._analysis.simulate import generated
-from bursar._analysis.simulate.comparison import compare, saving
+from bursar._analysis.simulate.comparison import compare, replay_of, saving
 from bursar._analysis.simulate.fleets import Fleet
 from bursar._analysis.simulate.policies import MOST_ALLOCATED, baseline
-from bursar._analysis.simulate.replay import Replay
 from bursar._analysis.simulate.trace import Trace, arrival, priced_node
 from bursar._engine.profile import Profile
 
 GIB = 2**30
+IDLING = [Fleet.AUTOSCALED, Fleet.STANDBY]
 CHEAPEST = {"scores": [{"name": "CheapestNode"}]}
 
 
@@ -23,10 +23,10 @@ def pod(name, start, end, cpu=1, gib=1):
 
 
 def replay(nodes, pods, fleet=Fleet.AUTOSCALED, spec=None):
-    return Replay(Trace(nodes, pods), Profile(spec), fleet).run()
+    return replay_of(Trace(nodes, pods), Profile(spec), fleet).run()
 
 
-@pytest.mark.parametrize("fleet", Fleet)
+@pytest.mark.parametrize("fleet", IDLING)
 @pytest.mark.parametrize(
     ("pods", "seconds"),
     [
@@ -43,7 +43,7 @@ def test_a_node_is_billed_while_it_holds_a_pod_and_600_seconds_after(pods, secon
     assert (bill.total, bill.node_hours) == pytest.approx((seconds, seconds / 3600))
 
 
-@pytest.mark.parametrize("fleet", Fleet)
+@pytest.mark.parametrize("fleet", IDLING)
 def test_pods_leave_first_and_then_arrive_by_name(fleet):
     pods = [pod("z", 10, 20, cpu=4), pod("y", 10, 20, cpu=4), pod("first", 0, 10, cpu=4)]
     outcome = replay([node("a")], pods, fleet)
@@ -83,7 +83,7 @@ def test_a_cheaper_bill_with_more_unplaced_pods_is_no_saving():
     assert (cheapest.unplaced, packed.unplaced, saving(cheapest, packed)) == (1, 0, None)
 
 
-@pytest.mark.parametrize("fleet", Fleet)
+@pytest.mark.parametrize("fleet", IDLING)
 def test_placements_do_not_depend_on_the_future(fleet):
     whole, noon = generated.sample(), generated.DAY / 2
     morning = [each._replace(end=min(each.end, noon)) for each in whole.arrivals if each.start < noon]
@@ -91,11 +91,11 @@ def test_placements_do_not_depend_on_the_future(fleet):
     assert placements == replay(whole.nodes, whole.arrivals, fleet).placements[: len(morning)]
 
 
-@pytest.mark.parametrize("fleet", Fleet)
+@pytest.mark.parametrize("fleet", IDLING)
 @pytest.mark.parametrize("workload", ["batch", "web", "spot"])
 def test_the_default_policy_costs_less_than_most_allocated(workload, fleet):
     trace = generated.WORKLOADS[workload](0)
-    ours, packed = (Replay(trace, profile, fleet).run() for profile in (Profile(), baseline(MOST_ALLOCATED)))
+    ours, packed = (replay_of(trace, profile, fleet).run() for profile in (Profile(), baseline(MOST_ALLOCATED)))
     assert ours.unplaced == 0
     assert ours.bill.total < packed.bill.total
 

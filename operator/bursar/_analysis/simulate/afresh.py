@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bursar._analysis.simulate.comparison import BASELINES
 from bursar._analysis.simulate.fleets import Fleet
-from bursar._analysis.simulate.policies import baseline
+from bursar._analysis.simulate.policies import BASELINES, baseline
 from bursar._analysis.snapshot.packing import pack
 from bursar._engine.profile import Profile
 from bursar.framework import Cluster, Node

@@ -4,13 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bursar._analysis.simulate.cluster_autoscaler import ClusterAutoscalerReplay
 from bursar._analysis.simulate.fleets import Fleet
-from bursar._analysis.simulate.policies import KUBE_DEFAULT, MOST_ALLOCATED, baseline
+from bursar._analysis.simulate.idling import IdlingReplay
+from bursar._analysis.simulate.karpenter import KarpenterReplay
+from bursar._analysis.simulate.policies import BASELINES, KUBE_DEFAULT, MOST_ALLOCATED, baseline
+from bursar._analysis.simulate.rebalancing import RebalancingReplay
 from bursar._analysis.simulate.replay import Outcome, Replay
+from bursar._analysis.simulate.steered import SteeredClusterAutoscaler, SteeredKarpenter
 from bursar._analysis.simulate.trace import Trace
 from bursar._engine.profile import Profile
-
-BASELINES = (KUBE_DEFAULT, MOST_ALLOCATED)
 
 
 def saving(outcome: Outcome, against: Outcome) -> float | None:
@@ -31,7 +34,8 @@ class Comparison:
     def as_json(self) -> dict[str, Any]:
         return {
             "fleet": self.fleet.value,
-            "nodes": len(self.trace.nodes),
+            "nodes": self.trace.most_nodes,
+            **({"groups": len(self.trace.groups)} if self.trace.groups else {}),
             "pods": len(self.trace.arrivals),
             "seconds": self.trace.end - self.trace.start,
             "policies": [self._entry(outcome) for outcome in self.policies],
@@ -46,9 +50,18 @@ class Comparison:
             "bill": round(outcome.bill.total, 6),
             "nodeHours": round(outcome.bill.node_hours, 6),
             "unplaced": outcome.unplaced,
+            "launches": outcome.launches,
             "savingPercent": {KUBE_DEFAULT: default, MOST_ALLOCATED: most_allocated},
             **({} if outcome.evictions is None else {"evictions": outcome.evictions}),
         }
+
+
+def replay_of(trace: Trace, profile: Profile, fleet: Fleet, *, rebalance: bool = False) -> Replay:
+    if fleet is Fleet.CLUSTER_AUTOSCALER:
+        return (SteeredClusterAutoscaler if rebalance else ClusterAutoscalerReplay)(trace, profile)
+    if fleet is Fleet.KARPENTER:
+        return (SteeredKarpenter if rebalance else KarpenterReplay)(trace, profile)
+    return (RebalancingReplay if rebalance else IdlingReplay)(trace, profile, fleet)
 
 
 def compare(
@@ -56,12 +69,13 @@ def compare(
     fleet: Fleet,
     profiles: Sequence[Profile],
     progress: Callable[[], object] = lambda: None,
-    replay: Callable[[Trace, Profile, Fleet], Replay] = Replay,
+    *,
+    rebalance: bool = False,
 ) -> Comparison:
     """`progress` is called once for each pod, under each of the profiles and each of the BASELINES.
 
-    `replay` is for the profiles alone.
+    `rebalance` is for the profiles alone.
     """
-    kube_default, most_allocated = (Replay(trace, baseline(name), fleet).run(progress) for name in BASELINES)
-    policies = [replay(trace, profile, fleet).run(progress) for profile in profiles]
+    kube_default, most_allocated = (replay_of(trace, baseline(name), fleet).run(progress) for name in BASELINES)
+    policies = [replay_of(trace, profile, fleet, rebalance=rebalance).run(progress) for profile in profiles]
     return Comparison(trace, fleet, kube_default, most_allocated, policies)

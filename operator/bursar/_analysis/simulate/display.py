@@ -26,18 +26,21 @@ def progress_bar(steps: int) -> Iterator[Callable[[], None]]:
 def show(comparison: Comparison, source: str) -> None:
     console = _console()
     trace, baselines = comparison.trace, (comparison.kube_default, comparison.most_allocated)
+    supply = f"{len(trace.groups):,} groups" if trace.groups else f"{len(trace.nodes):,} nodes"
     console.print(
         f"{source}: {len(trace.arrivals):,} pods over {(trace.end - trace.start) / HOUR:,.1f} hours, "
-        f"{len(trace.nodes):,} nodes, {comparison.fleet} fleet\n"
+        f"{supply}, {comparison.fleet} fleet\n"
     )
     evictions = ["EVICTIONS"] if any(outcome.evictions is not None for outcome in comparison.policies) else []
-    table = _table("BILL", *evictions, "NODE-HOURS", "UNPLACED", "SAVING VS DEFAULT", "VS MOSTALLOCATED")
+    launches = ["LAUNCHES"] if comparison.fleet.evicts else []
+    table = _table("BILL", *evictions, *launches, "NODE-HOURS", "UNPLACED", "SAVING VS DEFAULT", "VS MOSTALLOCATED")
     for outcome in (*baselines, *comparison.policies):
         savings = (None if outcome is other else saving(outcome, other) for other in baselines)
         table.add_row(
             outcome.policy,
             f"{outcome.bill.total:,.2f}",
             *(f"{outcome.evictions or 0:,}" for _ in evictions),
+            *(f"{outcome.launches:,}" for _ in launches),
             f"{outcome.bill.node_hours:,.1f}",
             f"{outcome.unplaced:,}",
             *("-" if share is None else f"{share:.1%}" for share in savings),

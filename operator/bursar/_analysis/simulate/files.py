@@ -1,16 +1,20 @@
 """The spreadsheets that a replay reads and writes."""
 
 import csv
+import itertools
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from bursar._analysis.simulate.amounts import is_unit, read_amount
+from bursar._analysis.simulate.meter import Action
 from bursar._analysis.simulate.times import TimeReader
-from bursar._analysis.simulate.trace import Arrival, Trace, arrival, priced_node
+from bursar._analysis.simulate.trace import MAX_NODES, Arrival, Trace, arrival, priced_node
+from bursar._capacity.groups import NodeGroup
 from bursar._capacity.prices.money import parse_money, period_in
-from bursar._cluster.node import Node
 from bursar._errors import BursarError
 from bursar._files.numbers import NumberStyle
 from bursar._files.sheet import Row, column_key, parse_sheet
@@ -20,14 +24,15 @@ T = TypeVar("T")
 Warn = Callable[[str], None]
 
 MAX_BYTES = 64 * MIB
-MAX_NODES = 50_000
+MAX_GROUPS = 1_000
 MAX_PODS = 500_000
 MAX_RESOURCES = 32
 _PROBLEMS_SHOWN = 10
 # A spreadsheet saves an unformatted date as the days since 1900.
 _DAYS_TO_2010, _DAYS_TO_2040 = 40_179, 51_136
 _SPELLINGS = {
-    "name": "name node nodename pod podname",
+    "name": "name node nodename pod podname group groupname nodegroup",
+    "max": "max maximum maxsize maxnodes maxcount",
     "cpu": "cpu cpus vcpu vcpus cores",
     "memory": "memory mem ram",
     "price": "price cost hourlyprice hourlycost monthlyprice monthlycost",
@@ -36,15 +41,20 @@ _SPELLINGS = {
     "pods": "pods maxpods",
     "ephemeral-storage": "ephemeralstorage",
 }
+_NOT_RESOURCES = ("name", "price", "max", "start", "end")
 _COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _MEASURED = re.compile(r"(price|cost)(?:usd|eur|gbp|per|h|month|day|year).*|(cpu|memory|start|end)(.+)")
 _RESOURCE = re.compile(r"[a-z0-9][a-z0-9.-]*/[a-z0-9][\w.-]*", re.ASCII)
 
 
-def read_trace(nodes: str, pods: str, warn: Warn) -> Trace:
-    """Both files, whole: a bill with rows left out would mislead, so any bad row is a BursarError."""
-    node_table = _Table(nodes, ("name", "cpu", "memory", "price"), ("pods",), MAX_NODES, warn)
-    fleet = _nodes(node_table)
+def read_trace(nodes: str, pods: str, warn: Warn, *, grouped: bool = False) -> Trace:
+    """Both files, whole: a bill with rows left out would mislead, so any bad row is a BursarError.
+
+    With `grouped`, each row of `nodes` is a node group.
+    """
+    required = ("name", "cpu", "memory", "price", *["max"] * grouped)
+    node_table = _Table(nodes, required, ("pods",), MAX_GROUPS if grouped else MAX_NODES, warn)
+    groups = _groups(node_table)
     pod_table = _Table(pods, ("name", "start", "end", "cpu", "memory"), (), MAX_PODS, warn)
     for resource in pod_table.resources:
         if resource not in node_table.resources:
@@ -53,15 +63,22 @@ def read_trace(nodes: str, pods: str, warn: Warn) -> Trace:
     times = [time for each in arrivals for time in (each.start, each.end)]
     if all(_DAYS_TO_2010 < time < _DAYS_TO_2040 for time in times) and any(time % 1 for time in times):
         warn(f"{pod_table.name}: times are read as seconds; if they are a spreadsheet's days, format them as dates")
-    return Trace(fleet, arrivals)
+    return Trace((), arrivals, groups) if grouped else Trace([group.template for group in groups], arrivals)
 
 
 def write_placements(path: str, placements: Iterable[tuple[str, str | None]]) -> None:
+    _write(path, ("pod", "node"), ((_as_text(pod), _as_text(node or "")) for pod, node in placements))
+
+
+def write_actions(path: str, actions: Iterable[Action]) -> None:
+    rows = ((np.format_float_positional(float(time), trim="-"), *map(_as_text, names)) for time, *names in actions)
+    _write(path, Action._fields, rows)
+
+
+def _write(path: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     try:
         with Path(path).open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(("pod", "node"))
-            writer.writerows((_as_text(pod), _as_text(node or "")) for pod, node in placements)
+            csv.writer(file, lineterminator="\n").writerows(itertools.chain([header], rows))
     except OSError as error:
         raise BursarError(f"cannot write {path}: {error.strerror or error}") from error
 
@@ -71,7 +88,7 @@ def _as_text(cell: str) -> str:
     return "'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
-def _nodes(table: "_Table") -> list[Node]:
+def _groups(table: "_Table") -> list[NodeGroup]:
     hours = period_in(table.heading("price")) or 1
     currencies: set[str] = set()
 
@@ -82,7 +99,17 @@ def _nodes(table: "_Table") -> list[Node]:
             raise ValueError(f"the file mixes the currencies {' and '.join(sorted(currencies))}")
         return money.per_hour
 
-    return table.read(lambda name, row: priced_node(name, table.amounts(row), table.cell(row, "price", price)))
+    def most(text: str) -> int:
+        count = table.style.parse(text) if text else -1
+        if count < 0 or count % 1:
+            raise ValueError(f"{quoted(text)} is not a number of nodes; write a whole number, such as 100")
+        return min(int(count), MAX_PODS)
+
+    def group(name: str, row: Row) -> NodeGroup:
+        node = priced_node(name, table.amounts(row), table.cell(row, "price", price))
+        return NodeGroup(name, node, max_size=table.cell(row, "max", most) if table.has("max") else 1)
+
+    return table.read(group)
 
 
 def _arrivals(table: "_Table") -> list[Arrival]:
@@ -130,7 +157,7 @@ class _Table:
             raise BursarError(f"{self.name} has no column {', '.join(missing)}; it needs {', '.join(required)}")
         if not self._sheet.rows:
             raise BursarError(f"{self.name} has a header but no rows")
-        self.resources = [column for column in self._positions if column not in ("name", "price", "start", "end")]
+        self.resources = [column for column in self._positions if column not in _NOT_RESOURCES]
         if len(self.resources) > MAX_RESOURCES:
             raise BursarError(f"{self.name} has more than the limit of {MAX_RESOURCES} resources")
         numbers = (cell for cell in self.cells(*(self._positions.keys() - {"name"})) if ":" not in cell)
@@ -140,8 +167,9 @@ class _Table:
         unknown = []
         for position, heading in enumerate(self._sheet.header):
             column, unit = _column_of(column_key(heading)) or (heading.lower(), "")
-            # `pod` and `node` stand in for `name` only where that is absent.
+            # `pod`, `node` and `group` stand in for `name` only where that is absent.
             stand_in = column == "name" != column_key(heading) and "name" in map(column_key, self._sheet.header)
+            stand_in |= column == "name" and "group" in column_key(heading) and "max" not in wanted
             if stand_in or (column not in wanted and not _RESOURCE.fullmatch(column)):
                 unknown += [quoted(heading)] if heading else []
             elif column in self._positions:
@@ -150,6 +178,9 @@ class _Table:
                 self._positions[column], self._units[column] = position, unit
         if unknown:
             warn(f"{self.name}: ignoring {', '.join(unknown)}; a resource's column is named like nvidia.com/gpu")
+
+    def has(self, column: str) -> bool:
+        return column in self._positions
 
     def heading(self, column: str) -> str:
         return self._sheet.header[self._positions[column]]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from bursar._engine.profile import Profile
 
 KUBE_DEFAULT, MOST_ALLOCATED = "LeastAllocated", "MostAllocated"
+BASELINES = (KUBE_DEFAULT, MOST_ALLOCATED)
 
 
 def baseline(strategy: str) -> Profile:

@@ -1,12 +1,10 @@
 """Simulating with the rebalancer on."""
 
-import dataclasses
 import math
-from collections.abc import Callable
 
 from bursar._analysis.simulate.afresh import Layout
 from bursar._analysis.simulate.fleets import Fleet
-from bursar._analysis.simulate.replay import Outcome, Replay
+from bursar._analysis.simulate.idling import IdlingReplay
 from bursar._analysis.simulate.trace import Trace
 from bursar._analysis.snapshot.packing import can_be_switched_off
 from bursar._analysis.snapshot.state import State
@@ -20,8 +18,10 @@ from bursar._rebalance.planner import plan_rebalance
 _INTERVAL = "15m"
 
 
-class RebalancingReplay(Replay):
+class RebalancingReplay(IdlingReplay):
     """A move takes no time, and the pod ends when it would have. The emptied node is paid until it has been idle."""
+
+    evicts = True
 
     def __init__(self, trace: Trace, profile: Profile, fleet: Fleet) -> None:
         super().__init__(trace, profile, fleet)
@@ -29,10 +29,6 @@ class RebalancingReplay(Replay):
         self._interval = seconds(self._settings.interval)
         self._due = trace.start + self._interval
         self._profiles = dict.fromkeys({each.pod.spec.scheduler_name for each in trace.arrivals}, profile)
-        self._evictions = 0
-
-    def run(self, progress: Callable[[], object] = lambda: None) -> Outcome:
-        return dataclasses.replace(super().run(progress), evictions=self._evictions)
 
     def advance(self, now: float) -> None:
         while self._due < now:
@@ -46,10 +42,9 @@ class RebalancingReplay(Replay):
         plan = plan_rebalance(self.cluster, self._profiles, self._settings)
         for pod, to in (move for step in plan.steps for move in step.moves):
             before = self.cluster.pods[pod.uid]
-            self.remove(before)
+            self.evict(before)
             if not self.place(as_replacement(pod, self.cluster), self.cluster.nodes[to]):
                 self.place(before, self.cluster.nodes[before.node])
-            self._evictions += 1
         return bool(plan.steps)
 
 

@@ -1,14 +1,15 @@
 """One trace under one policy. Every placement comes from `decide`, as in the operator."""
 
+import abc
 import heapq
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bursar._analysis.simulate.bill import Bill
-from bursar._analysis.simulate.fleets import Autoscaler, Fleet, Meter
-from bursar._analysis.simulate.trace import Arrival, Trace
-from bursar._engine.decision import decide
+from bursar._analysis.simulate.meter import Action, Meter
+from bursar._analysis.simulate.trace import Trace
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
 from bursar.framework import Cluster, Node, Pod, Unschedulable
@@ -19,82 +20,104 @@ class Outcome:
     policy: str
     bill: Bill
     placements: list[tuple[str, str | None]]
-    """Each pod's name and its node, in order of arrival."""
-    evictions: int | None = None
-    """None when the rebalancer was off."""
+    """Each pod's name and its first node, in order of arrival."""
+    actions: Sequence[Action]
+    lost: int
+    """Pods that were evicted, and then fitted nowhere."""
+    evictions: int | None
+    """None when nothing could evict."""
 
     @property
     def unplaced(self) -> int:
-        return sum(node is None for _, node in self.placements)
+        return sum(node is None for _, node in self.placements) + self.lost
+
+    @property
+    def launches(self) -> int:
+        return sum(each.action == "launch" for each in self.actions)
 
 
-class Replay:
-    """To be run once, with a Profile of its own, since plugins may keep books."""
+class Replay(abc.ABC):
+    """To be run once, with a Profile of its own, since plugins may hold state. A subclass starts and stops nodes."""
 
-    def __init__(self, trace: Trace, profile: Profile, fleet: Fleet) -> None:
+    evicts = False
+    boot_seconds: float = 0
+
+    def __init__(self, trace: Trace, profile: Profile) -> None:
         self.trace, self.profile = trace, profile
         self.now = trace.start
         self.cluster = Cluster()
         self.cluster.clock = lambda: self.now
-        self._meter = Meter()
+        self.meter = Meter(self.boot_seconds)
         self._departures: list[tuple[float, str]] = []
-        self._autoscaler = Autoscaler(trace.nodes, self.cluster, profile) if fleet is Fleet.AUTOSCALED else None
-        if self._autoscaler is None:
-            for node in trace.nodes:
-                self.cluster.put_node(node)
+        self._lost: set[str] = set()
 
     def run(self, progress: Callable[[], object] = lambda: None) -> Outcome:
         """`progress` is called once for each pod."""
         placements = []
-        for arrival in sorted(self.trace.arrivals, key=lambda each: (each.start, each.pod.name)):
-            self.advance(arrival.start)
-            placements.append((arrival.pod.name, self.arrive(arrival)))
-            progress()
+        arrivals = sorted(self.trace.arrivals, key=lambda each: (each.start, each.pod.name))
+        for start, group in itertools.groupby(arrivals, key=lambda each: each.start):
+            together = list(group)
+            self.advance(start)
+            for batch in [together] if self.takes_batches else ([each] for each in together):
+                self.leave(start)
+                self.arrive([each.pod for each in batch])
+                for pod, _, end in batch:
+                    placed = self.cluster.pods.get(pod.uid)
+                    placements.append((pod.name, placed.node if placed else None))
+                    if placed:
+                        heapq.heappush(self._departures, (end, pod.uid))
+                    progress()
         self.advance(self.trace.end)
-        return Outcome(
-            self.profile.name, Bill(self._meter.runs_until(self.now), self.trace.start, self.now), placements
-        )
+        bill = Bill(self.meter.runs_until(self.now), self.trace.start, self.now)
+        evictions = sum(each.action == "evict" for each in self.meter.actions) if self.evicts else None
+        return Outcome(self.profile.name, bill, placements, self.meter.actions, len(self._lost), evictions)
+
+    @property
+    def takes_batches(self) -> bool:
+        """Whether the pods of one second arrive together, or one after another."""
+        return False
+
+    @abc.abstractmethod
+    def arrive(self, pods: list[Pod]) -> None:
+        """Places those that can be placed."""
+
+    @abc.abstractmethod
+    def advance(self, now: float) -> None:
+        """Does all that is due before the pods of that moment arrive."""
 
     @property
     def next_departure(self) -> float:
         return self._departures[0][0] if self._departures else math.inf
 
-    def advance(self, now: float) -> None:
-        """Pods that end by then leave, and nodes that have been idle for long enough stop."""
+    def leave(self, now: float) -> None:
+        """The pods that end by then leave."""
         while self.next_departure <= now:
             self.now, uid = heapq.heappop(self._departures)
-            self.remove(self.cluster.pods[uid])
+            if uid not in self._lost:
+                self.remove(self.cluster.pods[uid])
         self.now = now
-        for node in self._meter.stop_idle(now):
-            if self._autoscaler:
-                self._autoscaler.stop(node)
 
-    def arrive(self, arrival: Arrival) -> str | None:
-        """The name of the node that took the pod, if any did."""
-        node = decide(self.profile, arrival.pod, self.cluster).node or self._scale_up(arrival.pod)
-        if node is None or not self.place(arrival.pod, node):
-            return None
-        heapq.heappush(self._departures, (arrival.end, arrival.pod.uid))
-        return node.name
-
-    def place(self, pod: Pod, node: Node) -> bool:
+    def place(self, pod: Pod, node: Node | None) -> bool:
+        if node is None:
+            return False
         try:
             reserve(self.profile, pod, node, self.cluster)
         except Unschedulable:
             return False
-        self._meter.occupy(node, self.now)
+        self.occupied(node)
+        self.meter.actions.append(Action(self.now, "bind", node.name, pod=pod.name))
+        self._lost.discard(pod.uid)
         return True
+
+    @abc.abstractmethod
+    def occupied(self, node: Node) -> None:
+        """A pod has just come to it."""
 
     def remove(self, pod: Pod) -> None:
         self.cluster.drop_pod(pod.uid)
-        if not self.cluster.pods_on(pod.node):
-            self._meter.vacate(pod.node, self.now)
 
-    def _scale_up(self, pod: Pod) -> Node | None:
-        started = self._autoscaler.start_for(pod) if self._autoscaler else None
-        if started is None:
-            return None
-        # The new node is paid for even if the policy then refuses it.
-        self._meter.occupy(started, self.now)
-        self._meter.vacate(started.name, self.now)
-        return decide(self.profile, pod, self.cluster).node
+    def evict(self, pod: Pod) -> None:
+        """The pod counts as lost until it is placed again."""
+        self.remove(pod)
+        self.meter.actions.append(Action(self.now, "evict", pod.node, pod=pod.name))
+        self._lost.add(pod.uid)

@@ -1,17 +1,22 @@
 """A workload to replay: nodes that can be had, and pods that come and go."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from bursar._capacity.groups import NodeGroup
+from bursar._cluster.labels import HOSTNAME
 from bursar._cluster.node import PRICE_ANNOTATION, Node
 from bursar._cluster.pod import Owner, Pod
 from bursar._cluster.quantity import CPU, PODS
 from bursar._cluster.spec import Spec
+from bursar._errors import BursarError
 
+MAX_NODES = 50_000
 PODS_PER_NODE = 110
 _NAMESPACE = "default"
 # A pod with no controller would count as one that blocks scale-down.
@@ -32,6 +37,32 @@ class Trace:
     nodes: Sequence[Node]
     """Each with a known price."""
     arrivals: Sequence[Arrival]
+    groups: Sequence[NodeGroup] = ()
+    """In place of `nodes`."""
+
+    @property
+    def most_nodes(self) -> int:
+        return len(self.nodes) + sum(group.can_add for group in self.groups)
+
+    def as_groups(self) -> Sequence[NodeGroup]:
+        """Nodes of one shape and price are a group, which is named after the first of them."""
+        alike = defaultdict(list)
+        for node in self.nodes:
+            alike[node.price, frozenset(node.allocatable.items()), node.taints, _shared_labels(node)].append(node)
+        return [*self.groups, *(NodeGroup(each[0].name, each[0], max_size=len(each)) for each in alike.values())]
+
+    def as_nodes(self) -> list[tuple[Node, str]]:
+        """Every node that can be had, with the name of its group."""
+        if self.most_nodes > MAX_NODES:
+            raise BursarError(
+                f"the groups allow {self.most_nodes:,} nodes, and this fleet has a limit of {MAX_NODES:,}"
+            )
+        bought = (
+            (group.new_node(f"{group.name}-{number}"), group.name)
+            for group in self.groups
+            for number in range(group.can_add)
+        )
+        return [*((node, "") for node in self.nodes), *bought]
 
     @property
     def start(self) -> float:
@@ -42,13 +73,17 @@ class Trace:
         return max((each.end for each in self.arrivals), default=0.0)
 
 
+def _shared_labels(node: Node) -> frozenset[tuple[str, str]]:
+    return frozenset(label for label in node.labels.items() if label[0] != HOSTNAME)
+
+
 def priced_node(name: str, amounts: Mapping[str, int], price: float) -> Node:
     """Amounts are in millicores for `cpu`, and whole units for the rest."""
     allocatable = {PODS: PODS_PER_NODE, **amounts}
     return Node(
         name,
         uid=name,
-        labels={"kubernetes.io/hostname": name},
+        labels={HOSTNAME: name},
         annotations={PRICE_ANNOTATION: np.format_float_positional(price, trim="-")},
         allocatable=allocatable,
         capacity=allocatable,

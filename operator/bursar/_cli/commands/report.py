@@ -85,10 +85,10 @@ def _has_a_cluster() -> bool:
 
 
 def _replay(trace: "Trace", fleet: str, profiles: list["Profile"]) -> "Comparison":
-    from bursar._analysis.simulate.comparison import BASELINES, compare
+    from bursar._analysis.simulate.comparison import compare
     from bursar._analysis.simulate.display import progress_bar
     from bursar._analysis.simulate.fleets import Fleet
-    from bursar._analysis.simulate.policies import left_out
+    from bursar._analysis.simulate.policies import BASELINES, left_out
     from bursar._engine.profile import Profile
 
     warn(left_out(profiles))

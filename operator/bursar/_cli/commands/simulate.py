@@ -3,10 +3,12 @@
 import dataclasses
 import json
 from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from bursar._cli.options import fleet_option, output_option
+from bursar._cli.options import output_option
 from bursar._cli.source import (
     FILE,
     check_destination,
@@ -18,22 +20,40 @@ from bursar._cli.source import (
     warn,
 )
 
+if TYPE_CHECKING:
+    from bursar._analysis.simulate.replay import Outcome
+
+_DRAINING = ("cluster-autoscaler", "karpenter")
+
 
 @click.command("simulate")
 @click.option("--nodes", metavar="FILE", help="A table with the columns name, cpu, memory and price (per hour).")
+@click.option("--groups", metavar="FILE", help="In place of --nodes: the same columns for each node group, and max.")
 @click.option("--pods", metavar="FILE", help="A table with the columns name, start, end, cpu and memory.")
 @snapshot_option
 @prices_option
-@fleet_option
+@click.option(
+    "--fleet",
+    type=click.Choice(["autoscaled", "standby", *_DRAINING], case_sensitive=False),
+    default="autoscaled",
+    show_default=True,
+    help="cluster-autoscaler, karpenter: models of those two, which drain nodes. autoscaled: a node is started for a "
+    "pod that fits no running one, and goes only when empty. standby: any node may be picked.",
+)
 @policy_option
 @click.option(
-    "--rebalance", is_flag=True, help="Run the rebalancer: as the policy's spec.rebalance says, else every 15 minutes."
+    "--rebalance",
+    is_flag=True,
+    help="Run the rebalancer, as often as spec.rebalance says. Under cluster-autoscaler and karpenter, bursar also "
+    "chooses what is bought and replaces nodes.",
 )
 @click.option("--placements", type=FILE, help="Write each pod's node to this CSV file. Needs a single policy.")
+@click.option("--actions", type=FILE, help="Write each launch, remove, bind and evict to this CSV file. Likewise.")
 @output_option
 def command(
     *,
     nodes: str | None,
+    groups: str | None,
     pods: str | None,
     snapshot: str | None,
     prices: str | None,
@@ -41,77 +61,89 @@ def command(
     policies: tuple[str, ...],
     rebalance: bool,
     placements: str | None,
+    actions: str | None,
     output: str,
 ) -> None:
     """Replay a workload, with no cluster, and compare the bills of policies.
 
-    Without --nodes and --pods, it replays a generated sample. With --snapshot, it packs that cluster's pods afresh.
+    Without --pods, it replays a generated sample. With --snapshot, it packs that cluster's pods afresh.
     Without --policy, it uses bursar's default, or the snapshot's.
     """
-    if snapshot is not None and (nodes, pods) != (None, None):
+    supply = nodes if groups is None else groups
+    if nodes is not None and groups is not None:
+        raise click.UsageError("Give either --nodes or --groups.")
+    if snapshot is not None and (supply, pods) != (None, None):
         raise click.UsageError("Give either --snapshot, or --nodes and --pods.")
+    if snapshot is not None and (actions is not None or fleet in _DRAINING):
+        raise click.UsageError(f"{'--actions' if actions else f'--fleet {fleet}'} needs a trace, not a snapshot.")
     if prices is not None and snapshot is None:
         raise click.UsageError("--prices needs --snapshot; the prices of --nodes are in its price column.")
-    if (nodes is None) != (pods is None):
-        raise click.UsageError("Give both --nodes and --pods, or neither for the sample.")
-    check_one_stdin(nodes, pods, *policies)
-    if placements == "-":
-        raise click.UsageError("--placements must name a file, since standard output has the bills.")
-    if placements is not None:
-        check_destination(placements, nodes, pods, snapshot, prices, *policies)
-    run = _Run(fleet, policies, rebalance, single=placements is not None, as_json=output == "json")
-    placed = run.replay(nodes, pods) if snapshot is None else run.pack(snapshot, prices)
-    if placements is not None:
-        from bursar._analysis.simulate.files import write_placements
+    if (supply is None) != (pods is None):
+        raise click.UsageError(
+            f"Give both {'--groups' if groups else '--nodes'} and --pods, or neither for the sample."
+        )
+    check_one_stdin(supply, pods, *policies)
+    written = {flag: path for flag, path in (("--placements", placements), ("--actions", actions)) if path is not None}
+    for flag, path in written.items():
+        if path == "-":
+            raise click.UsageError(f"{flag} must name a file, since standard output has the bills.")
+        check_destination(path, supply, pods, snapshot, prices, *policies)
+    if len({Path(path).resolve() for path in written.values()}) < len(written):
+        raise click.UsageError("--placements and --actions must name different files.")
+    run = _Run(fleet, policies, rebalance, single=next(iter(written), ""), as_json=output == "json")
 
-        write_placements(placements, placed)
+    from bursar._analysis.simulate import files
+
+    if snapshot is None:
+        outcome = run.replay(supply, pods, grouped=groups is not None)
+        placed: Iterable[tuple[str, str | None]] = outcome.placements
+        if actions is not None:
+            files.write_actions(actions, outcome.actions)
+    else:
+        placed = run.pack(snapshot, prices)
+    if placements is not None:
+        files.write_placements(placements, placed)
 
 
 @dataclasses.dataclass
 class _Run:
-    """Each way prints its result, and returns the first policy's placements."""
+    """Each way prints its result, and returns that of the first policy."""
 
     fleet: str
     policies: tuple[str, ...]
     rebalance: bool
-    single: bool
+    single: str
+    """The flag that needs a single policy, if one does."""
     as_json: bool
 
-    def replay(self, nodes: str | None, pods: str | None) -> Iterable[tuple[str, str | None]]:
+    def replay(self, nodes: str | None, pods: str | None, *, grouped: bool) -> "Outcome":
         from bursar._analysis.simulate import display, files, generated
-        from bursar._analysis.simulate.comparison import BASELINES, compare
+        from bursar._analysis.simulate.comparison import compare
         from bursar._analysis.simulate.fleets import Fleet
-        from bursar._analysis.simulate.policies import left_out
-        from bursar._analysis.simulate.replay import Replay
+        from bursar._analysis.simulate.policies import BASELINES, left_out
         from bursar._analysis.snapshot.policies import read_policies
         from bursar._engine.profile import Profile
 
-        replay = Replay
-        if self.rebalance:
-            from bursar._analysis.simulate.rebalancing import RebalancingReplay
-
-            replay = RebalancingReplay
         profiles = [profile for path in self.policies for profile in read_policies(path)] or [Profile()]
         self._check_count(len(profiles))
         warn(left_out(profiles, ["rebalance"] * self.rebalance))
         if nodes is None or pods is None:
             trace = generated.sample()
         else:
-            trace = files.read_trace(nodes, pods, lambda note: warn([note]))
+            trace = files.read_trace(nodes, pods, lambda note: warn([note]), grouped=grouped)
         with display.progress_bar(len(trace.arrivals) * (len(BASELINES) + len(profiles))) as step:
-            comparison = compare(trace, Fleet(self.fleet), profiles, step, replay)
+            comparison = compare(trace, Fleet(self.fleet), profiles, step, rebalance=self.rebalance)
         if self.as_json:
             click.echo(json.dumps(comparison.as_json(), indent=2))
         else:
             display.show(comparison, "Generated sample" if pods is None else "Trace")
-        return comparison.policies[0].placements
+        return comparison.policies[0]
 
     def pack(self, snapshot: str, prices: str | None) -> Iterable[tuple[str, str | None]]:
         from bursar._analysis.simulate import display
         from bursar._analysis.simulate.afresh import pack_afresh
-        from bursar._analysis.simulate.comparison import BASELINES
         from bursar._analysis.simulate.fleets import Fleet
-        from bursar._analysis.simulate.policies import left_out
+        from bursar._analysis.simulate.policies import BASELINES, left_out
         from bursar._analysis.simulate.rebalancing import rebalanced
 
         state = load_state(snapshot, prices, self.policies)
@@ -133,4 +165,4 @@ class _Run:
 
     def _check_count(self, policies: int) -> None:
         if self.single and policies > 1:
-            raise click.UsageError(f"--placements needs a single policy, but {policies} were given.")
+            raise click.UsageError(f"{self.single} needs a single policy, but {policies} were given.")

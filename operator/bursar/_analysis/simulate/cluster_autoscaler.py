@@ -1,0 +1,98 @@
+"""A model of cluster-autoscaler. docs/cost.md states its rules."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from bursar._analysis.simulate.scaling import Purchase, ScalingReplay
+from bursar._analysis.simulate.trace import Trace
+from bursar._capacity.packing import first_fit
+from bursar._engine.profile import Profile
+from bursar.framework import CPU, MEMORY, Mask, Node, Pod, Spec, is_extended
+
+UNNEEDED_SECONDS = 600
+_THRESHOLD = 0.5
+_MOST_DRAINS = 6
+
+
+class Estimate(NamedTuple):
+    """What one group would launch for a batch."""
+
+    group: int
+    nodes: list[list[Pod]]
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [pod for node in self.nodes for pod in node]
+
+
+class ClusterAutoscalerReplay(ScalingReplay):
+    def __init__(self, trace: Trace, profile: Profile) -> None:
+        super().__init__(trace, profile)
+        self._unneeded_since: dict[str, float] = {}
+
+    def scale_up(self, pods: list[Pod]) -> list[Purchase]:
+        allowed = self.allowed(pods)
+        runs = [list(alike) for _, alike in itertools.groupby(pods, key=lambda pod: pod.spec)]
+        groups = np.logical_or.reduce(list(allowed.values())).nonzero()[0].tolist()
+        if not groups:
+            return []
+        chosen = self.expand([self._estimate(group, runs, allowed) for group in groups])
+        return [Purchase(chosen.group, node) for node in chosen.nodes]
+
+    def expand(self, estimates: list[Estimate]) -> Estimate:
+        """The stock expander: the least waste of CPU and memory, and then the cheapest."""
+
+        def waste_and_cost(each: Estimate) -> tuple[float, float]:
+            used = np.sum([self.request(pod) for pod in each.pods], axis=0)[:2]
+            shares = used / np.maximum(self.room[each.group, :2] * len(each.nodes), 1)
+            return round(2 - shares.sum(), 12), self.prices[each.group] * len(each.nodes)
+
+        return min(estimates, key=waste_and_cost)
+
+    def occupied(self, node: Node) -> None:
+        if node.name in self._unneeded_since and not self._is_underused(node.name):
+            del self._unneeded_since[node.name]
+
+    def tick(self) -> bool:
+        cluster, since = self.cluster, self._unneeded_since
+        self._unneeded_since = {name: since.get(name, self.now) for name in self._unneeded(list(self.group_of))}
+        due = [name for name, start in self._unneeded_since.items() if self.now - start >= UNNEEDED_SECONDS]
+        self.delete([name for name in due if not cluster.pods_on(name)])
+        drains = 0
+        for name in due:
+            # An earlier drain may have filled the node, or taken the room that its pods need.
+            if drains < _MOST_DRAINS and name in cluster.nodes and self._unneeded([name]):
+                self.place_again(self.delete([name]))
+                drains += 1
+        return bool(self._unneeded_since)
+
+    def _estimate(self, group: int, runs: list[list[Pod]], allowed: dict[Spec, Mask]) -> Estimate:
+        runs = [run for run in runs if allowed[run[0].spec][group]]
+        most = min(sum(map(len, runs)), self.can_add[group])
+        if most == 1 == len(runs[0]) == len(runs):
+            return Estimate(group, runs)
+        free = np.tile(self.room[group], (most, 1))
+        nodes: list[list[Pod]] = [[] for _ in range(most)]
+        for run in runs:
+            taken = first_fit(free, self.request(run[0]), len(run)).astype(np.intp)
+            for pod, node in zip(run, np.repeat(np.arange(most), taken).tolist(), strict=False):
+                nodes[node].append(pod)
+        return Estimate(group, [node for node in nodes if node])
+
+    def _unneeded(self, names: list[str]) -> list[str]:
+        free, position = self.free(), {name: number for number, name in enumerate(self.group_of)}
+        return [
+            name
+            for name in names
+            if self._is_underused(name)
+            and not self.left_over(self.cluster.pods_on(name), np.delete(free, position[name], axis=0))
+        ]
+
+    def _is_underused(self, name: str) -> bool:
+        cluster, row = self.cluster, self.cluster.row_of[name]
+        allocatable = cluster.nodes[name].allocatable
+        gpus = [each for each, amount in allocatable.items() if amount and is_extended(each) and each.endswith("/gpu")]
+        measured = gpus or (CPU, MEMORY)
+        return all(cluster.requested[each][row] < _THRESHOLD * max(allocatable.get(each, 0), 1) for each in measured)

@@ -1,0 +1,113 @@
+"""A model of Karpenter. docs/cost.md states its rules."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bursar._analysis.simulate.scaling import Purchase, ScalingReplay
+from bursar._capacity.packing import slots
+from bursar.framework import Floats, Mask, Node, Pod, Spec
+
+_MOST_COMMANDS = 4
+_BUDGET = 0.1
+
+
+class _Command(NamedTuple):
+    nodes: list[str]
+    replacement: int | None
+
+
+class KarpenterReplay(ScalingReplay):
+    consolidates = True
+    """False for a pool that is `WhenEmpty`."""
+
+    def scale_up(self, pods: list[Pod]) -> list[Purchase]:
+        allowed = self.allowed(pods)
+        claims: list[list[Pod]] = []
+        sizes, used = np.zeros(len(pods)), np.zeros((len(pods), self.room.shape[1]))
+        holders = np.ones((len(pods), len(self.groups)), np.bool_)
+        open_claims = np.zeros(0, np.intp)
+        smallest = np.min([self.request(pod) for pod in pods], axis=0)
+        for pod in pods:
+            if not allowed[pod.spec].any():
+                continue
+            request = self.request(pod)
+            could = (self._holding(used[open_claims] + request) & holders[open_claims] & allowed[pod.spec]).any(axis=1)
+            if could.any():
+                claim = int(open_claims[could][sizes[open_claims[could]].argmin()])
+            else:
+                claim, open_claims = len(claims), np.append(open_claims, len(claims))
+                claims.append([])
+            claims[claim].append(pod)
+            sizes[claim] += 1
+            used[claim] += request
+            holders[claim] &= self._holding(used[claim]) & allowed[pod.spec]
+            if not (self._holding(used[claim] + smallest) & holders[claim]).any():
+                open_claims = open_claims[open_claims != claim]
+        purchases, can_add = [], self.can_add.copy()
+        for meant, groups in zip(claims, holders, strict=False):
+            if (group := self._cheapest(groups & (can_add > 0))) is not None:
+                can_add[group] -= 1
+                purchases.append(Purchase(group, meant))
+        return purchases
+
+    def occupied(self, node: Node) -> None:
+        """Karpenter keeps no timer for a node."""
+
+    def tick(self) -> bool:
+        self.delete([name for name in self.group_of if not self.cluster.pods_on(name)])
+        for done in range(_MOST_COMMANDS if self.consolidates else 0):
+            if (command := self._next_command()) is None:
+                return done > 0
+            if command.replacement is not None:
+                self.launch(command.replacement)
+            self.place_again(self.delete(command.nodes))
+        return self.consolidates
+
+    def _next_command(self) -> _Command | None:
+        cluster, names, free = self.cluster, list(self.group_of), self.free()
+        order = sorted(range(len(names)), key=lambda number: len(cluster.pods_on(names[number])))
+        found, least, most = None, 2, int(len(names) * _BUDGET)
+        while least <= most:
+            length = (least + most) // 2
+            if command := self._command(order[:length], names, free):
+                found, least = command, length + 1
+            else:
+                most = length - 1
+        singles = (self._command([number], names, free) for number in self._hopeful(order, names, free))
+        return found or next(filter(None, singles), None)
+
+    def _command(self, numbers: list[int], names: list[str], free: Floats) -> _Command | None:
+        nodes = [names[number] for number in numbers]
+        pods = [pod for name in nodes for pod in self.cluster.pods_on(name)]
+        if not (left := self.left_over(pods, np.delete(free, numbers, axis=0))):
+            return _Command(nodes, None)
+        cheaper = self.prices < sum(self.cluster.nodes[name].price for name in nodes) - 1e-9
+        holding = self._holding(np.sum([self.request(pod) for pod in left], axis=0))
+        group = self._cheapest(holding & cheaper & np.logical_and.reduce(list(self.allowed(left).values())))
+        return None if group is None else _Command(nodes, group)
+
+    def _hopeful(self, order: list[int], names: list[str], free: Floats) -> Iterator[int]:
+        """Leaves out the nodes that would stay even if each of their kinds of pod had all the free room to itself."""
+        position = {name: number for number, name in enumerate(names)}
+        homes: dict[Spec, list[int]] = {}
+        for pod in self.cluster.pods.values():
+            homes.setdefault(pod.spec, []).append(position[pod.node])
+        stuck = np.zeros_like(free)
+        for spec, numbers in homes.items():
+            room = slots(free, self.requests[spec])
+            elsewhere = room.sum() - room
+            stuck += (
+                np.maximum(np.bincount(numbers, minlength=len(names)) - elsewhere, 0)[:, None] * self.requests[spec]
+            )
+        cheaper = self.prices < self.prices[list(self.group_of.values()), None]
+        hopeful = np.logical_or(~stuck.any(axis=1), (self._holding(stuck) & cheaper & (self.can_add > 0)).any(axis=1))
+        return (number for number in order if hopeful[number])
+
+    def _holding(self, requests: Floats) -> Mask:
+        """For each row of requests, the groups whose node is large enough."""
+        return np.asarray((self.room >= requests[..., None, :]).all(axis=-1))
+
+    def _cheapest(self, groups: Mask) -> int | None:
+        return int(np.where(groups, self.prices, np.inf).argmin()) if groups.any() else None

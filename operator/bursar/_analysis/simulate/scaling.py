@@ -1,0 +1,149 @@
+"""What the models of cluster-autoscaler and Karpenter share: groups, batches of pending pods, and a tick."""
+
+import abc
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bursar._analysis.simulate.replay import Replay
+from bursar._analysis.simulate.trace import Trace
+from bursar._capacity.groups import NodeGroup
+from bursar._capacity.packing import Resources, first_fit, largest_first
+from bursar._capacity.replacement.plan import BOOT_SECONDS
+from bursar._engine.decision import decide
+from bursar._engine.nominated import filter_nodes
+from bursar._engine.profile import Profile
+from bursar._engine.reservation import as_replacement
+from bursar.framework import Floats, Mask, Node, Pod, Spec
+
+TICK_SECONDS = 60
+
+
+class Purchase(NamedTuple):
+    """One node, and the pods that it is for."""
+
+    group: int
+    pods: list[Pod]
+
+
+class ScalingReplay(Replay):
+    """Groups go by their position in `groups`, which is also their row in `room`, `prices` and `can_add`."""
+
+    evicts = True
+    boot_seconds = BOOT_SECONDS
+
+    def __init__(self, trace: Trace, profile: Profile) -> None:
+        super().__init__(trace, profile)
+        self.groups = trace.as_groups()
+        self.resources = Resources(name for each in trace.arrivals for name in each.pod.requests)
+        kinds = {each.pod.spec: each.pod for each in trace.arrivals}
+        self.requests: dict[Spec, Floats] = dict(zip(kinds, self.resources.requests(kinds.values()), strict=True))
+        self.room = self.resources.of(group.usable for group in self.groups)
+        self.prices = np.array([group.price for group in self.groups])
+        self.can_add = np.array([group.can_add for group in self.groups])
+        self.group_of: dict[str, int] = {}
+        """For each running node, in order of launch."""
+        self._launches = itertools.count(1)
+        self._tick = math.ceil(trace.start / TICK_SECONDS) * TICK_SECONDS
+
+    @property
+    def takes_batches(self) -> bool:
+        return True
+
+    @abc.abstractmethod
+    def scale_up(self, pods: list[Pod]) -> list[Purchase]:
+        """What to launch next for these pods, which come largest first."""
+
+    @abc.abstractmethod
+    def tick(self) -> bool:
+        """Scales down. False promises that later ticks will do nothing either, until a pod comes or goes."""
+
+    def advance(self, now: float) -> None:
+        while self._tick < now:
+            self.leave(self._tick)
+            quiet_until = self._tick if self.tick() else min(now, self.next_departure)
+            self._tick += TICK_SECONDS * max(math.ceil((quiet_until - self._tick) / TICK_SECONDS), 1)
+        self.leave(now)
+
+    def arrive(self, pods: list[Pod]) -> None:
+        pending = largest_first(pod for pod in pods if not self._schedule(pod))
+        while pending:
+            placed = set()
+            for group, meant in self.scale_up(pending):
+                node = self.launch(group)
+                placed |= {pod for pod in meant if self._schedule(pod, node.name) or self._schedule(pod)}
+            pending = [pod for pod in pending if pod not in placed] if placed else []
+
+    def launch(self, group: int) -> Node:
+        node = self.groups[group].new_node(f"node-{next(self._launches):05}")
+        self.cluster.put_node(node)
+        self.meter.launch(node, self.groups[group].name, self.now)
+        self.group_of[node.name] = group
+        self.can_add[group] -= 1
+        return node
+
+    def delete(self, nodes: Iterable[str]) -> list[Pod]:
+        """Returns the evicted pods, which `place_again` must get in the same second."""
+        evicted = []
+        for name in nodes:
+            pods = list(self.cluster.pods_on(name))
+            for pod in pods:
+                self.evict(pod)
+            evicted += pods
+            self.cluster.drop_node(name)
+            self.meter.remove(name, self.now)
+            self.can_add[self.group_of.pop(name)] += 1
+        return evicted
+
+    def place_again(self, evicted: Iterable[Pod], planned: Mapping[str, str] | None = None) -> None:
+        """`planned` gives a node by the pod's uid."""
+        pods = [as_replacement(pod, self.cluster) for pod in largest_first(evicted)]
+        self.arrive([pod for pod in pods if not (planned and self._schedule(pod, planned[pod.uid]))])
+
+    def running_groups(self) -> list[NodeGroup]:
+        nodes: list[list[str]] = [[] for _ in self.groups]
+        for name, group in self.group_of.items():
+            nodes[group].append(name)
+        return [dataclasses.replace(group, nodes=tuple(own)) for group, own in zip(self.groups, nodes, strict=True)]
+
+    def request(self, pod: Pod) -> Floats:
+        return self.requests[pod.spec]
+
+    def allowed(self, pods: Sequence[Pod]) -> dict[Spec, Mask]:
+        """The groups whose new node would take each pod, beside the running ones, and that may still grow."""
+        found = {pod.spec: (self.room >= self.request(pod)).all(axis=1) & (self.can_add > 0) for pod in pods}
+        if constrained := {pod.spec: pod for pod in pods if self._has_constraints(pod)}:
+            cluster = self.cluster
+            filters = [plugin for plugin in self.profile.filters if not plugin.gives_way]
+            for number, group in enumerate(self.groups):
+                with cluster.transaction():
+                    cluster.put_node(group.new_node("template"))
+                    for spec, pod in constrained.items():
+                        found[spec][number] &= filter_nodes(
+                            filters, pod, cluster, cluster.named(["template"])
+                        ).feasible.any()
+        return found
+
+    def free(self) -> Floats:
+        """A row for each running node, in order of launch."""
+        return self.resources.free(self.cluster)[[self.cluster.row_of[name] for name in self.group_of]]
+
+    def left_over(self, pods: Iterable[Pod], free: Floats) -> list[Pod]:
+        """Those that find no room by first fit, largest first. The others' room is taken off `free`."""
+        left = []
+        for _, alike in itertools.groupby(largest_first(pods), key=lambda pod: pod.spec):
+            run = list(alike)
+            left += run[int(first_fit(free, self.request(run[0]), len(run)).sum()) :]
+        return left
+
+    def _has_constraints(self, pod: Pod) -> bool:
+        spec, tainted = pod.spec, any(group.template.taints for group in self.groups)
+        return bool(tainted or pod.labels or spec.pod_terms or spec.spread or any(spec.node_rules))
+
+    def _schedule(self, pod: Pod, node: str = "") -> bool:
+        among = self.cluster.named([node]) if node else None
+        return self.place(pod, decide(self.profile, pod, self.cluster, among=among).node)
