@@ -95,6 +95,30 @@ spec:
                     weight:
                       type: integer
                       description: What the plugin's score of 0 to 100 is multiplied by.
+              adjustScores:
+                type: array
+                description: 'Changes the default chain, in place of `scores`: an entry adds a score, gives one another weight
+                  or args, or disables it.'
+                maxItems: 64
+                items:
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      type: string
+                      description: The plugin's name.
+                      maxLength: 253
+                    enabled:
+                      type: boolean
+                      description: False turns the plugin off.
+                    args:
+                      type: object
+                      description: The plugin's own settings.
+                      x-kubernetes-preserve-unknown-fields: true
+                    weight:
+                      type: integer
+                      description: 'Default: the plugin''s weight in the default chain, or else 1.'
               permits:
                 type: array
                 description: Plugins that may hold a bind. Gang always runs; an entry adds, configures or disables one.
@@ -404,12 +428,111 @@ spec:
                   minSaving:
                     type: number
                     description: The least that emptying a node must save by the hour to be worth its evictions.
+                  maxParallel:
+                    type: integer
+                    description: The most moves at once, each of a different workload.
+                  allow:
+                    type: object
+                    description: Pods that may be moved although a restart harms them.
+                    properties:
+                      singleReplicas:
+                        type: boolean
+                        description: Move a workload's only replica, which is down until it restarts.
+                      controllers:
+                        type: array
+                        description: The kinds of controller, such as Job, whose pods may be moved too.
+                        maxItems: 64
+                        items:
+                          type: string
+                  timeout:
+                    type: string
+                    description: How long one move may wait, for a disruption budget and for its replacement to be Ready.
+                  keepEmptyFor:
+                    type: string
+                    description: How long the schedulers avoid an emptied node, for an autoscaler to remove it.
                   interval:
                     type: string
                     description: The time between runs, such as 30m.
-                  timeout:
-                    type: string
-                    description: How long one move may wait, for a disruption budget and for the pod's replacement.
+                  planOnly:
+                    type: boolean
+                    description: Write each plan to status.rebalance.plan, and evict nothing.
+                  paused:
+                    type: boolean
+                    description: Evict nothing more, even in a run that is under way.
+                  windows:
+                    type: array
+                    description: 'When pods may be evicted. Default: always.'
+                    maxItems: 32
+                    items:
+                      type: object
+                      required:
+                      - start
+                      - end
+                      properties:
+                        days:
+                          type: array
+                          description: 'The days on which it opens, from Mon to Sun. Default: every day.'
+                          maxItems: 7
+                          items:
+                            type: string
+                        start:
+                          type: string
+                          description: When it opens, such as 22:00.
+                        end:
+                          type: string
+                          description: When it closes. A time that is not after the start is on the next day.
+                        timeZone:
+                          type: string
+                          description: Such as Europe/Berlin.
+                  maxDisruptionsPerHour:
+                    type: integer
+                    description: 'The most evictions in any hour, over all runs. Default: no limit.'
+                  namespaceSelector:
+                    type: object
+                    description: Move only the pods of these namespaces.
+                    properties:
+                      matchLabels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        type: array
+                        items:
+                          type: object
+                          required: &id002
+                          - key
+                          - operator
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              type: string
+                            values:
+                              type: array
+                              items:
+                                type: string
+                  nodeSelector:
+                    type: object
+                    description: Empty only these nodes.
+                    properties:
+                      matchLabels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        type: array
+                        items:
+                          type: object
+                          required: *id002
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              type: string
+                            values:
+                              type: array
+                              items:
+                                type: string
           status:
             type: object
             description: What bursar made of the spec.
@@ -456,3 +579,16 @@ spec:
               lastGoodSpec:
                 type: string
                 description: The spec in force, as JSON, so that it outlasts a bad edit.
+              rebalance:
+                type: object
+                description: What rebalancing has planned and done.
+                properties:
+                  plan:
+                    type: object
+                    description: 'With planOnly: the last plan, as `bursar rebalance -o json` gives it.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  evictions:
+                    type: array
+                    description: 'With maxDisruptionsPerHour: when the last hour''s evictions were.'
+                    items:
+                      type: string

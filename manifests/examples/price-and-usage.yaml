@@ -6,6 +6,8 @@ spec:
   filters:
     - {name: UsageCeiling, args: {cpuPercent: 85}}
   filterDeadline: 2m
-  scores:
+  adjustScores:
+    - {name: MarginalCost, enabled: false}
+    - {name: ReplicaSpread, enabled: false}
     - {name: CheapestNode, weight: 1}
     - {name: LeastUsage, weight: 1}

@@ -1,181 +1,155 @@
-"""Rebalancing for real: the operator places, and kube-controller-manager recreates pods and keeps the budgets."""
+"""Rebalancing for real, with pods that are slow to become Ready."""
 
 import json
-import os
 import signal
-import subprocess
-import sys
-from collections import Counter
+import time
 
-import pytest
+from tests.support import ROOT, eventually, node, pod, replica
 
-from tests.support import ROOT, eventually, node, pod, policy
-from tests.support.kube import condition
-
-SPREADING = [{"name": "NodeResourcesFit"}]
-
-
-def deployment(name, replicas, cpu):
-    template = {"metadata": {"labels": {"app": name}}, "spec": pod(cpu=cpu)["spec"]}
-    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": name, "namespace": "default"},
-        "spec": spec,
-    }
+EMPTIED = "bursar.dev/emptied"
+ROLE = ROOT / "manifests/optional/rebalancer.yaml"
 
 
 def budget(name):
-    meta, spec = (
-        {"name": name, "namespace": "default"},
-        {"maxUnavailable": 1, "selector": {"matchLabels": {"app": name}}},
-    )
+    spec = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": name}}}
+    meta = {"name": name, "namespace": "default"}
     return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": meta, "spec": spec}
 
 
-def is_ready(raw):
-    return raw["status"]["phase"] == "Running" and "deletionTimestamp" not in raw["metadata"]
-
-
-def ready(kube):
-    return [raw for raw in kube.list("pods", "default") if is_ready(raw)]
-
-
-def fill(kube):
-    return Counter(raw["spec"]["nodeName"] for raw in ready(kube))
-
-
-def marked(kube):
-    return [
-        raw["metadata"]["name"]
-        for raw in kube.list("nodes")
-        if raw["spec"].get("taints")
-        or raw["spec"].get("unschedulable")
-        or "rebalanc" in str(raw["metadata"]["annotations"])
-    ]
-
-
-@pytest.fixture
-def decayed(kube, start_operator, start_controller_manager, start_kubelet):
-    """Spreads Deployments evenly, under a policy that would spread their replacements too."""
-
-    def make(nodes, apps, cpu):
-        kube.create(policy(scores=SPREADING), *(node(f"n{n}", price=1 + n / 10) for n in range(nodes)))
-        kube.create(*(deployment(app, nodes, cpu) for app in apps), *map(budget, apps))
-        start_controller_manager("deployment", "replicaset", "disruption")
-        kubelet, operator = start_kubelet(run_pods=True), start_operator()
-        eventually(lambda: sorted(fill(kube).values()) == [len(apps)] * nodes)
-        eventually(lambda: all(kube.get("poddisruptionbudgets", app)["status"]["disruptionsAllowed"] for app in apps))
-        return operator, kubelet
-
-    return make
-
-
-@pytest.fixture
-def start_apply(kube):
-    started = []
-
-    def start():
-        command = [sys.executable, "-m", "bursar", "rebalance", "--apply"]
-        env = os.environ | {"KUBECONFIG": str(kube.kubeconfig)}
-        started.append(subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
-        return started[-1]
-
-    yield start
-    for process in started:
-        process.kill()
-        process.communicate()
-
-
-def test_ten_nodes_at_30_percent_end_as_three_as_planned_with_no_budget_broken(kube, decayed, bursar):
-    decayed(10, ["web", "api", "db"], "400m")
-    before = kube.request("GET", kube.path("pods", "", "default"))
-    assert json.loads(bursar("rebalance", "-o", "json").stdout)["moves"] == 21
-    assert len(fill(kube)) == 10
-
-    answer = json.loads(bursar("rebalance", "--apply", "-o", "json").stdout)
+def test_workloads_move_side_by_side_and_the_emptied_nodes_stay_empty(kube, scene, bursar, start_scheduler):
+    kube.create(budget("web"))
+    scene.decay(4, ["web", "api", "db"], cpu="600m", min_ready=1)
+    scene.kubelet.start_up = lambda _: 1
+    start_scheduler()
+    answer = json.loads(bursar("rebalance", "--apply", "--max-parallel", "2", "-o", "json").stdout)
     assert answer["applied"]["nodes"] == answer["nodes"]
-    eventually(lambda: fill(kube) == {"n0": 10, "n1": 10, "n2": 10})
-    assert Counter(raw["metadata"]["labels"]["app"] for raw in ready(kube)) == {"web": 10, "api": 10, "db": 10}
-    assert not marked(kube)
+    assert scene.fill() == {"n0": 6, "n1": 6}
+    floor = scene.floor()
+    assert (floor.violations, len(floor.evicted), floor.most_at_once) == ([], 6, 2)
+    assert not scene.marked()
+    [event] = kube.events(answer["nodes"][0]["moves"][0]["pod"].split("/")[1], "Rebalanced")
+    assert "emptying n3 saves 1.3 an hour" in event["message"]
 
-    up, fewest = {raw["metadata"]["uid"]: raw["metadata"]["labels"]["app"] for raw in before["items"]}, 10
-    last = {raw["metadata"]["uid"] for raw in ready(kube)}
-    for event in kube.watch("pods", resourceVersion=before["metadata"]["resourceVersion"], timeoutSeconds=30):
-        meta = event["object"]["metadata"]
-        up.pop(meta["uid"], None)
-        if event["type"] != "DELETED" and is_ready(event["object"]):
-            up[meta["uid"]] = meta["labels"]["app"]
-        fewest = min(fewest, *Counter(up.values()).values())
-        if up.keys() == last:
-            break
-    assert (up.keys(), fewest) == (last, 9)
-    assert "Nothing to move" in bursar("rebalance", "--apply").stdout
+    assert scene.tainted(EMPTIED) == {"n2", "n3"}
+    new = [pod(f"{by}-{n}", cpu="10m", schedulerName=by) for by in ("bursar", "default-scheduler") for n in range(4)]
+    kube.create(*new)
+    assert {kube.wait_bound(each["metadata"]["name"]) for each in new} <= {"n0", "n1"}
+    kube.patch("nodes", "n2", {"metadata": {"annotations": {"bursar.dev/emptied-until": "2020-01-01T00:00:00Z"}}})
+    eventually(lambda: scene.tainted(EMPTIED) == {"n3"})
 
 
-def test_a_run_that_cannot_go_on_leaves_no_mark(kube, decayed, bursar, start_apply):
-    operator, kubelet = decayed(4, ["web"], "1")
-    kubelet.stop()  # No replacement becomes ready, so the budget is spent after one move.
-    assert "disruption budget" in bursar("rebalance", "--apply", "--timeout", "4s", status=1).stderr
-    assert not marked(kube)
-    assert len(ready(kube)) == 3
+def test_a_rollout_is_left_alone_and_a_replacement_that_never_starts_costs_one_replica(
+    kube, scene, bursar, start_apply
+):
+    scene.decay(4, ["web"], cpu="1")
+    scene.kubelet.start_up = lambda body: 2 if body["spec"]["containers"][0]["image"] == "app" else None
 
-    kube.delete("poddisruptionbudgets", "web")
-    quota = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "huge", "namespace": "default"}}
-    huge = {"ephemeral-storage": "1Ti"}
-    kube.create(quota | {"spec": {"limits": [{"type": "Container", "default": huge, "defaultRequest": huge}]}})
-    assert "does not fit: 0/4 nodes" in bursar("rebalance", "--apply", status=1).stderr
-    assert not marked(kube)
-    assert len(ready(kube)) == 2
+    def set_image(image):
+        template = {"spec": {"containers": [{"name": "main", "image": image}]}}
+        strategy = {"rollingUpdate": {"maxUnavailable": 0}}
+        kube.patch("deployments", "web", {"spec": {"template": template, "strategy": strategy}}, kind="strategic-merge")
 
-    operator.stop()
-    kube.patch("deployments", "web", {"spec": {"replicas": 3}})
-    eventually(lambda: all(kube.placements().values()))
-    run = start_apply()
-    eventually(lambda: marked(kube))
-    assert "another rebalance" in bursar("rebalance", "--apply", status=1).stderr
-    run.send_signal(signal.SIGTERM)
-    assert "interrupted" in run.communicate(timeout=60)[1]
-    assert not marked(kube)
+    run = start_apply("--max-moves", "2")
+    eventually(lambda: scene.floor().evicted)
+    set_image("broken")
+    assert "Deployment default/web, which is rolling out" in run.communicate(timeout=60)[0]
+    assert (run.returncode, scene.floor().evicted) == (0, ["web"])
+
+    set_image("app")
+    eventually(lambda: kube.get("deployments", "web")["status"]["replicas"] == 4)
+    scene.kubelet.start_up = lambda _: None
+    assert "was not Ready within 2s" in bursar("rebalance", "--apply", "--timeout", "2s", status=1).stderr
+    assert "degraded, with 3 of 4 replicas" in bursar("rebalance", "--apply").stdout
+    floor = scene.floor()
+    assert (floor.violations, floor.evicted, scene.fill().total()) == ([], ["web"] * 2, 3)
+    assert not scene.marked()
 
 
-@pytest.mark.parametrize("by", ["the next run", "the operator"])
-def test_what_a_killed_run_left_is_cleaned_up(kube, bursar, start_apply, start_operator, by):
+def test_after_the_command_or_the_leader_is_killed_the_floor_holds_and_the_work_is_finished(
+    kube, scene, bursar, start_apply, start_operator
+):
+    scene.decay(4, ["web"], cpu="1")
     theirs = [{"key": "theirs", "effect": "PreferNoSchedule"}]
-    kube.create(node("cheap", price=1), node("dear", price=2, taints=theirs))
-    kube.create(*(pod(at, nodeName=at, owner="ReplicaSet") for at in ("cheap", "dear")))
+    kube.patch("nodes", "n3", {"spec": {"taints": theirs}})
+    kube.kubectl("apply", "-f", ROLE)
+    scene.kubelet.start_up = lambda _: 3
     run = start_apply()
-    eventually(lambda: "deletionTimestamp" in kube.get("pods", "dear")["metadata"])
+    eventually(lambda: scene.floor().evicted)
     run.kill()
-    assert len(kube.get("nodes", "dear")["spec"]["taints"]) == 2
-    start_operator() if by == "the operator" else bursar("rebalance", "--apply")
-    eventually(lambda: kube.get("nodes", "dear")["spec"]["taints"] == theirs)
-    assert "rebalanc" not in str(kube.get("nodes", "dear")["metadata"]["annotations"])
+    assert scene.tainted() == {"n3"}
+    scene.rebalance()
+    eventually(lambda: "another rebalance" in scene.condition().get("message", ""))
+    eventually(lambda: len(scene.floor().evicted) == 2)
+    assert kube.get("nodes", "n3")["spec"]["taints"] == theirs
+
+    scene.operator.kill()
+    kube.delete("leases", "bursar", "kube-system")  # Only so that the test need not wait for it to run out.
+    assert scene.marked()
+    scene.kubelet.start_up = lambda _: 0
+    start_operator()
+    eventually(lambda: list(scene.fill().values()) == [4] and not scene.marked())
+    assert scene.floor().violations == []
 
 
-def test_a_policy_rebalances_at_an_interval_once_the_operator_may_evict(kube, decayed):
-    decayed(3, ["web"], "1")
+def test_people_control_the_operators_runs(kube, scene, bursar):
+    scene.decay(4, ["web"], cpu="1")
 
-    def status():
-        return condition(kube.get("schedulingpolicies", "bursar"), "Rebalanced") or {}
+    def wait_for(reason):
+        eventually(lambda: scene.condition().get("reason") == reason)
+        return scene.condition()["message"]
 
-    kube.kubectl("apply", "-f", ROOT / "manifests/examples/rebalance.yaml")
-    kube.patch("schedulingpolicies", "bursar", {"spec": {"rebalance": {"interval": "1s"}}})
-    eventually(lambda: "has the role" in status().get("message", ""))
-    kube.kubectl("apply", "-f", ROOT / "manifests/optional/rebalancer.yaml")
-    eventually(lambda: fill(kube) == {"n0": 3} and status().get("status") == "True" and not marked(kube))
+    scene.rebalance(planOnly=True)
+    assert "Could empty 3 node(s)" in wait_for("Planned")
+    assert kube.get("schedulingpolicies", "bursar")["status"]["rebalance"]["plan"]["nodes"][0]["name"] == "n3"
+    scene.rebalance(planOnly=False)
+    assert "has the role" in wait_for("Stopped")
+    scene.rebalance(windows=[{"start": "00:00", "end": "00:01", "timeZone": _zone_where_it_is_day()}])
+    wait_for("OutsideWindow")
+    kube.kubectl("apply", "-f", ROLE)
+    assert scene.floor().evicted == []
+
+    scene.kubelet.start_up = lambda _: 1.5
+    scene.rebalance(windows=None, maxDisruptionsPerHour=2)
+    eventually(lambda: scene.floor().evicted)
+    scene.rebalance(paused=True)
+    wait_for("Paused")
+    eventually(lambda: scene.fill().total() == 4 and not scene.marked())
+    assert "has paused rebalancing" in bursar("rebalance", "--apply", status=1).stderr
+    assert len(scene.floor().evicted) == 1
+
+    scene.rebalance(paused=False)
+    wait_for("HourlyLimit")
+    floor = scene.floor()
+    assert (floor.violations, len(floor.evicted)) == ([], 2)
+    metrics = scene.operator.get("/metrics").data.decode()
+    assert "bursar_rebalance_moves_total 2.0" in metrics
+    assert "bursar_rebalance_saved_dollars_per_hour_total 1." in metrics
 
 
-def test_a_pod_is_not_evicted_once_its_room_is_taken(kube, start_apply):
-    kube.create(node("cheap", price=1), node("dear", price=2), budget("web"))
-    kube.create(pod("anchor", nodeName="cheap"), pod("web", nodeName="dear", owner="ReplicaSet", labels={"app": "web"}))
-    kube.patch("pods", "web", {"status": {"phase": "Running"}}, subresource="status")
+def _zone_where_it_is_day():
+    return "UTC" if 1 <= time.gmtime().tm_hour < 23 else "Asia/Tokyo"
+
+
+def test_nothing_is_evicted_without_a_leader_or_once_its_room_is_taken(kube, bursar, start_apply, start_operator):
+    kube.create(node("cheap", price=1), node("costly", price=2), budget("web"), pod("anchor", nodeName="cheap"))
+    web = kube.create(replica("web", "costly"))["metadata"]["name"]
+    kube.patch("pods", web, {"status": {"phase": "Running"}}, subresource="status")
     # The plan sees room in the budget, but evictions are refused until its status is current.
     kube.patch("poddisruptionbudgets", "web", {"status": {"disruptionsAllowed": 1}}, subresource="status")
-    run = start_apply()
-    eventually(lambda: "bursar.dev/rebalance-move" in kube.get("nodes", "dear")["metadata"]["annotations"])
+    assert "no leader" in bursar("rebalance", "--apply", "--allow-single-replicas", status=1).stderr
+
+    def start():
+        run = start_apply("--allow-single-replicas")
+        eventually(lambda: "bursar.dev/rebalance-move" in kube.get("nodes", "costly")["metadata"]["annotations"])
+        return run
+
+    start_operator()
+    run = start()
+    assert "another rebalance" in bursar("rebalance", "--apply", status=1).stderr
+    run.send_signal(signal.SIGTERM)
+    assert "interrupted" in run.communicate(timeout=60)[0]
+    run = start()
     kube.create(pod("squatter", cpu="3900m", nodeName="cheap"))
-    assert "no longer fits on cheap" in run.communicate(timeout=60)[1]
-    assert "deletionTimestamp" not in kube.get("pods", "web")["metadata"]
-    assert not marked(kube)
+    assert "no longer fits on cheap" in run.communicate(timeout=60)[0]
+    assert "deletionTimestamp" not in kube.get("pods", web)["metadata"]
+    assert not kube.get("nodes", "costly")["spec"].get("taints")

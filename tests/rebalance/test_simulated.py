@@ -45,7 +45,8 @@ def test_the_evictions_stand_beside_the_bill(simulate):
 
 
 def scattered(**fields):
-    pods = [pod(f"p{n}", cpu=1, nodeName=f"n{n}", owner="ReplicaSet", schedulerName="other") for n in range(3)]
+    movable = {"owner": "Job", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
+    pods = [pod(f"p{n}", cpu=1, nodeName=f"n{n}", schedulerName="other", **movable) for n in range(3)]
     return {"kind": "List", "items": [*(node(f"n{n}", **fields) for n in range(4)), *pods, pod("pending")]}
 
 

@@ -75,7 +75,8 @@ def test_printed_parts_add_up_to_the_printed_total(seed):
 
 def test_savings_are_those_of_a_cluster_worked_by_hand():
     nodes = node("cheap", price=1), node("dear", price=3), node("empty", price=5)
-    pods = [pod(name, cpu="1", nodeName=name, owner="ReplicaSet", schedulerName="other") for name in ("cheap", "dear")]
+    movable = {"owner": "Job", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
+    pods = [pod(name, cpu="1", nodeName=name, schedulerName="other", **movable) for name in ("cheap", "dear")]
     state = state_of(*nodes, *pods, pod("agent", nodeName="empty", owner="DaemonSet"))
     found = {each.name: (each.amount, each.nodes) for each in savings(state)}
     assert found == {"Switch off empty nodes": (5, 1), "Rebalance": (8, 2), "Policy bursar": (8, 2)}
@@ -88,9 +89,10 @@ def test_rebalance_saves_what_its_plan_says_even_where_emptied_nodes_are_filled_
     assert {each.name: each.amount for each in savings(state)}["Rebalance"] == pytest.approx(plan.saving)
 
 
-def test_rebalance_claims_nothing_for_pods_that_it_may_not_move():
-    state = state_of(node("a", price=1), node("b", price=3), pod("p", nodeName="a"), pod("q", nodeName="b"))
-    assert {each.name: each.amount for each in savings(state)}["Rebalance"] == 0
+def test_no_saving_is_claimed_for_pods_that_may_not_move():
+    pinned = {"owner": "ReplicaSet", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
+    state = state_of(node("a", price=1), node("b", price=3), pod("p", nodeName="a"), pod("q", nodeName="b", **pinned))
+    assert {each.name: each.amount for each in savings(state)} == {"Rebalance": 0, "Policy bursar": 0}
 
 
 def test_report_of_a_cluster_equals_that_of_its_snapshot(kube, bursar):

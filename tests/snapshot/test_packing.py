@@ -7,7 +7,12 @@ from bursar._engine.profile import Profile
 from tests.support import node, pod
 
 CHEAP = node("cheap", price=1)
-ON_DEAR = pod("p", cpu="1", nodeName="dear")
+ON_DEAR = pod("p", cpu="1", nodeName="dear", owner="Job")
+PINS = {
+    "bare-pod": {},
+    "protected-pod": {"owner": "Job", "annotations": {"karpenter.sh/do-not-disrupt": "true"}},
+    "local-storage": {"owner": "Job", "volumes": [{"name": "v", "emptyDir": {}}]},
+}
 TAINT = {"key": "added-later", "effect": "NoSchedule"}
 
 
@@ -16,6 +21,10 @@ TAINT = {"key": "added-later", "effect": "NoSchedule"}
     [
         pytest.param([node("dear", price=3), ON_DEAR], {"default/p": "cheap"}, ["dear"], 0, id="moves-to-cheaper"),
         pytest.param([node("dear", price=3, unschedulable=True), ON_DEAR], {}, ["cheap"], 0, id="cordoned-stays"),
+        *(
+            pytest.param([node("dear", price=3), pod(nodeName="dear", **pin)], {}, ["cheap"], 0, id=f"{name}-stays")
+            for name, pin in PINS.items()
+        ),
         pytest.param([node("dear"), ON_DEAR], {}, ["cheap"], 0, id="unpriced-stays"),
         pytest.param(
             [node("dear", price=3), ON_DEAR, pod("agent", cpu="3500m", nodeName="cheap", owner="DaemonSet")],
@@ -25,7 +34,7 @@ TAINT = {"key": "added-later", "effect": "NoSchedule"}
             id="daemons-keep-their-room",
         ),
         pytest.param(
-            [node("dear", cpu="8", price=3, taints=[TAINT]), pod("p", cpu="8", nodeName="dear")],
+            [node("dear", cpu="8", price=3, taints=[TAINT]), pod("p", cpu="8", nodeName="dear", owner="Job")],
             {},
             ["cheap"],
             1,

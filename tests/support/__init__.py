@@ -2,9 +2,20 @@
 
 from pathlib import Path
 
-from tests.support.objects import namespace, node, pod, policy, priority_class
+from tests.support.objects import controller, namespace, node, pod, policy, priority_class, replica
 from tests.support.waiting import consistently, eventually
 
 ROOT = Path(__file__).parents[2]
 
-__all__ = ["ROOT", "consistently", "eventually", "namespace", "node", "pod", "policy", "priority_class"]
+__all__ = [
+    "ROOT",
+    "consistently",
+    "controller",
+    "eventually",
+    "namespace",
+    "node",
+    "pod",
+    "policy",
+    "priority_class",
+    "replica",
+]

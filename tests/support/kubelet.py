@@ -1,6 +1,7 @@
 """The part of a kubelet that a scheduler can see."""
 
 import threading
+import time
 
 import urllib3
 
@@ -8,9 +9,13 @@ from tests.support.kube import ApiError, Kube
 
 
 class Kubelet:
-    """Finishes terminating pods after `delay` seconds and, with `run_pods`, reports bound pods Running and Ready."""
+    """Finishes terminating pods after `delay` seconds and, with `run_pods`, reports bound pods Running and Ready.
 
-    def __init__(self, control_plane, *, run_pods=False, delay=0.0):
+    `start_up` gives the seconds that a pod takes to become Ready, or None for one that never does. It may be replaced.
+    """
+
+    def __init__(self, control_plane, *, run_pods=False, delay=0.0, start_up=lambda pod: 0):
+        self.start_up = start_up
         self._kube = Kube(control_plane)
         self._run_pods = run_pods
         self._delay = delay
@@ -37,13 +42,21 @@ class Kubelet:
         path = self._kube.path("pods", meta["name"], meta["namespace"])
         if "deletionTimestamp" in meta:
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
-            timer = threading.Timer(self._delay, self._send, ("DELETE", path, options))
-            timer.daemon = True
-            timer.start()
+            _later(self._delay, self._send, "DELETE", path, options)
         elif self._run_pods and pod["status"]["phase"] == "Pending":
-            status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-            headers = {"Content-Type": "application/strategic-merge-patch+json"}
-            self._send("PATCH", f"{path}/status", {"metadata": {"uid": meta["uid"]}, "status": status}, headers)
+            seconds = self.start_up(pod)
+            self._report(path, meta["uid"], ready=seconds == 0)
+            if seconds:
+                _later(seconds, self._report, path, meta["uid"], True)
+
+    def _report(self, path, uid, ready):
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        status = {
+            "phase": "Running",
+            "conditions": [{"type": "Ready", "status": str(ready), "lastTransitionTime": now}],
+        }
+        headers = {"Content-Type": "application/strategic-merge-patch+json"}
+        self._send("PATCH", f"{path}/status", {"metadata": {"uid": uid}, "status": status}, headers)
 
     def _send(self, method, path, body, headers=None):
         try:
@@ -52,3 +65,9 @@ class Kubelet:
         except ApiError as error:
             if error.status not in (404, 409, 422):  # the pod is gone, or another has its name
                 raise
+
+
+def _later(seconds, function, *arguments):
+    timer = threading.Timer(seconds, function, arguments)
+    timer.daemon = True
+    timer.start()

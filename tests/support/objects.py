@@ -49,19 +49,50 @@ def pod(
         meta["ownerReferences"] = [
             {"apiVersion": api_version, "kind": owner, "name": "owner", "uid": f"uid-{owner}", "controller": True}
         ]
+    running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
     main = {"name": "main", "image": "app", "resources": needs, **(container or {})}
     return {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": meta | (metadata or {}),
         "spec": {"schedulerName": "bursar", "containers": [main], **spec},
-        "status": {"phase": "Pending"},
+        "status": running if spec.get("nodeName") else {"phase": "Pending"},
+    }
+
+
+def replica(workload, at="", *, kind="ReplicaSet", labels=None, **fields):
+    """A pod of the controller named `workload`, on the node `at`."""
+    body = pod(
+        f"{workload}-{uuid.uuid4().hex[:5]}",
+        owner=kind,
+        labels={"app": workload} | (labels or {}),
+        nodeName=at,
+        **fields,
+    )
+    body["metadata"]["ownerReferences"][0] |= {"name": workload, "uid": workload}
+    return body
+
+
+def controller(name, replicas, *, kind="Deployment", metadata=None, spec=None, **pod_fields):
+    """A Deployment, ReplicaSet or StatefulSet whose pods are labelled `app: name`."""
+    body = pod(labels={"app": name}, **pod_fields)
+    template = {"metadata": {key: body["metadata"][key] for key in ("labels", "annotations")}, "spec": body["spec"]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": "default", **(metadata or {})},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"app": name}},
+            "template": template,
+            **(spec or {}),
+        },
     }
 
 
 def policy(name="bursar", **spec):
     """In `filters`, `scores` and `permits`, a bare plugin name stands for `{"name": ...}`."""
-    for chain in {"filters", "scores", "permits"} & spec.keys():
+    for chain in {"filters", "scores", "adjustScores", "permits"} & spec.keys():
         spec[chain] = [{"name": entry} if isinstance(entry, str) else entry for entry in spec[chain]]
     return {"apiVersion": "bursar.dev/v1alpha1", "kind": "SchedulingPolicy", "metadata": {"name": name}, "spec": spec}
 

@@ -1,13 +1,13 @@
 """The SchedulingPolicy."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from bursar._api.base import Duration, Model
 from bursar._api.extender import Extender, check_together
 from bursar._api.pricing import Pricing
-from bursar._api.rebalance import Rebalance
+from bursar._api.rebalance import Rebalance, RebalanceStatus
 
 DEFAULT_SCHEDULER_NAME = "bursar"
 _MOST_PLUGINS = 64
@@ -24,6 +24,12 @@ class ScoreEntry(PluginEntry):
     weight: int = Field(1, ge=0, le=1_000_000, description="What the plugin's score of 0 to 100 is multiplied by.")
 
 
+class ScoreAdjustment(PluginEntry):
+    weight: int | None = Field(
+        None, ge=0, le=1_000_000, description="Default: the plugin's weight in the default chain, or else 1."
+    )
+
+
 class PolicySpec(Model):
     scheduler_name: str | None = Field(
         None, max_length=253, description="The spec.schedulerName of the pods that it steers. Default: metadata.name."
@@ -35,6 +41,12 @@ class PolicySpec(Model):
     )
     scores: tuple[ScoreEntry, ...] | None = Field(
         None, max_length=_MOST_PLUGINS, description="Replaces the default chain. The node with the highest sum wins."
+    )
+    adjust_scores: tuple[ScoreAdjustment, ...] = Field(
+        (),
+        max_length=_MOST_PLUGINS,
+        description="Changes the default chain, in place of `scores`: an entry adds a score, gives one another weight "
+        "or args, or disables it.",
     )
     permits: tuple[PluginEntry, ...] = Field(
         (),
@@ -59,6 +71,12 @@ class PolicySpec(Model):
         check_together(extenders)
         return extenders
 
+    @model_validator(mode="after")
+    def _one_way_to_score(self) -> Self:
+        if self.scores is not None and self.adjust_scores:
+            raise ValueError("scores replaces the default chain and adjustScores changes it, so give only one of them")
+        return self
+
 
 class Condition(Model):
     type: str = Field(description="Ready, or the part of bursar that this is about.")
@@ -76,3 +94,4 @@ class PolicyStatus(Model):
     warning: str = Field("", description="The start of what is wrong with the prices. The conditions have all of it.")
     conditions: tuple[Condition, ...] = Field((), description="Ready says whether the spec is in force.")
     last_good_spec: str = Field("", description="The spec in force, as JSON, so that it outlasts a bad edit.")
+    rebalance: RebalanceStatus | None = Field(None, description="What rebalancing has planned and done.")

@@ -1,8 +1,72 @@
 """The settings of a rebalance."""
 
-from pydantic import Field, field_validator
+import datetime
+import re
+import zoneinfo
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from bursar._api.base import Duration, Model, seconds
+
+_DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+def _time_of_day(text: str) -> str:
+    if not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d|24:00", text, re.ASCII):
+        raise ValueError(f"{text[:16]!r} is not a time of day; write it like 06:00 or 22:30")
+    return text.zfill(5)
+
+
+def _time_zone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise ValueError(f"{name[:64]!r} is not a time zone; write it like Europe/Berlin or UTC") from error
+    return name
+
+
+class Window(Model):
+    days: tuple[Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], ...] = Field(
+        (), max_length=7, description="The days on which it opens, from Mon to Sun. Default: every day."
+    )
+    start: Annotated[str, AfterValidator(_time_of_day)] = Field(description="When it opens, such as 22:00.")
+    end: Annotated[str, AfterValidator(_time_of_day)] = Field(
+        description="When it closes. A time that is not after the start is on the next day."
+    )
+    time_zone: Annotated[str, AfterValidator(_time_zone)] = Field("UTC", description="Such as Europe/Berlin.")
+
+    def is_open(self, now: float) -> bool:
+        local = datetime.datetime.fromtimestamp(now, zoneinfo.ZoneInfo(self.time_zone))
+        time, days = f"{local:%H:%M}", self.days or _DAYS
+        today, yesterday = _DAYS[local.weekday()] in days, _DAYS[local.weekday() - 1] in days
+        if self.start < self.end:
+            return today and self.start <= time < self.end
+        return (today and time >= self.start) or (yesterday and time < self.end)
+
+
+class _Requirement(Model):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _values_suit_the_operator(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError("In and NotIn need values, and Exists and DoesNotExist take none")
+        return self
+
+
+class LabelSelector(Model):
+    match_labels: dict[str, str] = Field({})
+    match_expressions: tuple[_Requirement, ...] = ()
+
+
+class Allow(Model):
+    single_replicas: bool = Field(False, description="Move a workload's only replica, which is down until it restarts.")
+    controllers: tuple[str, ...] = Field(
+        (), max_length=64, description="The kinds of controller, such as Job, whose pods may be moved too."
+    )
 
 
 class RebalanceLimits(Model):
@@ -10,17 +74,42 @@ class RebalanceLimits(Model):
     min_saving: float = Field(
         0.01, ge=0, description="The least that emptying a node must save by the hour to be worth its evictions."
     )
-
-
-class Rebalance(RebalanceLimits):
-    interval: Duration = Field(description="The time between runs, such as 30m.")
+    max_parallel: int = Field(20, ge=1, le=200, description="The most moves at once, each of a different workload.")
+    allow: Allow = Field(Allow(), description="Pods that may be moved although a restart harms them.")
     timeout: Duration = Field(
-        "5m", description="How long one move may wait, for a disruption budget and for the pod's replacement."
+        "5m", description="How long one move may wait, for a disruption budget and for its replacement to be Ready."
+    )
+    keep_empty_for: Duration = Field(
+        "30m", description="How long the schedulers avoid an emptied node, for an autoscaler to remove it."
     )
 
-    @field_validator("interval", "timeout")
+    @field_validator("interval", "timeout", check_fields=False)
     @classmethod
     def _at_least_a_second(cls, duration: str) -> str:
         if seconds(duration) < 1:
             raise ValueError("must be at least 1s")
         return duration
+
+
+class Rebalance(RebalanceLimits):
+    interval: Duration = Field(description="The time between runs, such as 30m.")
+    plan_only: bool = Field(False, description="Write each plan to status.rebalance.plan, and evict nothing.")
+    paused: bool = Field(False, description="Evict nothing more, even in a run that is under way.")
+    windows: tuple[Window, ...] = Field((), max_length=32, description="When pods may be evicted. Default: always.")
+    max_disruptions_per_hour: int | None = Field(
+        None, ge=0, le=10_000, description="The most evictions in any hour, over all runs. Default: no limit."
+    )
+    namespace_selector: LabelSelector | None = Field(None, description="Move only the pods of these namespaces.")
+    node_selector: LabelSelector | None = Field(None, description="Empty only these nodes.")
+
+    def is_in_window(self, now: float) -> bool:
+        return not self.windows or any(window.is_open(now) for window in self.windows)
+
+
+class RebalanceStatus(Model):
+    plan: dict[str, Any] = Field(
+        {}, description="With planOnly: the last plan, as `bursar rebalance -o json` gives it."
+    )
+    evictions: tuple[str, ...] = Field(
+        (), description="With maxDisruptionsPerHour: when the last hour's evictions were."
+    )

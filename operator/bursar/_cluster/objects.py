@@ -16,16 +16,48 @@ _ANNOTATIONS = (
     "volume.beta.kubernetes.io/",
     "storage.alpha.kubernetes.io/",
 )
-_SELECTING = ("Service", "ReplicationController", "ReplicaSet", "StatefulSet")
+_SELECTING = ("Service", "ReplicationController")
+CONTROLLERS = ("ReplicaSet", "StatefulSet")
+DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
+SPOT_CHOICE = "bursar.dev/spot"
 _UNREAD = ("metadata", "kind", "apiVersion", "parameters", "mountOptions")
 
 
 def trim_object(kind: str, raw: Json) -> Json:
     meta = raw["metadata"]
     if kind in _SELECTING:  # Numerous, large, and read only for their selector.
-        names = {key: meta[key] for key in ("name", "namespace") if key in meta}
+        names = _only(meta, "name", "namespace")
         return {"metadata": names, "spec": {"selector": (raw.get("spec") or {}).get("selector")}}
+    if kind in CONTROLLERS:
+        return _trim_controller(kind, raw)
     kept = {key: meta[key] for key in _METADATA if key in meta}
     if annotations := {k: v for k, v in (meta.get("annotations") or {}).items() if k.startswith(_ANNOTATIONS)}:
         kept["annotations"] = annotations
     return {"metadata": kept} | {key: value for key, value in raw.items() if key not in _UNREAD}
+
+
+def _trim_controller(kind: str, raw: Json) -> Json:
+    """What tells how many replicas there should be, how large, and whether they are being updated."""
+    meta, spec = raw["metadata"], raw.get("spec") or {}
+    kept: Json = {
+        "metadata": _only(meta, "name", "namespace"),
+        "spec": {"selector": spec.get("selector"), **_only(spec, "replicas", "minReadySeconds")},
+    }
+    if spec.get("replicas") == 0:  # Most ReplicaSets are old revisions.
+        return kept
+    owners = meta.get("ownerReferences") or ()
+    kept["metadata"]["ownerReferences"] = [_only(each, "kind", "name", "controller") for each in owners]
+    kept["metadata"]["annotations"] = _only(meta.get("annotations") or {}, DESIRED_REPLICAS, SPOT_CHOICE)
+    if template := (spec.get("template") or {}).get("spec"):
+        sizes = _only(template, "resources")
+        for key in _only(template, "containers", "initContainers"):
+            sizes[key] = [_only(container, "name", "resources") for container in template[key]]
+        kept["spec"]["template"] = {"spec": sizes}
+    if kind == "StatefulSet":
+        kept["metadata"] |= _only(meta, "generation")
+        kept["status"] = _only(raw.get("status") or {}, "observedGeneration", "updateRevision")
+    return kept
+
+
+def _only(raw: Json, *keys: str) -> Json:
+    return {key: raw[key] for key in keys if raw.get(key) is not None}

@@ -13,8 +13,17 @@ from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json, Labels
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+SIZED_BY_VPA = "vpaUpdates"
 # Bound pods are many, and most of their annotations are noise that differs from pod to pod.
-KEPT_ANNOTATIONS = ("bursar.dev/", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/", MIRROR_ANNOTATION)
+KEPT_ANNOTATIONS = (
+    "bursar.dev/",
+    "cluster-autoscaler.kubernetes.io/",
+    "karpenter.sh/",
+    MIRROR_ANNOTATION,
+    PREFER_NO_EVICTION,
+    SIZED_BY_VPA,
+)
 
 
 class Owner(NamedTuple):
@@ -39,6 +48,14 @@ def _last_start(status: Json) -> float:
     return timestamp(
         max((state["running"].get("startedAt") or "" for state in states if "running" in state), default="")
     )
+
+
+def _ready_since(status: Json) -> float:
+    for condition in status.get("conditions") or ():
+        if condition["type"] == "Ready" and condition["status"] == "True":
+            return timestamp(condition.get("lastTransitionTime"))
+    # A pod written by hand says nothing of its health.
+    return math.inf if status.get("conditions") or status.get("phase") == "Pending" else 0.0
 
 
 _shared_owner = functools.lru_cache(maxsize=2048)(Owner)
@@ -74,6 +91,8 @@ class Pod:
     """When the last of its containers started."""
     deleting: bool = False
     preempted: bool = False
+    ready_since: float = 0.0
+    """Infinity while it is not Ready."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -93,6 +112,7 @@ class Pod:
             created=timestamp(meta.get("creationTimestamp")),
             started=timestamp(status.get("startTime")),
             deleting=bool(meta.get("deletionTimestamp")),
+            ready_since=_ready_since(status) if node else math.inf,
         )
         if node:
             pod.placed = timestamp(scheduled_condition(raw).get("lastTransitionTime")) or pod.created
@@ -119,6 +139,10 @@ class Pod:
     @property
     def priority(self) -> int:
         return self.spec.priority
+
+    @property
+    def ready(self) -> bool:
+        return self.ready_since < math.inf
 
     @property
     def is_daemon(self) -> bool:

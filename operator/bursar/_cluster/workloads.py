@@ -1,11 +1,150 @@
-"""Which pods are replicas of one workload, as kube-scheduler's default spread sees it."""
+"""Which pods are replicas of one workload, and what their controller wants of them."""
+
+import dataclasses
+from typing import NamedTuple
 
 from bursar._cluster.cluster import Cluster, Index
-from bursar._cluster.pod import Pod
+from bursar._cluster.objects import DESIRED_REPLICAS, object_key
+from bursar._cluster.pod import SIZED_BY_VPA, Pod
 from bursar._cluster.selectors import Selector, SelectorIndex
+from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
 
 _CONTROLLERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
+_REVISION_LABELS = ("pod-template-hash", "rollouts-pod-template-hash")
+
+
+class Workload(NamedTuple):
+    """A Deployment with all its ReplicaSets, or any other controller."""
+
+    namespace: str
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+def workload_of(pod: Pod) -> Workload | None:
+    owner = pod.owner
+    if owner is None:
+        return None
+    if owner.kind == "ReplicaSet":
+        for label in _REVISION_LABELS:
+            if label in pod.labels:
+                return Workload(pod.namespace, "Deployment", owner.name.removesuffix(f"-{pod.labels[label]}"))
+    return Workload(pod.namespace, owner.kind, owner.name)
+
+
+def controller_of(pod: Pod, cluster: Cluster) -> Json:
+    """Its ReplicaSet, StatefulSet or ReplicationController, as far as the cluster keeps it. Empty if it has none."""
+    owner = pod.owner
+    if owner and (owner.api_version, owner.kind) in _CONTROLLERS:
+        return cluster.objects[owner.kind].get(f"{pod.namespace}/{owner.name}") or {}
+    return {}
+
+
+def desired_replicas(pod: Pod, cluster: Cluster) -> int | None:
+    """Of the whole workload, even halfway through a rollout. None if that is unknown."""
+    if not (controller := controller_of(pod, cluster)):
+        return None
+    desired = str((controller["metadata"].get("annotations") or {}).get(DESIRED_REPLICAS, ""))
+    return int(desired) if desired.isdecimal() and len(desired) < 10 else controller["spec"].get("replicas")
+
+
+def min_ready_seconds(pod: Pod, cluster: Cluster) -> int:
+    return int(controller_of(pod, cluster).get("spec", {}).get("minReadySeconds", 0))
+
+
+def is_available(pod: Pod, cluster: Cluster) -> bool:
+    """Whether it has been Ready for its controller's minReadySeconds."""
+    if pod.deleting or not pod.ready:
+        return False
+    wait = min_ready_seconds(pod, cluster)
+    return not wait or pod.ready_since + wait <= cluster.now
+
+
+class Health(NamedTuple):
+    replicas: int
+    problem: str
+    """Completes "the workload ...". Empty if it is complete, available and of one revision."""
+
+
+class Replicas(Index):
+    """The placed pods of each workload."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._pods: dict[Workload | None, dict[str, Pod]] = {}
+        self._live_revisions: dict[Workload, set[str]] = {}
+
+    def count_pod(self, pod: Pod, row: int, step: int) -> None:
+        workload = workload_of(pod)
+        if step > 0:
+            self._pods.setdefault(workload, {})[pod.uid] = pod
+        elif self._pods[workload].pop(pod.uid) and not self._pods[workload]:
+            del self._pods[workload]
+
+    def count_object(self, kind: str, raw: Json, step: int) -> None:
+        for owner in raw["metadata"].get("ownerReferences") or () if kind == "ReplicaSet" else ():
+            workload = Workload(raw["metadata"]["namespace"], "Deployment", owner.get("name", ""))
+            revisions = self._live_revisions.setdefault(workload, set())
+            (revisions.add if step > 0 else revisions.discard)(object_key(raw))
+            if not revisions:
+                del self._live_revisions[workload]
+
+    def of(self, pod: Pod) -> dict[str, Pod]:
+        """By UID, with the terminating ones."""
+        return self._pods.get(workload_of(pod), {})
+
+    def health(self, pod: Pod) -> Health:
+        """Of the pod's workload."""
+        cluster, pods = self.cluster, [each for each in self.of(pod).values() if not each.deleting]
+        desired = desired_replicas(pod, cluster)
+        wanted = len(pods) if desired is None else desired
+        if self._is_rolling_out(pod, pods):
+            return Health(wanted, "is rolling out")
+        if len(pods) > wanted:
+            return Health(wanted, "is scaling down")
+        available = sum(is_available(each, cluster) for each in pods)
+        return Health(wanted, f"is degraded, with {available} of {wanted} replicas available" * (available < wanted))
+
+    def _is_rolling_out(self, pod: Pod, pods: list[Pod]) -> bool:
+        workload, controller = workload_of(pod), controller_of(pod, self.cluster)
+        if workload and workload.kind == "Deployment":
+            return len(self._live_revisions.get(workload, ())) > 1 or any(each.owner != pod.owner for each in pods)
+        status = controller.get("status", {})
+        if "observedGeneration" in status and status["observedGeneration"] < controller["metadata"].get(
+            "generation", 0
+        ):
+            return True
+        revisions = {status.get("updateRevision"), *(each.labels.get("controller-revision-hash") for each in pods)}
+        return len(revisions - {None}) > 1
+
+
+def with_template_size(pod: Pod, cluster: Cluster) -> Pod:
+    """The pod as its controller would create it again: a resize in place does not outlast the pod.
+
+    What the template leaves out came from admission, such as a LimitRange or an injected sidecar, and will again.
+    """
+    template = controller_of(pod, cluster).get("spec", {}).get("template", {}).get("spec")
+    if not template or SIZED_BY_VPA in pod.annotations:
+        return pod
+    spec = pod.spec.raw
+    _resize(spec, template)
+    for key in ("containers", "initContainers"):
+        wanted = {container.get("name"): container for container in template.get(key, ())}
+        for container in spec.get(key, ()):
+            _resize(container, wanted.get(container["name"], {}))
+    resized = Spec.parse(spec, {}, pod.namespace)
+    return pod if resized.requests == pod.requests else dataclasses.replace(pod, spec=resized)
+
+
+def _resize(holder: Json, template: Json) -> None:
+    stated = template.get("resources") or {}
+    if requests := (stated.get("limits") or {}) | (stated.get("requests") or {}):  # A request defaults to its limit.
+        resources = holder.get("resources") or {}
+        holder["resources"] = resources | {"requests": (resources.get("requests") or {}) | requests}
 
 
 class _Services(Index):
@@ -29,9 +168,6 @@ def replica_selector(pod: Pod, cluster: Cluster) -> Selector:
     """The selectors of the pod's Services and of its controller, together. Empty if it has neither."""
     services = cluster.index(_Services).by_namespace.get(pod.namespace)
     requirements = [each for _, selector in services.matching(pod.labels) for each in selector] if services else []
-    owner = pod.owner
-    if owner and (owner.api_version, owner.kind) in _CONTROLLERS:
-        controller = cluster.objects[owner.kind].get(f"{pod.namespace}/{owner.name}")
-        if controller and (raw := controller["spec"]["selector"]):
-            requirements += Selector.of(raw) if owner.kind == "ReplicationController" else Selector.parse(raw)
+    if pod.owner and (raw := controller_of(pod, cluster).get("spec", {}).get("selector")):
+        requirements += Selector.of(raw) if pod.owner.kind == "ReplicationController" else Selector.parse(raw)
     return Selector(requirements)

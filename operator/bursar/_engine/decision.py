@@ -10,7 +10,7 @@ from bursar._cluster.types import Floats
 from bursar._engine.filtering import PluginError, Verdict
 from bursar._engine.nominated import filter_nodes, own_nomination_gone
 from bursar._engine.profile import Profile
-from bursar._engine.steering import planned_node
+from bursar._engine.steering import emptied_nodes, planned_node
 from bursar.framework import Cluster, Mask, Node, Pod, Score, Scores
 
 
@@ -63,7 +63,9 @@ def _waive_overdue_filters(profile: Profile, decision: Decision, cluster: Cluste
 
 def _total(profile: Profile, decision: Decision, cluster: Cluster, extra: Mapping[str, Scores]) -> Floats:
     pod, feasible, total = decision.pod, decision.verdict.feasible, np.zeros(cluster.size)
-    wanted = feasible
+    wanted, emptied = feasible, emptied_nodes(cluster)
+    if emptied is not None and (feasible & ~emptied).any():
+        wanted = feasible & ~emptied
     with np.errstate(all="ignore"):  # Spare and refused rows may divide by zero; nobody reads them.
         for plugin, weight in profile.scores:
             try:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bursar._engine.budgets import Budgets
+from bursar._cluster.budgets import Budgets
 from bursar._engine.decision import decide
 from bursar._engine.filtering import Verdict, unavailable
 from bursar._engine.nominated import needing_other_pods, own_nomination_gone

@@ -1,5 +1,6 @@
 """A policy made ready to run: its plugins found, and their args checked."""
 
+import contextlib
 import copy
 import functools
 from collections.abc import Sequence
@@ -11,7 +12,21 @@ from bursar._api.policy import DEFAULT_SCHEDULER_NAME, PluginEntry, PolicySpec, 
 from bursar._engine.registry import PluginType, all_plugins
 from bursar._engine.validation import PolicyError, suggestion, validated
 from bursar._plugins.defaults import DEFAULT_SCORES, STANDARD_FILTERS, STANDARD_PERMITS
-from bursar.framework import Args, Filter, GangPermit, Permit, Plugin, Pod, PreBind, Reserve, ResourceFilter, Score
+from bursar.framework import (
+    Args,
+    Cluster,
+    Filter,
+    GangPermit,
+    Permit,
+    Plugin,
+    Pod,
+    PreBind,
+    Preference,
+    Reserve,
+    ResourceFilter,
+    Score,
+    SpotRule,
+)
 
 _Point = tuple[type[Any], ...]
 """The classes whose plugins a chain takes."""
@@ -31,14 +46,10 @@ class Profile:
         self._permit_chain = self._chain((Permit, GangPermit), "permits", self.spec.permits, STANDARD_PERMITS)
         self.permits: list[Permit[Any]] = [each for each in self._permit_chain if isinstance(each, Permit)]
         self.gangs = next((each for each in reversed(self._permit_chain) if isinstance(each, GangPermit)), None)
-        entries = self.spec.scores
-        if entries is None:
-            entries = tuple(ScoreEntry.model_validate(e) for e in DEFAULT_SCORES if e["name"] in all_plugins())
-        weights = [entry.weight for entry in entries if entry.enabled]
-        self.scores: list[tuple[Score[Any], int]] = list(
-            zip(self._chain((Score,), "scores", entries), weights, strict=True)
-        )
+        self.scores: list[tuple[Score[Any], int]] = self._score_chain()
         self._leave_resources_to_extenders()
+        for plugin in self._in_chains():
+            plugin.connect(self._in_chains())
 
     def anew(self) -> "Profile":
         """The same policy with plugins of its own, for work in another thread."""
@@ -70,6 +81,28 @@ class Profile:
         """Empty for a pod that is in no gang."""
         return self.gangs.gang_of(pod) if self.gangs else ""
 
+    def spot_allowed(self, pod: Pod, cluster: Cluster) -> bool:
+        return all(plugin.allows_spot(pod, cluster) for plugin in self.plugins if isinstance(plugin, SpotRule))
+
+    def preferences(self, pod: Pod, cluster: Cluster) -> list[Preference]:
+        """Of the filters too, so that what a pod states counts under any chain of scores."""
+        return [each for plugin in self._preferring for each in plugin.preferences(pod, cluster)]
+
+    def warnings(self, pod: Pod, cluster: Cluster) -> list[str]:
+        found: list[str] = []
+        for plugin in self._warning:
+            with contextlib.suppress(Exception):  # A warning is never worth a pod.
+                found += plugin.warnings(pod, cluster)
+        return found
+
+    @functools.cached_property
+    def _preferring(self) -> list[Score[Any]]:
+        return [plugin for plugin in self._in_chains() if isinstance(plugin, Score)]
+
+    @functools.cached_property
+    def _warning(self) -> list[Plugin[Any]]:
+        return [plugin for plugin in self.plugins if type(plugin).warnings is not Plugin.warnings]
+
     def extenders_for(self, pod: Pod) -> tuple[Extender, ...]:
         # The API server copies an extended resource's limit to its request, so the requests name them all.
         return tuple(
@@ -88,6 +121,21 @@ class Profile:
     def _in_chains(self) -> list[Plugin[Any]]:
         every: list[Plugin[Any]] = [*self._permit_chain, *(plugin for plugin, _ in self.scores), *self.filters]
         return list({id(plugin): plugin for plugin in every}.values())
+
+    def _score_chain(self) -> list[tuple[Score[Any], int]]:
+        if (listed := self.spec.scores) is not None:
+            return list(
+                zip(self._chain((Score,), "scores", listed), (e.weight for e in listed if e.enabled), strict=True)
+            )
+        defaults = {entry["name"]: ScoreEntry.model_validate(entry) for entry in DEFAULT_SCORES}
+        changes = []
+        for change in self.spec.adjust_scores:
+            base = defaults.get(change.name) or ScoreEntry(name=change.name)
+            weight, args = base.weight if change.weight is None else change.weight, base.args | change.args
+            changes.append(ScoreEntry(name=change.name, enabled=change.enabled, weight=weight, args=args))
+        self._chain((Score,), "adjustScores", changes)  # So that a mistake is reported at its place in the policy.
+        entries = [entry for entry in (defaults | {each.name: each for each in changes}).values() if entry.enabled]
+        return list(zip(self._chain((Score,), "adjustScores", entries), (e.weight for e in entries), strict=True))
 
     def _chain(
         self, point: _Point, field: str, entries: Sequence[PluginEntry], standard: Sequence[str] = ()

@@ -34,8 +34,9 @@ _CHAINS = """\
 The filters of kube-scheduler always run, in its order, unless an entry has `enabled: false`: {filters}.
 So does the permit {permits}.
 
-`scores` replaces the chain below. Its weights make one point of a preference that someone wrote down count for more
-than any difference in price. Of nodes that tie, the first by name wins.
+`adjustScores` changes the chain below, and `scores` replaces it. Its weights make one point of a preference that
+someone wrote down count for more than Availability, and any step of that for more than any difference in price.
+Of nodes that tie, the first by name wins.
 """
 
 

@@ -1,8 +1,10 @@
-"""A rebalance says, on the node that it is emptying, where the replacement of the pod that it evicts should go."""
+"""A rebalance says, on the node that it is emptying, where the replacements of the pods that it evicts should go."""
 
-from bursar.framework import Cluster, Index, Node, Pod
+from bursar._cluster.disruption import EMPTIED
+from bursar.framework import Cluster, Index, Mask, Node, Pod
 
 MOVE_ANNOTATION = "bursar.dev/rebalance-move"
+"""Further moves from the same node have a number after it."""
 
 
 def move_text(pod: Pod, node: str) -> str:
@@ -15,6 +17,16 @@ def planned_node(pod: Pod, cluster: Cluster) -> str:
     return moves.get(_controller(pod), "") if moves else ""
 
 
+def emptied_nodes(cluster: Cluster) -> Mask | None:
+    """Those that a rebalance has emptied for an autoscaler. They are a last resort under any chain of scores."""
+
+    def find() -> Mask | None:
+        emptied = cluster.taints.map(lambda taints: EMPTIED in (taints or ()))
+        return emptied if emptied.any() else None
+
+    return cluster.memo(emptied_nodes, find)
+
+
 def _controller(pod: Pod) -> str:
     return f"{pod.namespace}/{pod.owner.kind}/{pod.owner.name}" if pod.owner else ""
 
@@ -25,8 +37,10 @@ class _Moves(Index):
         self.by_controller: dict[str, str] = {}
 
     def count_node(self, node: Node, row: int, step: int) -> None:
-        controller, _, destination = node.annotations.get(MOVE_ANNOTATION, "").partition(" ")
-        if controller and step > 0:
-            self.by_controller[controller] = destination
-        else:
-            self.by_controller.pop(controller, None)
+        for key, text in node.annotations.items():
+            if key.startswith(MOVE_ANNOTATION):
+                controller, _, destination = text.partition(" ")
+                if controller and step > 0:
+                    self.by_controller[controller] = destination
+                elif self.by_controller.get(controller) == destination:
+                    del self.by_controller[controller]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bursar._engine.budgets import Budgets
+from bursar._cluster.budgets import Budgets
 from bursar._engine.nominated import filter_nodes
 from bursar.framework import PODS, Cluster, Filter, Pod
 

@@ -20,6 +20,7 @@ CONFIG_MAPS = Resource("ConfigMap", "v1", "configmaps")
 SECRETS = Resource("Secret", "v1", "secrets")
 EVENTS = Resource("Event", "events.k8s.io/v1", "events")
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
+LEADER_NAMESPACE, LEADER_LEASE = "kube-system", "bursar"
 NODE_METRICS = Resource("NodeMetrics", "metrics.k8s.io/v1beta1", "nodes")
 POLICIES = Resource("SchedulingPolicy", "bursar.dev/v1alpha1", "schedulingpolicies")
 POD_GROUPS = Resource("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups")

@@ -10,11 +10,10 @@ import time
 from bursar._cluster.types import Json
 from bursar._kube.client import ApiError, Client
 from bursar._kube.objects import rfc3339
-from bursar._kube.resources import LEASES
+from bursar._kube.resources import LEADER_LEASE, LEADER_NAMESPACE, LEASES
 
 log = logging.getLogger("bursar")
 
-_NAMESPACE, _NAME = "kube-system", "bursar"
 _LEASE_SECONDS = 15
 # Writes stop this long after the last renewal began, which leaves those under way time to end before a takeover.
 _WRITE_SECONDS = 10
@@ -90,7 +89,7 @@ class Leader:
                 self._complain(error)
         why = "was not renewed in time" if self._holding else "is another's"
         self._holding = False
-        log.warning("No longer leading: the Lease %s/%s %s", _NAMESPACE, _NAME, why)
+        log.warning("No longer leading: the Lease %s/%s %s", LEADER_NAMESPACE, LEADER_LEASE, why)
 
     async def release(self, last_bind_version: int | None) -> None:
         """Lets a standby take over at once. Nothing may be in flight."""
@@ -116,7 +115,7 @@ class Leader:
 
     async def _read(self) -> Json | None:
         try:
-            return await self._call("GET", _NAME)
+            return await self._call("GET", LEADER_LEASE)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -131,7 +130,7 @@ class Leader:
 
     async def _write(self, holder: str, handover: str = "") -> None:
         began, stamp = _now(), rfc3339(micro=True)
-        old = self._lease or {"metadata": {"name": _NAME}}
+        old = self._lease or {"metadata": {"name": LEADER_LEASE}}
         spec = old.get("spec", {}) | {
             "holderIdentity": holder,
             "leaseDurationSeconds": _LEASE_SECONDS,
@@ -140,16 +139,16 @@ class Leader:
         if holder and holder != self._holder():
             spec |= {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         lease = {"metadata": old["metadata"] | {"annotations": {_HANDOVER: handover}}, "spec": spec}
-        self._lease = await (self._call("PUT", _NAME, lease) if self._lease else self._call("POST", "", lease))
+        self._lease = await (self._call("PUT", LEADER_LEASE, lease) if self._lease else self._call("POST", "", lease))
         self._unchanged_since, self._last_error = _now(), ""
         if holder:
             self._renewed = began
 
     async def _call(self, method: str, name: str, body: Json | None = None) -> Json:
-        path = LEASES.path(name, _NAMESPACE)
+        path = LEASES.path(name, LEADER_NAMESPACE)
         return await self._client.request(method, path, body, timeout=5, retry_throttled=False)
 
     def _complain(self, error: ApiError) -> None:
         if error.status != 409 and str(error) != self._last_error:
-            log.warning("Cannot use the Lease %s/%s: %s", _NAMESPACE, _NAME, error)
+            log.warning("Cannot use the Lease %s/%s: %s", LEADER_NAMESPACE, LEADER_LEASE, error)
         self._last_error = str(error)

@@ -77,7 +77,7 @@ class Policies:
             self._status_changed.clear()
             for name, raw in list(self._raw.items()):
                 status = self._status(raw) if self._raw.get(name) is raw else None
-                if status and status != raw.get("status"):
+                if status and any((raw.get("status") or {}).get(key) != value for key, value in status.items()):
                     await self._write_status(raw, status)
             await self._status_changed.wait()
 

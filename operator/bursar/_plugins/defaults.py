@@ -21,12 +21,14 @@ STANDARD_FILTERS = (
 )
 STANDARD_PERMITS = ("Gang",)
 
-# One point of a preference that someone wrote down is worth more than all that price and default spread can give.
+# One point of a preference that someone wrote down is worth more than all that the scores after it can give, and
+# Availability's smallest step is worth more than price and default spread.
 DEFAULT_SCORES: tuple[dict[str, Any], ...] = (
-    {"name": "TaintToleration", "weight": 1500},
-    {"name": "NodeAffinity", "weight": 1000},
-    {"name": "InterPodAffinity", "weight": 1000},
-    {"name": "PodTopologySpread", "weight": 1000, "args": {"defaultingType": "List"}},
+    {"name": "TaintToleration", "weight": 30_000},
+    {"name": "NodeAffinity", "weight": 20_000},
+    {"name": "InterPodAffinity", "weight": 20_000},
+    {"name": "PodTopologySpread", "weight": 20_000, "args": {"defaultingType": "List"}},
+    {"name": "Availability", "weight": 150},
     {"name": "MarginalCost", "weight": 5},
     {"name": "ReplicaSpread", "weight": 1},
 )

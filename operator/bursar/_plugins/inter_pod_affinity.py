@@ -20,6 +20,7 @@ from bursar.framework import (
     PodCounts,
     PodQuery,
     PodTerm,
+    Preference,
     Recent,
     Refusal,
     Score,
@@ -190,6 +191,16 @@ class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]
         )
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
+        if (raw := self._matched_weights(pod, cluster)) is None:
+            return None
+        least, most = bounds(raw, feasible)
+        return np.floor(100 * ((raw - least) / (most - least))) if most > least else None
+
+    def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
+        if (raw := self._matched_weights(pod, cluster)) is not None:
+            yield Preference(raw, "a preferred pod affinity or anti-affinity")
+
+    def _matched_weights(self, pod: Pod, cluster: Cluster) -> Scores | None:
         own = [(term, _matches(cluster, [term])) for term in pod.spec.pod_terms if term.weight is not None]
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return None
@@ -201,8 +212,7 @@ class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]
         if not by_key:
             return None
         raw: Scores = np.sum([cluster.label(key).totals(pull) for key, pull in by_key.items()], axis=0)
-        least, most = bounds(raw, feasible)
-        return np.floor(100 * ((raw - least) / (most - least))) if most > least else None
+        return raw
 
     def _signed_weight(self, term: PodTerm) -> int:
         if term.weight is None:

@@ -15,6 +15,7 @@ from bursar.framework import (
     NodeFilter,
     NodeRules,
     Pod,
+    Preference,
     PreFilterRefusal,
     Refusal,
     Score,
@@ -91,15 +92,24 @@ class NodeAffinity(NodeFilter[NodeAffinityArgs], Score[NodeAffinityArgs]):
         )
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
+        if (raw := self._matched_weights(pod, cluster)) is None:
+            return None
+        _, most = bounds(raw, feasible)
+        return floor_divide(100 * raw, most) if most else None
+
+    def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
+        if (raw := self._matched_weights(pod, cluster)) is not None:
+            yield Preference(raw, "its preferred node affinity")
+
+    def _matched_weights(self, pod: Pod, cluster: Cluster) -> Scores | None:
         preferred = pod.spec.node_rules.preferred + self._added.preferred
         if not preferred:
             return None
-        raw = cluster.memo(
+        raw: Scores = cluster.memo(
             ("preferred", preferred),
-            lambda: np.sum([weight * matching_term(cluster, term) for weight, term in preferred], axis=0),
+            lambda: np.array([weight * matching_term(cluster, term) for weight, term in preferred]).sum(axis=0),
         )
-        _, most = bounds(raw, feasible)
-        return floor_divide(100 * raw, most) if most else None
+        return raw
 
 
 def _only_names(rules: NodeRules) -> set[str] | None:

@@ -21,6 +21,7 @@ from bursar.framework import (
     Pod,
     PodCounts,
     PodQuery,
+    Preference,
     Refusal,
     Score,
     Scores,
@@ -116,6 +117,13 @@ class PodTopologySpread(ConflictFilter[PodTopologySpreadArgs], Score[PodTopology
         least, most = bounds(raw, scored)
         scores: Scores = scored * (floor_divide(100 * (most + least - raw), most) if most else 100)
         return scores
+
+    def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
+        if pod.spec.spread or self.args.defaulting_type == "List":  # Nobody asked for the system's defaults.
+            for constraint in self._constraints(pod, cluster, hard=False):
+                domains = cluster.label(constraint.topology_key)
+                met = np.where(domains.has, -domains.totals(_counts(pod, cluster, constraint)), -np.inf)
+                yield Preference(met, f"its spread by {constraint.topology_key}")
 
     def _constraints(self, pod: Pod, cluster: Cluster, *, hard: bool) -> list[Spread]:
         if pod.spec.spread:

@@ -1,11 +1,25 @@
 """Split each workload's replicas between spot and on-demand nodes."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 from pydantic import Field
 
-from bursar.framework import Args, Cluster, Filter, Index, Mask, Node, Pod, Refusal, Score, Scores, Tallies
+from bursar.framework import (
+    Args,
+    Cluster,
+    Filter,
+    Index,
+    Mask,
+    Node,
+    Pod,
+    Preference,
+    Refusal,
+    Score,
+    Scores,
+    SpotRule,
+    Tallies,
+)
 
 
 class SpotShareArgs(Args):
@@ -35,21 +49,24 @@ class _Replicas(Index):
             self.of.add(workload, row, step)
 
 
-class SpotShare(Filter[SpotShareArgs], Score[SpotShareArgs]):
+class SpotShare(Filter[SpotShareArgs], Score[SpotShareArgs], SpotRule[SpotShareArgs]):
     """Splits the replicas of a workload between spot and on-demand nodes. A score prefers it; a filter insists."""
 
     gives_way = True
 
     def filter(self, pod: Pod, cluster: Cluster) -> list[Refusal]:
         spot = cluster.index(_Replicas).spot
-        if self._is_due_on_spot(pod, cluster):
+        if self.allows_spot(pod, cluster):
             return [Refusal(~spot, "node(s) were on-demand while the workload was below its spot share")]
         return [Refusal(spot, "node(s) were spot while the workload was at its spot share")]
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores:
-        return np.where(cluster.index(_Replicas).spot == self._is_due_on_spot(pod, cluster), 100.0, 0.0)
+        return np.where(cluster.index(_Replicas).spot == self.allows_spot(pod, cluster), 100.0, 0.0)
 
-    def _is_due_on_spot(self, pod: Pod, cluster: Cluster) -> bool:
+    def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
+        yield Preference(self.score(pod, cluster, cluster.present), "its workload's spot share", stated=False)
+
+    def allows_spot(self, pod: Pod, cluster: Cluster) -> bool:
         """Whether one more replica on spot stays within the share. A lone pod is a workload of one."""
         replicas, workload = cluster.index(_Replicas), _workload(pod)
         on_spot = total = 0

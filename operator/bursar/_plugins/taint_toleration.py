@@ -1,7 +1,9 @@
 """Taints and tolerations."""
 
+from collections.abc import Iterator
+
 from bursar._plugins._scaling import bounds, floor_divide
-from bursar.framework import HARD_EFFECTS, Args, Cluster, Mask, NodeFilter, Pod, Score, Scores, untolerated
+from bursar.framework import HARD_EFFECTS, Args, Cluster, Mask, NodeFilter, Pod, Preference, Score, Scores, untolerated
 
 
 class TaintToleration(NodeFilter[Args], Score[Args]):
@@ -22,3 +24,7 @@ class TaintToleration(NodeFilter[Args], Score[Args]):
         taints = untolerated(cluster, pod.spec, ("PreferNoSchedule",))
         _, most = bounds(taints, feasible)
         return 100 - floor_divide(100 * taints, most) if most else None
+
+    def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
+        if cluster.taints.has.any():
+            yield Preference(-untolerated(cluster, pod.spec, ("PreferNoSchedule",)), "a PreferNoSchedule taint")

@@ -18,11 +18,20 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         yield from (f"  {name}: {reason}" for name, reason in list(plan.kept.items())[:_MOST_KEPT])
     if len(plan.kept) > _MOST_KEPT:
         yield f"  and {len(plan.kept) - _MOST_KEPT:,} more, which -o json lists"
-    yield f"Can empty {summary(plan)}." if plan.steps else "Nothing to move."
-    if not plan.steps and any("is scheduled by" in reason for reason in plan.kept.values()):
-        yield "Only bursar's own pods move. `bursar report` shows what a rebalance would save if it scheduled them all."
+    if plan.once_handed_over:
+        yield from _hand_over(plan.once_handed_over)
+    else:
+        yield f"Can empty {summary(plan)}." if plan.steps else "Nothing to move."
     if plan.limited:
-        yield "A higher --max-moves might empty more."
+        yield "A higher --max-moves, or maxDisruptionsPerHour in the policy, might empty more."
+
+
+def _hand_over(plan: Plan) -> Iterator[str]:
+    namespace = min(move.pod.namespace for step in plan.steps for move in step.moves)
+    yield f"Only bursar's own pods move. Once all the pods are bursar's, a rebalance could empty {summary(plan)}."
+    yield "To hand pods over, set `schedulerName: bursar` in their templates, or with the webhook installed:"
+    yield f"  kubectl label namespace {namespace} bursar.dev/scheduler=bursar"
+    yield f"  kubectl rollout restart deployment,statefulset --namespace {namespace}"
 
 
 def summary(plan: Plan) -> str:

@@ -1,17 +1,19 @@
-"""One move: evict a pod, and wait until its replacement is bound."""
+"""One move: evict a pod, and wait until its replacement is available."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
-from bursar._cluster.pod import Owner, scheduled_condition
+from bursar._cluster.pod import scheduled_condition
+from bursar._cluster.workloads import Replicas, controller_of, is_available, min_ready_seconds
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import PENDING_PODS, PODS
-from bursar.framework import Cluster, Index, Pod
+from bursar._rebalance.permission import Halt
+from bursar.framework import Cluster, Pod
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.1
 _ASK_SECONDS = 0.5
 # A replacement that was refused gets this long to be tried again, in case it only came too early.
 _PATIENCE_SECONDS = 3
@@ -23,10 +25,11 @@ class Eviction:
     def __init__(self, client: Client, cluster: Cluster, pod: Pod, timeout: float) -> None:
         self._client, self._cluster, self._pod = client, cluster, pod
         self._timeout, self._deadline = timeout, time.monotonic() + timeout
-        self._earlier: set[str] = set()
+        self._had_controller = bool(controller_of(pod, cluster))
+        self._earlier: set[str] | None = None
 
-    async def send(self, check: Callable[[], None]) -> bool:
-        """Waits for the disruption budget, and `check` may call that off. False if the pod has gone by itself."""
+    async def send(self, check: Callable[[], Awaitable[None]]) -> bool:
+        """Waits for the disruption budget. `check` comes before each try, and may raise. False if the pod had gone."""
         pod = self._pod
         body = {
             "apiVersion": "policy/v1",
@@ -35,7 +38,8 @@ class Eviction:
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
         while True:
-            self._earlier = set(self._siblings())
+            await check()
+            self._earlier = {each.uid for each in self._siblings()}
             try:
                 path = PODS.path(pod.name, pod.namespace, "eviction")
                 await self._client.request("POST", path, body, retry_throttled=False)
@@ -43,19 +47,25 @@ class Eviction:
             except ApiError as error:
                 if error.status == 404 or (error.status == 409 and pod.uid not in self._cluster.pods):
                     return False
+                if error.status == 403:
+                    hint = "`bursar manifests --with rebalancer` has the role"
+                    raise Halt("Stopped", f"cannot evict {pod.key}: {error}; {hint}") from error
                 if error.status not in (409, 429) or time.monotonic() > self._deadline:
-                    hint = "; `bursar manifests --with rebalancer` has the role" if error.status == 403 else ""
-                    raise BursarError(f"cannot evict {pod.key}: {error}{hint}") from error
+                    raise BursarError(f"cannot evict {pod.key}: {error}") from error
             await asyncio.sleep(_ASK_SECONDS)
-            check()
 
-    async def replacement(self) -> Pod:
+    def replacement(self) -> Pod | None:
+        """Once it has been given a node."""
+        new = [] if self._earlier is None else [each for each in self._siblings() if each.uid not in self._earlier]
+        return min(new, key=lambda each: (each.ready_since, each.uid), default=None)
+
+    async def until_placed(self) -> Pod | None:
+        """None if the controller no longer wants a replacement."""
         asked = hopeful = time.monotonic()
         refusal = ""
         while (now := time.monotonic()) < self._deadline:
-            for uid in self._siblings() - self._earlier:
-                if (pod := self._cluster.pods.get(uid)) and await self._is_bound(pod):
-                    return pod
+            if (pod := self.replacement()) or not self._is_missed():
+                return pod
             if now - asked > _ASK_SECONDS:
                 asked, refusal = now, await self._refusal()
             if not refusal or self._may_be_in_its_way():
@@ -66,20 +76,37 @@ class Eviction:
         why = f"does not fit: {refusal}" if refusal else f"was not placed within {self._timeout:g}s"
         raise BursarError(f"the replacement of {self._pod.key} {why}")
 
-    def _siblings(self) -> set[str]:
-        return self._cluster.index(_Siblings).by_owner.get(self._pod.owner, set())
+    async def until_available(self) -> Pod | None:
+        """minReadySeconds is also counted on this clock, because the kubelet's may be behind."""
+        wait, ready_since = min_ready_seconds(self._pod, self._cluster), None
+        while (now := time.monotonic()) < self._deadline + wait:
+            pod = self.replacement()
+            if pod is None and not self._is_missed():
+                return None
+            ready_since = (ready_since or now) if pod and pod.ready else None
+            if pod and ready_since and now - ready_since >= wait and is_available(pod, self._cluster):
+                return pod
+            await asyncio.sleep(_POLL_SECONDS)
+        raise BursarError(f"the replacement of {self._pod.key} was not Ready within {self._timeout:g}s")
+
+    def _siblings(self) -> list[Pod]:
+        pod, nominees = self._pod, self._cluster.nominees
+        return [
+            each
+            for each in self._cluster.index(Replicas).of(pod).values()
+            if each.owner == pod.owner and each.uid != pod.uid and each.uid not in nominees and not each.deleting
+        ]
+
+    def _is_missed(self) -> bool:
+        """False once the controller has been deleted, or scaled down, as a rollout does to the old ReplicaSet."""
+        if not (controller := controller_of(self._pod, self._cluster)):
+            return not self._had_controller
+        return "replicas" not in controller["spec"] or len(self._siblings()) < controller["spec"]["replicas"]
 
     def _may_be_in_its_way(self) -> bool:
-        """The evicted pod keeps its volumes, and repels its like, until it has terminated."""
+        """The evicted pod keeps its volumes, and counts for anti-affinity, until it has terminated."""
         spec = self._pod.spec
         return self._pod.uid in self._cluster.pods and bool(spec.pod_terms or spec.volumes)
-
-    async def _is_bound(self, pod: Pod) -> bool:
-        """The operator's own view also has the pods that are only reserved or nominated."""
-        if pod.uid not in self._cluster.nominees:
-            with contextlib.suppress(ApiError):
-                return bool((await self._client.get(PODS, pod.name, pod.namespace))["spec"].get("nodeName"))
-        return False
 
     async def _refusal(self) -> str:
         with contextlib.suppress(ApiError):
@@ -88,15 +115,3 @@ class Eviction:
                 if condition.get("reason") == "Unschedulable" and Pod.parse(raw).owner == self._pod.owner:
                     return str(condition.get("message") or "it is unschedulable")
         return ""
-
-
-class _Siblings(Index):
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self.by_owner: dict[Owner | None, set[str]] = {}
-
-    def count_pod(self, pod: Pod, row: int, step: int) -> None:
-        uids = self.by_owner.setdefault(pod.owner, set())
-        (uids.add if step > 0 else uids.remove)(pod.uid)
-        if not uids:
-            del self.by_owner[pod.owner]

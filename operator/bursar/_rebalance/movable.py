@@ -1,88 +1,92 @@
-"""Which nodes and pods a rebalance must leave alone, and why."""
+"""What a rebalance must leave alone, beyond what `_cluster.disruption` pins: it restarts pods, and does so now."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from bursar._cluster.disruption import (
-    DO_NOT_DISRUPT,
-    SAFE_TO_EVICT,
-    SCALE_DOWN_DISABLED,
-    about_to_be_removed,
-    has_local_storage,
-)
-from bursar._cluster.objects import GANG_LABEL, object_key
-from bursar._cluster.selectors import Selector, SelectorIndex
-from bursar._cluster.types import Json
+from bursar._api.rebalance import Allow, RebalanceLimits
+from bursar._cluster.disruption import is_being_removed, is_safe_to_evict, why_node_stays, why_pinned
+from bursar._cluster.objects import CONTROLLERS
+from bursar._cluster.workloads import Health, Replicas, Workload, with_template_size, workload_of
 from bursar._engine.profile import Profile
-from bursar.framework import Cluster, Index, Node, Pod
-
-_BUDGET = "PodDisruptionBudget"
-
-
-def tenants(node: str, cluster: Cluster) -> list[Pod]:
-    """The pods that would need a new home if the node went."""
-    return [pod for pod in cluster.pods_on(node) if not pod.is_daemon and not pod.deleting]
+from bursar._engine.reservation import as_replacement
+from bursar.framework import GANG_LABEL, Cluster, Mask, Node, Pod, Selector
 
 
-def why_node_stays(node: Node, cluster: Cluster) -> str:
-    for annotation in (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
-        if node.annotations.get(annotation) == "true":
-            return f"it is annotated {annotation}"
-    if node.unschedulable:
-        return "it is cordoned"
-    leaving = about_to_be_removed(cluster)
-    return "an autoscaler is removing it" if leaving is not None and leaving[cluster.row_of[node.name]] else ""
+def replacement_of(pod: Pod, cluster: Cluster) -> Pod:
+    return as_replacement(with_template_size(pod, cluster), cluster)
 
 
-def why_pod_stays(pod: Pod, cluster: Cluster, profiles: Mapping[str, Profile]) -> str:
-    """Completes "the pod ...". Empty for a pod that may be moved, its budget permitting."""
-    profile, evictable = profiles.get(pod.spec.scheduler_name), pod.annotations.get(SAFE_TO_EVICT)
-    budgets = cluster.index(_Budgets).covering(pod)
-    if pod.uid in cluster.nominees:
-        return "is about to be placed there"
-    if profile is None:
-        return f"is scheduled by {pod.spec.scheduler_name}"
-    if evictable == "false":
-        return f"is annotated {SAFE_TO_EVICT}: false"
-    if pod.annotations.get(DO_NOT_DISRUPT) == "true":
-        return f"is annotated {DO_NOT_DISRUPT}"
-    if pod.owner is None:
-        return "has no controller"
-    if has_local_storage(pod) or any("ephemeral" in volume for volume in pod.spec.volumes):
-        return "has local storage"
-    if len(budgets) > 1:
-        return "is under several disruption budgets, so Kubernetes refuses to evict it"
-    if profile.extenders_for(pod):
-        return "needs an extender, whose answer cannot be foreseen"
-    if evictable != "true" and pod.labels.get(GANG_LABEL):
-        return "is in a gang"
-    if evictable != "true" and pod.namespace == "kube-system" and not budgets:
-        return "is in kube-system and has no disruption budget"
-    return ""
+def no_worse(profile: Profile, replacement: Pod, origin: str, cluster: Cluster) -> Iterator[tuple[str, Mask]]:
+    """Each preference of the pod, with the nodes that meet it as well as its old one. The old pod must be gone."""
+    for preference in profile.preferences(replacement, cluster):
+        yield preference.name, preference.met >= preference.met[cluster.row_of[origin]]
 
 
-def spent_budget(pod: Pod, cluster: Cluster) -> str:
-    """One disruption is enough, since pods move one at a time and each move waits for the budget to recover."""
-    for key in cluster.index(_Budgets).covering(pod):
-        if (cluster.objects[_BUDGET][key].get("status") or {}).get("disruptionsAllowed", 0) < 1:
-            return f"is under the disruption budget {key}, which allows no eviction"
-    return ""
+def with_room(profile: Profile, pod: Pod, nodes: Mask, cluster: Cluster) -> Mask:
+    """A quick test, before the filters."""
+    for resource, amount in profile.fit.needs(pod).items() if profile.fit else ():
+        nodes = nodes & (cluster.free(resource) >= amount)
+    return nodes
 
 
-class _Budgets(Index):
-    """As eviction sees them: unlike preemption, it lets an empty selector match the whole namespace."""
+class Movable:
+    """Answers for the cluster as it was when first asked: make a new one after it has changed."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self._by_namespace: dict[str, SelectorIndex[str]] = {}
+    def __init__(self, cluster: Cluster, profiles: Mapping[str, Profile], limits: RebalanceLimits) -> None:
+        self._cluster, self.profiles, self.limits = cluster, profiles, limits
+        self._health: dict[Workload | None, Health] = {}
 
-    def count_object(self, kind: str, raw: Json, step: int) -> None:
-        if kind == _BUDGET:
-            budgets = self._by_namespace.setdefault(raw["metadata"]["namespace"], SelectorIndex())
-            if step > 0:
-                budgets.add(object_key(raw), Selector.parse(raw["spec"].get("selector")))
-            else:
-                budgets.discard(object_key(raw))
+    def why_node_stays(self, node: Node) -> str:
+        return why_node_stays(node) or ("it is about to be removed" if is_being_removed(node.taints) else "")
 
-    def covering(self, pod: Pod) -> list[str]:
-        budgets = self._by_namespace.get(pod.namespace)
-        return list(budgets.matching(pod.labels)) if budgets else []
+    def why_it_stays_now(self, pod: Pod) -> str:
+        """Completes "the pod ...". Empty for a pod that could be evicted at once."""
+        return self.why_pod_stays(pod) or self.why_not_now(pod) or why_pinned(pod, self._cluster)
+
+    def why_pod_stays(self, pod: Pod) -> str:
+        """Empty for a pod that may be moved whenever its workload and its budget can spare it."""
+        cluster, profile = self._cluster, self.profiles.get(pod.spec.scheduler_name)
+        if pod.uid in cluster.nominees:
+            return "is about to be placed there"
+        if profile is None:
+            return f"is scheduled by {pod.spec.scheduler_name}"
+        if reason := why_pinned(pod, cluster, budget_may_recover=True):
+            return reason
+        if profile.extenders_for(pod):
+            return "needs an extender, whose answer cannot be foreseen"
+        return self._why_out_of_scope(pod, profile) or ("" if is_safe_to_evict(pod) else self._why_harmed(pod, profile))
+
+    def why_not_now(self, pod: Pod) -> str:
+        """Empty if its workload can spare one replica."""
+        problem = self._health_of(pod).problem
+        return problem and f"belongs to {workload_of(pod)}, which {problem}"
+
+    def _health_of(self, pod: Pod) -> Health:
+        if (workload := workload_of(pod)) not in self._health:
+            self._health[workload] = self._cluster.index(Replicas).health(pod)
+        return self._health[workload]
+
+    def _why_out_of_scope(self, pod: Pod, profile: Profile) -> str:
+        cluster, rules = self._cluster, profile.spec.rebalance
+        if rules and rules.namespace_selector:
+            selector = Selector.parse(rules.namespace_selector.model_dump(by_alias=True))
+            if not selector.matches(cluster.namespace_labels(pod.namespace)):
+                return "is in a namespace that the policy's namespaceSelector leaves out"
+        if rules and rules.node_selector:
+            selector = Selector.parse(rules.node_selector.model_dump(by_alias=True))
+            if not selector.matches(cluster.nodes[pod.node].labels):
+                return "is on a node that the policy's nodeSelector leaves out"
+        return ""
+
+    def _why_harmed(self, pod: Pod, profile: Profile) -> str:
+        """Why a restart would cost an outage or lose work."""
+        allowed: list[Allow] = [rules.allow for rules in (self.limits, profile.spec.rebalance) if rules]
+        kind = pod.owner.kind if pod.owner else ""
+        if pod.labels.get(GANG_LABEL) or pod.spec.group:
+            return "is in a gang"
+        if kind not in CONTROLLERS:
+            return (
+                "" if any(kind in each.controllers for each in allowed) else f"belongs to a {kind}, and may lose work"
+            )
+        if self._health_of(pod).replicas < 2 and not any(each.single_replicas for each in allowed):
+            return "is its workload's only replica"
+        return ""

@@ -29,6 +29,8 @@ class Plan:
     """Why each of the other nodes that have pods is not emptied."""
     limited: bool = False
     """Whether a higher limit on moves might empty more."""
+    once_handed_over: "Plan | None" = None
+    """For a plan with no steps: what it would be if bursar scheduled kube-scheduler's pods."""
 
     @property
     def saving(self) -> float:
@@ -39,7 +41,13 @@ class Plan:
         return sum(len(step.moves) for step in self.steps)
 
     def as_json(self) -> dict[str, Any]:
+        more = self.once_handed_over
         return {
+            **(
+                {"onceHandedOver": {"saving": round(more.saving, 6), "moves": more.moves, "nodes": len(more.steps)}}
+                if more
+                else {}
+            ),
             "saving": round(self.saving, 6),
             "moves": self.moves,
             "limited": self.limited,

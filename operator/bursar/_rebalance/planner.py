@@ -1,32 +1,30 @@
 """Finds the nodes whose pods all fit on other running nodes. It does no I/O, and leaves the cluster as it was.
 
-A pass first picks the nodes that are best kept, and then tries the others, from the dearest down, and those last. Pods
-go to the nodes that are staying, among which their policy chooses, so that a pod is seldom moved twice. Passes repeat
-until one finds nothing, and a pass depends on nothing but the cluster: that is why a second run moves nothing.
+A pass first picks the nodes that are best kept, and then tries the others, the most expensive first, and those last.
+Pods go to the nodes that are staying, among which their policy chooses, so that a pod is seldom moved twice. Passes
+repeat until one finds nothing, and a pass depends on nothing but the cluster: that is why a second run moves nothing.
 """
 
 import contextlib
 import dataclasses
-import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from bursar._api.rebalance import RebalanceLimits
-from bursar._cluster.disruption import about_to_be_removed
-from bursar._cluster.node import Taint
+from bursar._cluster.disruption import about_to_be_removed, evictable_pods
 from bursar._cluster.quantity import CPU, MEMORY, is_extended
 from bursar._cluster.spec import Spec
-from bursar._engine.decision import decide
+from bursar._engine.decision import Decision, decide
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import as_replacement, reserve, unreserve
+from bursar._engine.reservation import reserve
 from bursar._rebalance.keeping import Value
-from bursar._rebalance.movable import spent_budget, tenants, why_node_stays, why_pod_stays
+from bursar._rebalance.marks import TAINT
+from bursar._rebalance.movable import Movable, no_worse, replacement_of, with_room
 from bursar._rebalance.plan import Move, Plan, Step
 from bursar.framework import Cluster, Mask, Node, Pod, Unschedulable
 
-TAINT = Taint("bursar.dev/rebalancing", "", "NoSchedule")
-"""On the node that is being emptied."""
+_KUBE_SCHEDULER = "default-scheduler"
 
 
 class _Stays(Exception):
@@ -36,29 +34,50 @@ class _Stays(Exception):
 def plan_rebalance(cluster: Cluster, profiles: Mapping[str, Profile], limits: RebalanceLimits | None = None) -> Plan:
     """`profiles`, by scheduler name, are those whose pods may be moved."""
     plan, limits = Plan(), limits or RebalanceLimits()
-    with contextlib.ExitStack() as undo:
-        while _Pass(cluster, profiles, limits, plan).run(undo):
+    movable = Movable(cluster, profiles, limits)
+    with cluster.transaction():
+        while _Pass(cluster, movable, plan).run():
             pass
     return plan
 
 
+def plan_with_outlook(
+    cluster: Cluster, served: Mapping[str, Profile], default: Profile, limits: RebalanceLimits
+) -> Plan:
+    """Where there is nothing to move, it also finds what handing kube-scheduler's pods over would allow."""
+    plan = plan_rebalance(cluster, served, limits)
+    if not plan.steps and any(reason.endswith(_KUBE_SCHEDULER) for reason in plan.kept.values()):
+        outlook = plan_rebalance(cluster, {_KUBE_SCHEDULER: default, **served}, limits)
+        plan.once_handed_over = outlook if outlook.steps else None
+    return plan
+
+
+def as_if_all_were_served(cluster: Cluster, served: Mapping[str, Profile], default: Profile) -> dict[str, Profile]:
+    """The profiles for a plan that assumes that the pods of other schedulers have been handed over."""
+    return {pod.spec.scheduler_name: default for pod in cluster.pods.values() if not pod.is_daemon} | dict(served)
+
+
 class _Pass:
-    def __init__(self, cluster: Cluster, profiles: Mapping[str, Profile], limits: RebalanceLimits, plan: Plan) -> None:
-        self._cluster, self._profiles, self._limits, self._plan = cluster, profiles, limits, plan
-        self._moves_left = limits.max_moves - plan.moves
+    def __init__(self, cluster: Cluster, movable: Movable, plan: Plan) -> None:
+        self._cluster, self._movable, self._plan = cluster, movable, plan
+        self._profiles, self._limits = movable.profiles, movable.limits
+        self._moves_left = self._limits.max_moves - plan.moves
         self._occupied = cluster.named(
             name for name in cluster.nodes if any(not (p.is_daemon or p.deleting) for p in cluster.pods_on(name))
         )
         leaving = about_to_be_removed(cluster)
         self._open = cluster.present.copy() if leaving is None else cluster.present & ~leaving
-        self._order = self._dearest_first()
+        self._open &= ~cluster.memo(
+            "virtual", lambda: cluster.named(n for n, at in cluster.nodes.items() if at.is_virtual)
+        )
+        self._order = self._most_expensive_first()
         self._rank = np.zeros(cluster.size, np.intp)
         """Higher for a node that is better value."""
         self._staying = np.zeros(cluster.size, np.bool_)
         self._filled: set[str] = set()
         self._hard_to_place: set[Spec] = set()
 
-    def run(self, undo: contextlib.ExitStack) -> bool:
+    def run(self) -> bool:
         """True if it emptied a node."""
         cluster, plan, before = self._cluster, self._plan, len(self._plan.steps)
         plan.kept, plan.limited = {}, False
@@ -74,9 +93,9 @@ class _Pass:
         self._rank[sorted(self._order, key=for_money.item)] = np.arange(len(self._order))
         for row in sorted(movable, key=self._staying.item):
             if cluster.node_at(row).name not in self._filled:
-                with self._keeping_if_it_must(row), contextlib.ExitStack() as attempt:
-                    self._accept(self._empty(cluster.node_at(row), attempt))
-                    undo.push(attempt.pop_all())
+                with self._keeping_if_it_must(row), cluster.transaction() as attempt:
+                    self._accept(self._empty(cluster.node_at(row)))
+                    attempt.commit()
         return len(plan.steps) > before
 
     @contextlib.contextmanager
@@ -87,7 +106,7 @@ class _Pass:
             self._plan.kept[self._cluster.node_at(row).name] = str(reason)
             self._staying[row] = True
 
-    def _dearest_first(self) -> list[int]:
+    def _most_expensive_first(self) -> list[int]:
         cluster = self._cluster
         shares = [cluster.requested[name] / np.maximum(cluster.allocatable[name], 1) for name in (CPU, MEMORY)]
         price, fullness = np.nan_to_num(cluster.price).tolist(), np.maximum(*shares).tolist()
@@ -95,17 +114,14 @@ class _Pass:
         return sorted(rows, key=lambda row: (-price[row], fullness[row], cluster.node_at(row).name))
 
     def _check(self, node: Node) -> None:
-        cluster, price = self._cluster, node.price
-        if reason := why_node_stays(node, cluster):
+        if reason := self._movable.why_node_stays(node):
             raise _Stays(reason)
-        if math.isnan(price):
-            raise _Stays("it has no known price")
-        if not self._is_worth_it(price):
+        if not self._is_worth_it(node.price):
             raise _Stays(f"it would save less than the least saving of {self._limits.min_saving:g}")
-        self._check_limit(pods := tenants(node.name, cluster))
-        for pod in pods:
-            if reason := why_pod_stays(pod, cluster, self._profiles) or spent_budget(pod, cluster):
+        for pod in (pods := evictable_pods(node.name, self._cluster)):
+            if reason := self._movable.why_it_stays_now(pod):
                 raise _Stays(f"{pod.key} {reason}")
+        self._check_limit(pods)
 
     def _check_limit(self, pods: list[Pod]) -> None:
         if len(pods) > self._moves_left:
@@ -115,22 +131,23 @@ class _Pass:
     def _is_worth_it(self, saving: float) -> bool:
         return round(saving, 9) > 0 and round(saving, 9) >= self._limits.min_saving
 
-    def _empty(self, node: Node, undo: contextlib.ExitStack) -> Step:
-        """Moves the pods one after another, as `--apply` does."""
+    def _empty(self, node: Node) -> Step:
+        """Moves the pods one after another. Call it in a transaction."""
         cluster = self._cluster
-        self._check_limit(pods := tenants(node.name, cluster))
+        self._check_limit(pods := evictable_pods(node.name, cluster))
         others, in_use, saving, moves = self._open & ~cluster.named([node.name]), self._occupied.copy(), node.price, []
         usable = others & (in_use | (cluster.price < saving))
         for pod in {pod.spec: pod for pod in pods}.values():  # Most nodes that must stay fail here, and cheaply.
-            if not self._has_room(pod, usable).any():
+            if not with_room(
+                self._profiles[pod.spec.scheduler_name], replacement_of(pod, cluster), usable, cluster
+            ).any():
                 raise _Stays(f"{pod.key} fits on no other node that is in use or cheaper")
-        if any(pod.spec.spread for pod in pods):  # Only a spread can tell a tainted node from one that is left out.
+        # Only such a spread can tell a tainted node from one that is left out.
+        if any(each.honours_taints for pod in pods for each in pod.spec.spread):
             cluster.put_node(dataclasses.replace(node, taints=(*node.taints, TAINT)))
-            undo.callback(cluster.put_node, node)
         for pod in sorted(pods, key=lambda pod: self._turn(pod, node)):
             cluster.drop_pod(pod.uid)
-            undo.callback(cluster.put_pod, pod)
-            home = self._move(pod, others & in_use, others & ~in_use & (cluster.price < saving), undo)
+            home = self._move(pod, others & in_use, others & ~in_use & (cluster.price < saving))
             moves.append(Move(pod, home.name))
             if not in_use[cluster.row_of[home.name]]:
                 in_use[cluster.row_of[home.name]] = True
@@ -147,24 +164,23 @@ class _Pass:
         size = max(pod.requests.get(name, 0) / max(node.allocatable.get(name, 0), 1) for name in (CPU, MEMORY))
         return follows, pod.spec not in self._hard_to_place, -devices, -size, pod.key
 
-    def _has_room(self, pod: Pod, nodes: Mask) -> Mask:
-        fit = self._profiles[pod.spec.scheduler_name].fit
-        for resource, amount in fit.needs(pod).items() if fit else ():
-            nodes = nodes & (self._cluster.free(resource) >= amount)
-        return nodes
-
-    def _move(self, pod: Pod, in_use: Mask, empty: Mask, undo: contextlib.ExitStack) -> Node:
-        profile, replacement = self._profiles[pod.spec.scheduler_name], as_replacement(pod, self._cluster)
-        if home := self._home(profile, replacement, in_use, empty):
+    def _move(self, pod: Pod, in_use: Mask, empty: Mask) -> Node:
+        cluster, profile = self._cluster, self._profiles[pod.spec.scheduler_name]
+        replacement = replacement_of(pod, cluster)
+        preferences = list(no_worse(profile, replacement, pod.node, cluster))
+        among = np.logical_and.reduce([in_use | empty, *(nodes for _, nodes in preferences)])
+        if home := self._destination(decide(profile, replacement, cluster, among=among), in_use):
             with contextlib.suppress(Unschedulable):
-                undo.callback(unreserve, profile, reserve(profile, replacement, home, self._cluster), self._cluster)
+                reserve(profile, replacement, home, cluster)
                 return home
         self._hard_to_place.add(pod.spec)
+        fitting = decide(profile, replacement, cluster, among=in_use | empty).verdict.feasible if preferences else among
+        if against := dict.fromkeys(name for name, nodes in preferences if (fitting & ~nodes).any()):
+            raise _Stays(f"{pod.key} fits only where it would go against {' or '.join(against)}")
         raise _Stays(f"{pod.key} fits on no other node that is in use or cheaper")
 
-    def _home(self, profile: Profile, pod: Pod, in_use: Mask, empty: Mask) -> Node | None:
+    def _destination(self, decision: Decision, in_use: Mask) -> Node | None:
         cluster = self._cluster
-        decision = decide(profile, pod, cluster, among=in_use | empty)
         feasible = decision.verdict.feasible
         if decision.total is None:
             return None

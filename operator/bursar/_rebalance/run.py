@@ -1,115 +1,190 @@
-"""Carries a plan out: a node at a time, and on it a pod at a time."""
+"""Carries out the moves of a plan: those of one workload in turn, and different workloads side by side."""
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import secrets
+from collections.abc import Mapping, Sequence
 
-from bursar._engine.decision import decide
+from bursar._api.base import seconds
+from bursar._api.rebalance import RebalanceLimits
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import as_replacement, placed_on
 from bursar._engine.steering import move_text
 from bursar._errors import BursarError
 from bursar._kube.client import Client
 from bursar._rebalance.eviction import Eviction
-from bursar._rebalance.marks import RUN_ANNOTATION, Mark
-from bursar._rebalance.movable import tenants, why_node_stays, why_pod_stays
-from bursar._rebalance.plan import Move, Plan, Step
+from bursar._rebalance.jobs import Drain, Job, drains_of, why_drain_stops, why_move_fails
+from bursar._rebalance.marks import RUN_ANNOTATION, BusyError, Mark
+from bursar._rebalance.movable import Movable
+from bursar._rebalance.permission import Halt, Permission
+from bursar._rebalance.plan import Move, Step
+from bursar._rebalance.record import Record
 from bursar.framework import Cluster
 
 _WATCH_POLL_SECONDS = 0.02
+# So many failures suggest a fault of the cluster's, which would take a replica from every workload that is moved.
+_MOST_FAILURES = 3
 
 
-@dataclass
+class _Leave(Exception):
+    """Why a node is not emptied after all. Nothing has gone wrong."""
+
+
+class _DoesNotFit(BursarError):
+    pass
+
+
 class Run:
-    client: Client
-    cluster: Cluster
-    """Kept current by watches. The plan was made earlier, so each step and move is checked against this."""
-    profiles: Mapping[str, Profile]
-    timeout: float
-    """Seconds for one move."""
-    say: Callable[[str], object]
-    done: Plan = field(default_factory=Plan)
-    """The nodes that have been emptied, with where their pods really went."""
-    evictions: int = 0
-    _replaced_by: dict[str, str] = field(default_factory=dict)
+    """`cluster` is kept current by watches. The plan was made earlier, so each move is checked against it again."""
 
-    async def carry_out(self, plan: Plan) -> None:
-        """Raises BursarError if it must stop. Even when cancelled, it leaves no node tainted."""
-        for step in plan.steps:
-            if reason := self._objection(step):
-                self.done.kept[step.node] = reason
-                self.say(f"Leaving {step.node}: {reason}")
-            else:
-                await self._empty(step)
+    def __init__(
+        self,
+        client: Client,
+        cluster: Cluster,
+        profiles: Mapping[str, Profile],
+        limits: RebalanceLimits,
+        permission: Permission,
+        record: Record,
+    ) -> None:
+        self.client, self.cluster, self.profiles, self.limits = client, cluster, profiles, limits
+        self.permission, self.record = permission, record
+        self.name = secrets.token_hex(6)
+        self.halt: Halt | None = None
+        """Why no further move begins. Those under way are seen to their end."""
+        self._slots = asyncio.Semaphore(limits.max_parallel)
+        self._jobs: list[Job] = []
+        self._under_way: set[Job] = set()
+        self._failed: list[Job] = []
 
-    async def _empty(self, step: Step) -> None:
-        mark, moved = Mark(self.client, step.node), []
-        async with mark.held():
-            await self._until_seen(step.node)
-            for _ in step.moves:
-                self._check(step)
-                if (left := self._moves_left(step)) and (move := await self._move(step, left[0], mark)):
-                    moved.append(move)
-        self.done.steps.append(step._replace(moves=moved))
-        self.say(f"Emptied {step.node}")
+    @property
+    def problem(self) -> str:
+        """Empty if nothing failed and nothing stopped the run."""
+        return "; ".join([*self.record.failures[:_MOST_FAILURES], *([str(self.halt)] if self.halt else [])])
 
-    async def _until_seen(self, name: str) -> None:
-        """Gives the watches, and so most likely the schedulers' too, time to show the taint."""
+    async def empty(self, steps: Sequence[Step], why: str = "") -> bool:
+        """True if it emptied them all. Even when cancelled, it leaves no node that is closed to pods."""
+        drains, nodes = drains_of(steps), asyncio.Semaphore(self.limits.max_parallel)
+        self._jobs += [job for drain in drains for job in drain.jobs]
+        async with asyncio.TaskGroup() as tasks:
+            for drain in drains:  # In order, so that what a move waits for has always begun.
+                await nodes.acquire()
+                tasks.create_task(self._drain(drain, why)).add_done_callback(lambda _: nodes.release())
+        return not any(drain.given_up for drain in drains)
+
+    async def _drain(self, drain: Drain, why: str) -> None:
+        step = drain.step
+        reason = why or f"emptying {step.node} saves {step.saving:.4g} an hour"
+        try:
+            async with Mark(self.client, step.node, self.name) as mark:
+                async with asyncio.TaskGroup() as tasks:
+                    for job in drain.jobs:
+                        tasks.create_task(self._do(job, drain, mark, reason))
+                refilled = any(job.to == step.node and not job.finished.is_set() for job in self._jobs)
+                if not drain.given_up and not refilled:
+                    mark.keep_empty(seconds(self.limits.keep_empty_for))
+        except BursarError as error:
+            self.record.failed(str(error))
+        if drain.given_up:
+            self.record.left(step.node, drain.given_up)
+        else:
+            moves = [Move(job.pod, job.landed_on) for job in drain.jobs if job.landed_on]
+            self.record.emptied(step._replace(moves=moves), self.cluster.nodes.get(step.node))
+            self.record.saved(0 if why else step.saving)
+
+    async def _do(self, job: Job, drain: Drain, mark: Mark, why: str) -> None:
+        try:
+            await _all_finished(job.after)
+            try:
+                await self._move(job, drain, mark, why)
+            except _DoesNotFit:  # It may fit only after a move that comes before it in the plan.
+                earlier = [each for each in self._jobs[: self._jobs.index(job)] if not each.finished.is_set()]
+                await _all_finished(earlier)
+                await self._move(job, drain, mark, why)
+        except (_Leave, BursarError) as error:
+            drain.given_up = drain.given_up or str(error)
+            if isinstance(error, Halt | BusyError):
+                self.halt = self.halt or (error if isinstance(error, Halt) else Halt("Stopped", str(error)))
+            elif isinstance(error, BursarError) and (mark.is_on or not isinstance(error, _DoesNotFit)):
+                self._fail(job, error)
+        finally:
+            job.finished.set()
+
+    async def _move(self, job: Job, drain: Drain, mark: Mark, why: str) -> None:
+        async with self._slots:
+            self._check(job, drain)
+            if (pod := self.cluster.pods.get(job.pod.uid)) is None or pod.deleting:
+                return
+            job.pod, profile, text = pod, self.profiles[pod.spec.scheduler_name], move_text(pod, job.to)
+            await self.permission.check(profile)
+            counted = False
+
+            async def check() -> None:
+                nonlocal counted
+                await self.permission.check(profile, count=not counted)
+                counted = True
+                self._check(job, drain)
+
+            job.eviction = Eviction(self.client, self.cluster, pod, seconds(self.limits.timeout))
+            self._under_way.add(job)
+            try:
+                await mark.steer(text)
+                await self._until_seen(pod.node, text)
+                job.evicted = await job.eviction.send(check)
+                if job.evicted:
+                    self.record.evicted(pod, job.to, why)
+                    await job.eviction.until_placed()
+                    mark.forget(text)
+                    await self._see_through(job, job.eviction)
+            finally:
+                mark.forget(text)
+                self._under_way.discard(job)
+                job.eviction = None
+
+    async def _see_through(self, job: Job, eviction: Eviction) -> None:
+        if not (replacement := await eviction.until_available()):
+            return
+        if replacement.node == job.pod.node:
+            raise BursarError(f"the replacement of {job.pod.key} came back to {job.pod.node}")
+        job.landed_on = replacement.node
+        self.record.say(f"Moved {job.pod.key} from {job.pod.node} to {replacement.node}")
+        for later in self._jobs:
+            if later.pod.uid == job.pod.uid and later is not job and not later.finished.is_set():
+                later.pod = replacement
+
+    async def _until_seen(self, name: str, text: str) -> None:
+        """Gives the watches, and so most likely the schedulers' too, time to show the taint and the destination."""
+        nodes = self.cluster.nodes
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self.timeout):
-                while name in self.cluster.nodes and RUN_ANNOTATION not in self.cluster.nodes[name].annotations:
+            async with asyncio.timeout(seconds(self.limits.timeout)):
+                while name in nodes and text not in nodes[name].annotations.values():
                     await asyncio.sleep(_WATCH_POLL_SECONDS)
+                return
+        raise Halt("Stopped", "the watch of nodes has fallen behind")
 
-    async def _move(self, step: Step, move: Move, mark: Mark) -> Move | None:
-        pod = move.pod
-        await mark.steer(move_text(pod, move.to))
-        eviction = Eviction(self.client, self.cluster, pod, self.timeout)
-        if not await eviction.send(lambda: self._check(step)):
-            self._replaced_by[pod.uid] = ""
-            return None
-        self.evictions += 1
-        replacement = await eviction.replacement()
-        if replacement.node == pod.node:
-            raise BursarError(f"the replacement of {pod.key} came back to {pod.node}")
-        self._replaced_by[pod.uid] = replacement.uid
-        self.say(f"Moved {pod.key} from {pod.node} to {replacement.node}")
-        return Move(pod, replacement.node)
+    def _check(self, job: Job, drain: Drain) -> None:
+        cluster, movable = self.cluster, Movable(self.cluster, self.profiles, self.limits)
+        if drain.given_up or self.halt:
+            raise _Leave(drain.given_up or self.halt)
+        for name, node in cluster.nodes.items():  # Two runs could each take a replica of one workload.
+            if not node.annotations.get(RUN_ANNOTATION, self.name).startswith(self.name):
+                raise BusyError(name)
+        for failed in self._failed:
+            if any(
+                each.workload == failed.workload or (failed.evicted and each.to == failed.to) for each in drain.waiting
+            ):
+                raise _Leave(f"the move of {failed.pod.key} to {failed.to} has failed")
+        if reason := why_drain_stops(drain, self._under_way, movable, cluster):
+            raise _Leave(reason)
+        if reason := why_move_fails(job, drain, self._under_way, movable, cluster):
+            raise _DoesNotFit(reason)
 
-    def _moves_left(self, step: Step) -> list[Move]:
-        """With each pod's current record. One that an earlier step moved here has another name by now."""
-        here = {pod.uid: pod for pod in tenants(step.node, self.cluster) if pod.uid not in self._replaced_by}
-        uids = []
-        for move in step.moves:
-            uid = move.pod.uid
-            while uid in self._replaced_by:
-                uid = self._replaced_by[uid]
-            uids.append(uid)
-        return [Move(here[uid], move.to) for uid, move in zip(uids, step.moves, strict=True) if uid in here]
+    def _fail(self, job: Job, error: BursarError) -> None:
+        self.record.failed(str(error), job.pod)
+        if not isinstance(error, _DoesNotFit):
+            self._failed.append(job)
+        if len(self._failed) >= _MOST_FAILURES:
+            self.halt = self.halt or Halt("Stopped", f"{len(self._failed)} moves have failed")
 
-    def _check(self, step: Step) -> None:
-        if reason := self._objection(step):
-            raise BursarError(f"cannot go on emptying {step.node}: {reason}")
 
-    def _objection(self, step: Step) -> str:
-        """Why the rest of the step would no longer work, if it would not."""
-        cluster, moves = self.cluster, self._moves_left(step)
-        if step.node not in cluster.nodes:
-            return "it is gone"
-        if reason := why_node_stays(cluster.nodes[step.node], cluster):
-            return reason
-        expected = {move.pod.uid for move in moves} | self._replaced_by.keys()
-        if newcomer := next((pod for pod in tenants(step.node, cluster) if pod.uid not in expected), None):
-            return f"{newcomer.key} has come since the plan was made"
-        leaving = [pod for pod in cluster.pods_on(step.node) if pod.deleting or pod.uid in self._replaced_by]
-        with cluster.without(leaving), contextlib.ExitStack() as undo:
-            for pod, to in moves:
-                if reason := why_pod_stays(pod, cluster, self.profiles):
-                    return f"{pod.key} {reason}"
-                cluster.drop_pod(pod.uid)
-                undo.callback(cluster.put_pod, pod)
-                profile = self.profiles[pod.spec.scheduler_name]
-                if not decide(profile, as_replacement(pod, cluster), cluster, among=cluster.named([to])).node:
-                    return f"{pod.key} no longer fits on {to}"
-                cluster.put_pod(placed_on(pod, to, cluster))
-        return ""
+async def _all_finished(jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        await job.finished.wait()

@@ -1,21 +1,28 @@
-"""`bursar rebalance --apply`, which has no operator around it: it keeps a view of its own, and minds signals."""
+"""`bursar rebalance --apply`, which has no operator around it: it keeps a view of its own, and handles signals."""
 
 import asyncio
+import contextlib
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from bursar._api.rebalance import RebalanceLimits
 from bursar._cluster.informers import Informers
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
 from bursar._kube.client import Client
 from bursar._kube.credentials import Credentials
+from bursar._kube.outbox import Outbox
 from bursar._rebalance.marks import remove_leftovers
+from bursar._rebalance.permission import Halt, LeaderWatch, Permission
 from bursar._rebalance.plan import Plan
+from bursar._rebalance.record import Record
 from bursar._rebalance.run import Run
 from bursar.framework import Cluster
 
 Say = Callable[[str], object]
+
+_FLUSH_SECONDS = 3
 
 
 class Result(NamedTuple):
@@ -30,26 +37,40 @@ async def clean_up(credentials: Credentials, say: Say) -> None:
         await remove_leftovers(client, say)
 
 
+async def narrowed(limits: RebalanceLimits, credentials: Credentials, profiles: Iterable[Profile]) -> RebalanceLimits:
+    """The limits, within what is left of each policy's disruptions for the hour."""
+    async with Client(credentials) as client:
+        for profile in profiles:
+            with contextlib.suppress(Halt):  # That stops the run only if it comes to one of this policy's pods.
+                limits = await Permission(client).narrowed(limits, profile)
+    return limits
+
+
 async def apply(
-    plan: Plan, credentials: Credentials, profiles: Mapping[str, Profile], timeout: float, say: Say
+    plan: Plan, credentials: Credentials, profiles: Mapping[str, Profile], limits: RebalanceLimits, say: Say
 ) -> Result:
     async with Client(credentials) as client:
-        informers = Informers(client, Cluster())
-        run, stopped = Run(client, informers.cluster, profiles, timeout, say), ""
-        watching, working = asyncio.create_task(informers.run()), asyncio.create_task(_work(run, plan, informers))
+        informers, leader, record = Informers(client, Cluster()), LeaderWatch(client), Record(Outbox(client), say)
+        run = Run(client, informers.cluster, profiles, limits, Permission(client, leader), record)
+        background = [asyncio.create_task(each.run()) for each in (informers, leader, record.outbox)]
+        working = asyncio.create_task(_work(run, plan, informers))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             # Only once: a second Ctrl-C must not cut the clean-up short.
             asyncio.get_running_loop().add_signal_handler(number, lambda: working.cancelling() or working.cancel())
         try:
             await working
+            stopped = run.problem
         except asyncio.CancelledError:
-            stopped = "interrupted"
+            stopped = "; ".join(filter(None, ("interrupted", run.problem)))
         except BursarError as error:
             stopped = str(error)
         finally:
-            watching.cancel()
-            await asyncio.wait([watching])
-        return Result(run.done, run.evictions, stopped)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(record.outbox.flush(), _FLUSH_SECONDS)
+            for task in background:
+                task.cancel()
+            await asyncio.wait(background)
+        return Result(record.done, record.evictions, stopped)
 
 
 async def _work(run: Run, plan: Plan, informers: Informers) -> None:
@@ -58,4 +79,4 @@ async def _work(run: Run, plan: Plan, informers: Informers) -> None:
         if failed := next((informer for informer in unsynced if informer.error), None):
             raise BursarError(f"cannot watch {failed.resource.plural}: {failed.error}")
         await asyncio.sleep(0.05)
-    await run.carry_out(plan)
+    await run.empty(plan.steps)

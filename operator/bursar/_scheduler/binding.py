@@ -77,6 +77,10 @@ class Bindings:
         entry = binding.entry
         entry.wanted, entry.victims = None, ()
         self.writes.start(self._run(binding))
+        for warning in binding.profile.warnings(entry.pod, self._cluster):
+            self._reporter.event(
+                entry.pod, binding.profile.scheduler_name, "Ignored", "Scheduling", warning, warning=True
+            )
         moved = entry.pod.nominated_node not in ("", binding.node.name)
         self._queue.wake(Change.POD_ADDED | Change.POD_REMOVED if moved else Change.POD_ADDED)
 

@@ -23,7 +23,7 @@ from bursar._cluster.matching import (
 )
 from bursar._cluster.node import Node, Taint
 from bursar._cluster.nominees import free_for
-from bursar._cluster.objects import GANG_LABEL, SUCCEEDED_POD, object_key
+from bursar._cluster.objects import GANG_LABEL, SPOT_CHOICE, SUCCEEDED_POD, object_key
 from bursar._cluster.pod import Pod, timestamp
 from bursar._cluster.pod_counts import PodCounts, PodQuery
 from bursar._cluster.quantity import CPU, MEMORY, PODS, QuantityError, amount, describe, is_extended, millis
@@ -32,7 +32,7 @@ from bursar._cluster.selectors import Requirement, Selector, SelectorIndex
 from bursar._cluster.spec import Spec
 from bursar._cluster.tallies import TalliesByName, tally
 from bursar._cluster.types import Counts, Floats, Ints, Json, Labels, Mask
-from bursar._cluster.workloads import replica_selector
+from bursar._cluster.workloads import Workload, controller_of, desired_replicas, replica_selector, workload_of
 from bursar.framework._plugin import (
     Args,
     ConflictFilter,
@@ -44,12 +44,14 @@ from bursar.framework._plugin import (
     Plugin,
     PodGroup,
     PreBind,
+    Preference,
     PreFilterRefusal,
     Refusal,
     Reserve,
     ResourceFilter,
     Score,
     Scores,
+    SpotRule,
     Unschedulable,
     Wait,
 )
@@ -65,6 +67,7 @@ __all__ = [
     "MEMORY",
     "PODS",
     "REGION",
+    "SPOT_CHOICE",
     "SUCCEEDED_POD",
     "ZONE",
     "Accelerators",
@@ -101,6 +104,7 @@ __all__ = [
     "PodTerm",
     "PreBind",
     "PreFilterRefusal",
+    "Preference",
     "QuantityError",
     "Recent",
     "Refusal",
@@ -113,6 +117,7 @@ __all__ = [
     "Selector",
     "SelectorIndex",
     "Spec",
+    "SpotRule",
     "Spread",
     "Taint",
     "Tallies",
@@ -120,9 +125,12 @@ __all__ = [
     "Toleration",
     "Unschedulable",
     "Wait",
+    "Workload",
     "about_to_be_removed",
     "amount",
+    "controller_of",
     "describe",
+    "desired_replicas",
     "free_for",
     "hold_of",
     "is_accelerator",
@@ -137,4 +145,5 @@ __all__ = [
     "tally",
     "timestamp",
     "untolerated",
+    "workload_of",
 ]

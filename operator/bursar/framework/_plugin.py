@@ -2,7 +2,7 @@
 
 import abc
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -44,6 +44,15 @@ class PreFilterRefusal(Refusal):
     __slots__ = ()
 
 
+class Preference(NamedTuple):
+    met: NDArray[Any]
+    """How well each node meets it, on any scale. Higher is better."""
+    name: str
+    """Completes "it would go against ..."."""
+    stated: bool = True
+    """False for one that the policy adds to the pod's own. `bursar explain` then says what it costs."""
+
+
 @dataclass(frozen=True)
 class Wait:
     """Holds a bind. The pod keeps its room, and no other pod waits for it."""
@@ -72,6 +81,13 @@ class Plugin(Generic[ArgsT]):
 
     def __init__(self, args: ArgsT) -> None:
         self.args = args
+
+    def connect(self, plugins: "Sequence[Plugin[Any]]") -> None:
+        """Called once, with all the plugins of the policy."""
+
+    def warnings(self, pod: Pod, cluster: Cluster) -> Iterable[str]:
+        """Mistakes in what the pod asks of this plugin. Each becomes an Event, and a note in `bursar explain`."""
+        return ()
 
 
 class Filter(Plugin[ArgsT], abc.ABC):
@@ -154,6 +170,18 @@ class Score(Plugin[ArgsT], abc.ABC):
     @abc.abstractmethod
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
         """Higher is better. None means no opinion."""
+
+    def preferences(self, pod: Pod, cluster: Cluster) -> Iterable[Preference]:
+        """What a rebalance must not make worse. It never moves a pod to a node that meets one of these less well."""
+        return ()
+
+
+class SpotRule(Plugin[ArgsT], abc.ABC):
+    """For a plugin in any chain that keeps some pods off spot nodes, so that none is bought for them."""
+
+    @abc.abstractmethod
+    def allows_spot(self, pod: Pod, cluster: Cluster) -> bool:
+        """Whether this pod may be placed on a spot node, given where its replicas are now."""
 
 
 class Reserve(Plugin[ArgsT], abc.ABC):

@@ -108,7 +108,11 @@ def _placements(explanations: Sequence[Explanation]) -> list[str]:
         name = group[0].pod.key + (f" to {group[-1].pod.name}" if len(group) > 1 else "")
         rows.append((name, f"{counts.total():,}/{len(group):,}", ", ".join(nodes) or "-"))
     victims = [victim.key for each in explanations for victim in each.victims]
-    return aligned(rows) + ([f"Preempted: {', '.join(victims)}"] if victims else [])
+    notes = [f"Note: {each.pod.key}: {note}" for each in explanations if not each.ranking for note in each.overrides]
+    notes[MOST_LINES:] = [f"... and {len(notes) - MOST_LINES:,} more notes; -o json has all"] * (
+        len(notes) > MOST_LINES
+    )
+    return aligned(rows) + ([f"Preempted: {', '.join(victims)}"] if victims else []) + notes
 
 
 def _bill(new: Sequence[Explanation], several: bool) -> Iterator[str]:

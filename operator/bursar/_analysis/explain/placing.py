@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from bursar._analysis.explain.overrides import overrides
 from bursar._analysis.explain.ranking import Ranking, rank
 from bursar._analysis.snapshot.state import State
 from bursar._capacity.shares import Shares
@@ -30,6 +31,8 @@ class Explanation:
     ranking: Ranking | None = None
     running_on: str = ""
     notes: list[str] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    """Those of the notes that say what a preference of the policy costs."""
     share: float = math.nan
     """What the room that it takes costs by the hour."""
     node_was_empty: bool = False
@@ -95,6 +98,9 @@ class Placer:
                 profile, dataclasses.replace(pod, node="", nominated_node="") if running else pod, cluster
             )
             self._rank(decision, profile, result)
+            result.notes += profile.warnings(pod, cluster)
+            result.overrides = list(overrides(decision, profile, cluster, self._shares))
+            result.notes += result.overrides
             if refusal:
                 raise Unschedulable(refusal)
             self._place(decision, home, profile, result)

@@ -156,7 +156,8 @@ def _controller(kind: str, meta: Json, spec: Json, snapshot: Snapshot) -> tuple[
     elif kind == "StatefulSet":
         labels = {"controller-revision-hash": f"{name}-{revision}"}
     if kind != "Job":
-        snapshot.put(kind, {"metadata": {"name": name, "namespace": meta["namespace"]}, "spec": {"selector": selector}})
+        names = {"name": name, "namespace": meta["namespace"], "annotations": meta.get("annotations")}
+        snapshot.put(kind, {"metadata": names, "spec": {"selector": selector}})
     uid = f"new/{kind}/{meta['namespace']}/{name}"
     return {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": True}, labels
 

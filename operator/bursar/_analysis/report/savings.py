@@ -7,10 +7,10 @@ from typing import NamedTuple
 from bursar._analysis.snapshot.packing import can_be_switched_off, pack
 from bursar._analysis.snapshot.state import State
 from bursar._api.rebalance import RebalanceLimits
+from bursar._cluster.disruption import evictable_pods
 from bursar._engine.filtering import PluginError
 from bursar._engine.profile import Profile
-from bursar._rebalance.movable import tenants
-from bursar._rebalance.planner import plan_rebalance
+from bursar._rebalance.planner import as_if_all_were_served, plan_rebalance
 from bursar.framework import Cluster, Node
 
 MOST_MOVES = 5000
@@ -34,7 +34,9 @@ def counted(count: int, noun: str) -> str:
 
 def savings(state: State) -> list[Saving]:
     cluster, options = state.cluster, dict[str, Callable[[], _Option]]()
-    empty = {name for name, node in cluster.nodes.items() if can_be_switched_off(node) and not tenants(name, cluster)}
+    empty = {
+        name for name, node in cluster.nodes.items() if can_be_switched_off(node) and not evictable_pods(name, cluster)
+    }
     if empty:
         how = "They run nothing but their own system pods."
         options["Switch off empty nodes"] = lambda: (how, [cluster.nodes[name] for name in empty])
@@ -57,13 +59,12 @@ def _saving(name: str, work_out: Callable[[], _Option]) -> Saving:
 
 def _rebalance(state: State, empty: set[str]) -> _Option:
     served = state.policies.by_scheduler_name
-    others = {pod.spec.scheduler_name for pod in state.cluster.pods.values() if not pod.is_daemon} - served.keys()
-    profiles = served | dict.fromkeys(others, state.policies.default)
+    profiles = as_if_all_were_served(state.cluster, served, state.policies.default)
     plan = plan_rebalance(state.cluster, profiles, RebalanceLimits(max_moves=MOST_MOVES))
     for step in plan.steps:  # A later step may fill a node that an earlier one emptied.
         empty = (empty | {step.node}) - {move.to for move in step.moves}
     how = f"Restart {counted(plan.moves, 'pod')} on other nodes now, and switch off every empty node."
-    how += " It assumes that bursar schedules all pods." * bool(others)
+    how += " It assumes that bursar schedules all pods." * (profiles.keys() != served.keys())
     how += f" The plan stops at {MOST_MOVES:,} moves; more might save more." * plan.limited
     return how, [state.cluster.nodes[name] for name in empty]
 

@@ -10,9 +10,9 @@ from bursar._analysis.snapshot.packing import can_be_switched_off
 from bursar._analysis.snapshot.state import State
 from bursar._api.base import seconds
 from bursar._api.rebalance import Rebalance
+from bursar._cluster.disruption import evictable_pods
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
-from bursar._rebalance.movable import tenants
 from bursar._rebalance.planner import plan_rebalance
 
 _INTERVAL = "15m"
@@ -53,7 +53,7 @@ def rebalanced(state: State) -> Layout:
     cluster, default = state.cluster, state.policies.default
     profiles = dict.fromkeys({pod.spec.scheduler_name for pod in cluster.pods.values()}, default)
     plan = plan_rebalance(cluster, profiles | state.policies.by_scheduler_name, default.spec.rebalance)
-    empty = {name for name in cluster.nodes if not tenants(name, cluster)}
+    empty = {name for name in cluster.nodes if not evictable_pods(name, cluster)}
     for step in plan.steps:
         empty -= {move.to for move in step.moves}
         empty.add(step.node)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bursar._capacity.groups import NodeGroup
+from bursar._cluster.disruption import SAFE_TO_EVICT
 from bursar._cluster.labels import HOSTNAME
 from bursar._cluster.node import PRICE_ANNOTATION, Node
 from bursar._cluster.pod import Owner, Pod
@@ -22,6 +23,7 @@ _NAMESPACE = "default"
 # A pod with no controller would count as one that blocks scale-down.
 _OWNER = Owner("batch/v1", "Job", "trace", "trace")
 _NOTHING: Mapping[str, str] = {}
+_MOVABLE = {SAFE_TO_EVICT: "true"}
 
 
 class Arrival(NamedTuple):
@@ -92,7 +94,7 @@ def priced_node(name: str, amounts: Mapping[str, int], price: float) -> Node:
 
 def arrival(name: str, start: float, end: float, amounts: Mapping[str, int]) -> Arrival:
     spec = _spec(tuple(amounts.items()))
-    return Arrival(Pod(name, _NAMESPACE, name, spec, _NOTHING, _NOTHING, _OWNER, created=start), start, end)
+    return Arrival(Pod(name, _NAMESPACE, name, spec, _NOTHING, _MOVABLE, _OWNER, created=start), start, end)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ from typing import Any
 
 from bursar._analysis.snapshot.contents import KINDS
 from bursar._cluster.node import USER_PRICE_ANNOTATIONS
-from bursar._cluster.objects import trim_object
+from bursar._cluster.objects import CONTROLLERS, trim_object
 from bursar._cluster.pod import KEPT_ANNOTATIONS
 from bursar._cluster.spec import trim_spec
 from bursar._cluster.types import Json
@@ -51,8 +51,7 @@ _SHAPES = {
     "Namespace": fields(),
     "Service": _SELECTING,
     "ReplicationController": _SELECTING,
-    "ReplicaSet": _SELECTING,
-    "StatefulSet": _SELECTING,
+    **dict.fromkeys(CONTROLLERS, _SELECTING),  # `allowed` adds what the cluster keeps of them.
     "PodDisruptionBudget": fields(
         spec=fields("selector minAvailable maxUnavailable unhealthyPodEvictionPolicy"),
         status=fields("observedGeneration disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods"),
@@ -92,7 +91,7 @@ _SHAPES = {
 _ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, DEFAULT_CLASS)
 _LOGIN_IN_IMAGE = re.compile(r"^.*@(?=[^@]*/)", re.DOTALL)
 _POLICY_SPEC = fields(
-    "schedulerName filters scores permits preemption filterDeadline rebalance",
+    "schedulerName filters scores adjustScores permits preemption filterDeadline rebalance",
     extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
     pricing=fields("adjustments spotLabels accelerators", sources=fields("rates")),
 )
@@ -108,6 +107,8 @@ def allowed(kind: str, raw: Json) -> Json:
     if annotations:
         meta["annotations"] = annotations
     kept: Json = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": meta, **keep(_SHAPES[kind], raw)}
+    if kind in CONTROLLERS:
+        kept |= {key: value for key, value in trim_object(kind, raw).items() if key != "metadata"}
     if kind == "Pod":
         kept["spec"] |= trim_spec(raw["spec"], raw.get("status") or {})
         for container in (*kept["spec"]["containers"], *kept["spec"].get("initContainers", ())):
@@ -120,7 +121,9 @@ def allowed_policy(raw: Json, spec: Json) -> Json:
     kept = _without_url_details(keep(_POLICY_SPEC, spec))
     if pricing := kept.get("pricing"):
         pricing["sources"] = [source for source in pricing.get("sources", ()) if source.get("rates")]
-    for entry in (entry for chain in ("filters", "scores", "permits") for entry in kept.get(chain) or ()):
+    for entry in (
+        entry for chain in ("filters", "scores", "adjustScores", "permits") for entry in kept.get(chain) or ()
+    ):
         if entry["name"] not in built_in_plugins():
             entry["args"] = {k: v for k, v in entry.get("args", {}).items() if isinstance(v, int | float)}
     return allowed("SchedulingPolicy", raw) | {"spec": kept}

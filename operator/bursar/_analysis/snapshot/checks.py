@@ -2,7 +2,9 @@
 
 import functools
 
+from bursar._cluster.objects import CONTROLLERS, trim_object
 from bursar._cluster.pod import Pod
+from bursar._cluster.requests import pod_requests
 from bursar._cluster.selectors import Selector
 from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
@@ -37,6 +39,11 @@ def checked_object(kind: str, raw: Json) -> Json:
             Selector.of(selector or {})
         else:
             Selector.parse(selector)
+    if kind in CONTROLLERS:
+        kept = trim_object(kind, raw)
+        numbers = (kept["spec"].get(name, 0) for name in ("replicas", "minReadySeconds"))
+        _expect(int, *numbers, meta.get("generation", 0), kept.get("status", {}).get("observedGeneration", 0))
+        pod_requests(kept["spec"].get("template", {}).get("spec", {}))
     if kind == "PodDisruptionBudget":
         _expect(int, (raw.get("status") or {}).get("disruptionsAllowed", 0))
     return raw

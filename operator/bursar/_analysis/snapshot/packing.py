@@ -1,16 +1,14 @@
 """The cluster's pods, placed afresh on its nodes by one policy."""
 
 import contextlib
-import math
 from dataclasses import dataclass
 
-from bursar._cluster.disruption import is_protected
+from bursar._cluster.disruption import why_node_stays, why_pinned
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import as_replacement, reserve, unreserve
+from bursar._engine.reservation import as_replacement, reserve
 from bursar.framework import Cluster, Node, Pod, Unschedulable
 
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _MOST_ROUNDS = 3
 
 
@@ -30,18 +28,19 @@ class Packing:
 
 def can_be_switched_off(node: Node) -> bool:
     """Once it is empty, and with a known effect on the bill."""
-    return not (is_protected(node) or node.unschedulable or math.isnan(node.price) or _CONTROL_PLANE in node.labels)
+    return not why_node_stays(node)
 
 
 def pack(cluster: Cluster, profile: Profile, *, standby: bool = False) -> Packing:
     """Pods come in order of age, and get a node that is off only if none that is on fits, or with `standby`.
 
-    Daemons stay, and so do the pods on nodes that cannot be switched off. The cluster is left as it was.
+    Daemons and pinned pods stay, as do the pods on nodes that cannot be switched off. The cluster is left as it was.
     """
     optional = {name for name, node in cluster.nodes.items() if can_be_switched_off(node)}
     leaving = [pod for pod in cluster.pods.values() if pod.deleting or pod.uid in cluster.nominees]
     with cluster.without(leaving):
         pods = [pod for pod in cluster.pods.values() if pod.node in optional and not pod.is_daemon]
+        pods = [pod for pod in pods if not why_pinned(pod, cluster)]
         # A pod that must be near another goes after it.
         pods.sort(key=lambda pod: (any(t.weight is None and not t.anti for t in pod.spec.pod_terms), pod.created))
         moving = pods
@@ -57,7 +56,7 @@ def _place(
     pods: list[Pod], optional: set[str], cluster: Cluster, profile: Profile, standby: bool
 ) -> tuple[dict[str, str | None], set[str]]:
     placements: dict[str, str | None] = {}
-    with cluster.without(pods), contextlib.ExitStack() as undo:
+    with cluster.without(pods):
         off = {name for name in optional if all(pod.is_daemon for pod in cluster.pods_on(name))}
         on = ~cluster.named(() if standby else off)
         for pod in pods:
@@ -66,7 +65,7 @@ def _place(
             placements[pod.key] = None
             if node:
                 with contextlib.suppress(Unschedulable):
-                    undo.callback(unreserve, profile, reserve(profile, fresh, node, cluster), cluster)
+                    reserve(profile, fresh, node, cluster)
                     placements[pod.key], on[cluster.row_of[node.name]] = node.name, True
                     off.discard(node.name)
     return placements, off

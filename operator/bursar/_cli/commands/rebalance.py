@@ -11,16 +11,19 @@ from bursar._cli.source import load_state, source_options
 from bursar._files.terminal import printable
 
 
-def _duration(_: click.Context, __: click.Parameter, text: str) -> float:
+def _duration(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     from bursar._api.base import seconds
 
+    if text is None:
+        return None
+    text = f"{text}s" if text.isdecimal() else text
     try:
-        length = seconds(f"{text}s" if text.isdecimal() else text)
+        length = seconds(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from error
     if length < 1:
         raise click.BadParameter("must be at least 1s")
-    return length
+    return text
 
 
 def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
@@ -46,8 +49,22 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
     show_default=True,
     callback=_duration,
     metavar="DURATION",
-    help="How long one move may wait, for a disruption budget and for the pod's replacement.",
+    help="How long one move may wait, for a disruption budget and for its replacement to be Ready.",
 )
+@click.option(
+    "--max-parallel",
+    type=click.IntRange(1, 200),
+    metavar="N",
+    help="The most moves at once, each of a different workload. Default: 20.",
+)
+@click.option(
+    "--keep-empty-for",
+    callback=_duration,
+    metavar="DURATION",
+    help="How long the schedulers avoid an emptied node, for an autoscaler to remove it. Default: 30m.",
+)
+@click.option("--allow-single-replicas", is_flag=True, help="Also move a workload's only replica.")
+@click.option("--allow-controller", multiple=True, metavar="KIND", help="Also move the pods of this kind, such as Job.")
 @output_option
 def command(
     *,
@@ -57,9 +74,10 @@ def command(
     kubeconfig: str | None,
     context: str | None,
     apply: bool,
-    timeout: float,
+    allow_single_replicas: bool,
+    allow_controller: tuple[str, ...],
     output: str,
-    **limits: float | None,
+    **flags: float | str | None,
 ) -> None:
     """Find the nodes whose pods all fit on other running nodes, and with --apply empty them."""
     if apply and (snapshot or policies):
@@ -67,10 +85,10 @@ def command(
 
     import asyncio
 
-    from bursar._api.rebalance import RebalanceLimits
+    from bursar._api.rebalance import Allow, RebalanceLimits
     from bursar._kube.credentials import Credentials
     from bursar._rebalance import display, terminal
-    from bursar._rebalance.planner import plan_rebalance
+    from bursar._rebalance.planner import plan_with_outlook
 
     def say(line: str) -> None:
         with contextlib.suppress(OSError):  # A closed terminal must not stop a run halfway through a move.
@@ -80,14 +98,17 @@ def command(
         asyncio.run(terminal.clean_up(Credentials(kubeconfig, context), say))
     state = load_state(snapshot, prices, policies, kubeconfig, context)
     profiles = state.policies.by_scheduler_name
-    given = RebalanceLimits.model_validate({name: value for name, value in limits.items() if value is not None})
-    plan = plan_rebalance(state.cluster, profiles, given)
+    allow = Allow(single_replicas=allow_single_replicas, controllers=allow_controller[:64])
+    limits = RebalanceLimits.model_validate({name: v for name, v in flags.items() if v is not None} | {"allow": allow})
+    if apply:
+        limits = asyncio.run(terminal.narrowed(limits, Credentials(kubeconfig, context), profiles.values()))
+    plan = plan_with_outlook(state.cluster, profiles, state.policies.default, limits)
     answer, stopped = plan.as_json(), ""
     for line in display.plan_lines(plan) if output == "table" else ():
         say(line)
     if apply:
         done, evictions, stopped = asyncio.run(
-            terminal.apply(plan, Credentials(kubeconfig, context), profiles, timeout, say)
+            terminal.apply(plan, Credentials(kubeconfig, context), profiles, limits, say)
         )
         answer["applied"] = done.as_json() | {"moves": evictions, "stopped": stopped or None}
         if done.steps:

@@ -1,0 +1,194 @@
+"""Keep a workload's replicas apart, and enough of them off spot nodes. docs/availability.md gives the reasoning."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from bursar._plugins.spot_share import SpotShare
+from bursar.framework import (
+    BETA_ZONE,
+    SPOT_CHOICE,
+    ZONE,
+    Args,
+    Cluster,
+    Domains,
+    Hold,
+    Index,
+    Ints,
+    Mask,
+    Node,
+    Plugin,
+    Pod,
+    Preference,
+    Score,
+    Scores,
+    SpotRule,
+    Tallies,
+    Workload,
+    controller_of,
+    desired_replicas,
+    hold_of,
+    tally,
+    workload_of,
+)
+
+# Their pods run to completion, or belong to a node.
+_NOT_REPLICAS = frozenset(("Job", "Workflow", "SparkApplication", "TaskRun", "Pod", "DaemonSet", "Node"))
+_PERCENTAGE = re.compile(r"(\d{1,3}(?:\.\d{1,9})?) ?%?", re.ASCII)
+_ALWAYS = math.inf
+# Each rule outweighs all those after it, and together they make 100.
+_SPOT, _NODES, _ZONES, _ZONES_IN_ROLLOUT = 53.0, 27.0, 13.0, 7.0
+
+
+class AvailabilityArgs(Args):
+    zones: int = Field(3, ge=1, le=100, description="How many zones a workload's replicas should cover.")
+    nodes: int = Field(2, ge=1, le=1000, description="How many nodes a workload's replicas should cover.")
+    spot_percent: float = Field(
+        66.667, ge=0, le=100, description="The most of a workload's replicas on spot nodes, rounded down."
+    )
+    stateful_set_spot_percent: float = Field(0, ge=0, le=100, description="The same for a StatefulSet.")
+
+
+def _has_replicas(pod: Pod) -> bool:
+    return pod.owner is not None and pod.owner.kind not in _NOT_REPLICAS
+
+
+def _revision(pod: Pod) -> Hashable:
+    """Pods count by controller, so that each ReplicaSet of a rollout is safe on its own when the others have gone."""
+    return (pod.namespace, pod.owner.kind, pod.owner.name) if pod.owner else None
+
+
+class _Placement(Index):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.spot: Mask = np.zeros(cluster.size, np.bool_)
+        self.spot_nodes = 0
+        self.zones: Domains[str] = Domains(cluster.size)
+        self.counts: Tallies[Hashable] = Tallies(cluster.size)
+        self.revisions: dict[Workload | None, Counter[Hashable]] = {}
+
+    def count_node(self, node: Node, row: int, step: int) -> None:
+        self.spot[row] = step > 0 and node.is_spot
+        self.spot_nodes += step * node.is_spot
+        self.zones.set(row, node.labels.get(ZONE, node.labels.get(BETA_ZONE)) if step > 0 else None)
+
+    def count_pod(self, pod: Pod, row: int, step: int) -> None:
+        if pod.owner and not pod.deleting and not pod.is_daemon:
+            self.counts.add(_revision(pod), row, step)
+            if pod.owner.kind == "ReplicaSet":
+                tally(self.revisions, workload_of(pod), _revision(pod), step)
+
+    def rows(self, revision: Hashable) -> Ints:
+        """The nodes that hold one of its pods."""
+        return (self.counts[revision] > 0).nonzero()[0] if revision in self.counts else np.zeros(0, np.intp)
+
+    def other_zones(self, rows: Ints, wanted: int) -> Mask | None:
+        """The nodes in a zone that these do not cover, or None if they cover enough."""
+        zones, covered = self.zones, np.zeros(len(self.zones.values), np.bool_)
+        covered[0] = covered[zones.codes.take(rows)] = True  # Code 0 is for a node in no zone.
+        if np.count_nonzero(covered) > wanted or covered.all():
+            return None
+        return (~covered).take(zones.codes)
+
+
+class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
+    """Spreads a workload's replicas over zones and nodes, and keeps enough of them off spot nodes."""
+
+    _spot_share: SpotShare | None = None
+
+    def connect(self, plugins: Sequence[Plugin[Any]]) -> None:
+        self._spot_share = next((plugin for plugin in plugins if isinstance(plugin, SpotShare)), None)
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
+        if not (pod.annotations or _has_replicas(pod) or self._spot_share):
+            return None
+        scores = None
+        for nodes, points, _ in self._rules(pod, cluster):
+            scores = nodes * points if scores is None else scores + nodes * points
+        return scores
+
+    def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
+        return (Preference(nodes, name, stated=False) for nodes, _, name in self._rules(pod, cluster))
+
+    def allows_spot(self, pod: Pod, cluster: Cluster) -> bool:
+        if self._spot_share:
+            return self._spot_share.allows_spot(pod, cluster)
+        return self._is_within(self._spot_limit(pod, cluster)[0], pod, cluster)
+
+    def warnings(self, pod: Pod, cluster: Cluster) -> Iterator[str]:
+        if (text := _choice(pod, cluster)) is not None and _percentage(text) is None:
+            yield f"{SPOT_CHOICE} must be never, always or a percentage up to 100, not {text[:32]!r}; using the default"
+
+    def _rules(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[Mask, float, str]]:
+        """For each rule that bears on the pod: the nodes that meet it, its points, and its name."""
+        placement = cluster.index(_Placement)
+        if placement.spot_nodes and (rule := self._spot_rule(pod, cluster)):
+            on_spot, name = rule
+            yield placement.spot if on_spot else ~placement.spot, _SPOT, name
+        if not _has_replicas(pod):
+            return
+        rows = placement.rows(_revision(pod))
+        if 0 < len(rows) < self.args.nodes:
+            yield placement.counts[_revision(pod)] == 0, _NODES, f"keeping replicas on {self.args.nodes} nodes"
+        name = f"spreading replicas over {self.args.zones} zones"
+        if len(rows) and (nodes := placement.other_zones(rows, self.args.zones)) is not None:
+            yield nodes, _ZONES, name
+        revisions = placement.revisions.get(workload_of(pod))
+        if revisions and len(revisions) > (_revision(pod) in revisions):
+            # Of the zones that the new pods lack, fill one that the old pods have left.
+            desired = desired_replicas(pod, cluster) or revisions.total()
+            rows = np.concatenate([placement.rows(each) for each in revisions])
+            if (nodes := placement.other_zones(rows, min(self.args.zones, desired))) is not None:
+                yield nodes, _ZONES_IN_ROLLOUT, name
+
+    def _spot_rule(self, pod: Pod, cluster: Cluster) -> tuple[bool, str] | None:
+        """Whether the pod belongs on spot or off it, and why. None if cost decides."""
+        if self._spot_share:
+            return self._spot_share.allows_spot(pod, cluster), "its workload's spot share"
+        percent, name = self._spot_limit(pod, cluster)
+        if percent == _ALWAYS:
+            return True, name
+        return None if self._is_within(percent, pod, cluster) else (False, name)
+
+    def _spot_limit(self, pod: Pod, cluster: Cluster) -> tuple[float, str]:
+        if (text := _choice(pod, cluster)) is not None and (percent := _percentage(text)) is not None:
+            return percent, f"its annotation {SPOT_CHOICE}: {text}"
+        if pod.annotations and hold_of(pod, cluster.now) is Hold.DECLARED:
+            return 0, "keeping pods that must not be disrupted off spot"
+        if pod.owner and pod.owner.kind == "StatefulSet":
+            percent = self.args.stateful_set_spot_percent
+            return percent, f"keeping at most {percent:.0f}% of a StatefulSet's pods on spot"
+        percent = self.args.spot_percent if _has_replicas(pod) else 100
+        return percent, f"keeping a first replica off spot, and at most {percent:.0f}% of all on it"
+
+    def _is_within(self, percent: float, pod: Pod, cluster: Cluster) -> bool:
+        """The limit holds for the replicas placed so far, and so at every moment of a scale-up or a rollout."""
+        if not 0 < percent < 100:
+            return percent > 0
+        placement, revision = cluster.index(_Placement), _revision(pod)
+        if not len(rows := placement.rows(revision)):
+            return False
+        counts = placement.counts[revision].take(rows)
+        on_spot = int(counts @ placement.spot.take(rows))
+        return (on_spot + 1) * 100 <= (int(counts.sum()) + 1) * percent
+
+
+def _choice(pod: Pod, cluster: Cluster) -> str | None:
+    """The pod's annotation, or else its controller's. A ReplicaSet has those of its Deployment."""
+    if SPOT_CHOICE in pod.annotations:
+        return pod.annotations[SPOT_CHOICE]
+    controller = controller_of(pod, cluster)
+    choice = controller["metadata"].get("annotations", {}).get(SPOT_CHOICE) if controller else None
+    return None if choice is None else str(choice)
+
+
+def _percentage(text: str) -> float | None:
+    word = text.strip().lower()
+    if match := _PERCENTAGE.fullmatch(word):
+        return float(match[1]) if float(match[1]) <= 100 else None
+    return {"never": 0.0, "always": _ALWAYS}.get(word)

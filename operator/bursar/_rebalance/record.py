@@ -1,0 +1,61 @@
+"""Tells people what a run has done: in lines of text, in Events and in metrics."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from prometheus_client import Counter
+
+from bursar._kube.outbox import Outbox
+from bursar._kube.resources import NODES, PODS
+from bursar._rebalance.plan import Plan, Step
+from bursar.framework import Node, Pod
+
+_MOVES = Counter("bursar_rebalance_moves", "Pods that a rebalance has evicted.")
+_FAILURES = Counter("bursar_rebalance_failures", "Moves and launches that a rebalance has given up.")
+_NODES = Counter("bursar_rebalance_nodes_emptied", "Nodes that a rebalance has emptied.")
+_SAVING = Counter(
+    "bursar_rebalance_saved_dollars_per_hour", "What the emptied nodes cost, less those brought into use."
+)
+
+
+@dataclass
+class Record:
+    outbox: Outbox
+    say: Callable[[str], object]
+    done: Plan = field(default_factory=Plan)
+    """The nodes that have been emptied, with where their pods really went."""
+    evictions: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    def evicted(self, pod: Pod, to: str, why: str) -> None:
+        self.evictions += 1
+        _MOVES.inc()
+        self._event(pod, "Rebalanced", f"Evicted from {pod.node} to move to {to}: {why}")
+
+    def emptied(self, step: Step, node: Node | None) -> None:
+        self.done.steps.append(step)
+        _NODES.inc()
+        self.say(f"Emptied {step.node}")
+        if node:
+            note = (
+                f"Emptied with {len(step.moves)} move(s); an autoscaler may remove it, to save {step.price:.4g} an hour"
+            )
+            self.outbox.event(NODES, "", node.name, node.uid, reason="Emptied", action="Rebalancing", note=note)
+
+    def saved(self, saving: float) -> None:
+        _SAVING.inc(max(saving, 0))
+
+    def left(self, node: str, reason: str) -> None:
+        self.done.kept[node] = reason
+        self.say(f"Leaving {node}: {reason}")
+
+    def failed(self, problem: str, pod: Pod | None = None) -> None:
+        self.failures.append(problem)
+        _FAILURES.inc()
+        if pod:
+            self._event(pod, "RebalanceFailed", problem, warning=True)
+
+    def _event(self, pod: Pod, reason: str, note: str, *, warning: bool = False) -> None:
+        self.outbox.event(
+            PODS, pod.namespace, pod.name, pod.uid, reason=reason, action="Rebalancing", note=note, warning=warning
+        )

@@ -1,0 +1,49 @@
+"""Judges the evictions in a history of pods by the floor of Ready replicas. It imports nothing from bursar."""
+
+from collections import defaultdict
+
+
+class Floor:
+    """An eviction needs all of its workload's replicas to be Ready, for `min_ready` seconds, and of one revision.
+
+    `replicas` is by the label `app`. Feed it events in order; `min_ready` needs the time at which each was seen.
+    """
+
+    def __init__(self, replicas, min_ready=0):
+        self.violations, self.evicted = [], []
+        self.most_at_once = 0
+        """How many workloads were short of a replica at the same time, after an eviction."""
+        self._replicas, self._min_ready = replicas, min_ready
+        self._pods, self._ready_since = defaultdict(dict), defaultdict(dict)
+        self._seen_evicted = set()
+
+    def apply(self, event, now=0):
+        pod = event["object"]
+        uid, app = pod["metadata"]["uid"], pod["metadata"].get("labels", {}).get("app")
+        if app not in self._replicas:
+            return
+        conditions = {each["type"]: each for each in pod["status"].get("conditions", ())}
+        if conditions.get("DisruptionTarget", {}).get("reason") == "EvictionByEvictionAPI":
+            self._judge(pod, app, now)
+        gone = event["type"] == "DELETED" or "deletionTimestamp" in pod["metadata"] or uid in self._seen_evicted
+        self._pods[app][uid] = pod
+        self._ready_since[app].setdefault(uid, now)
+        if gone:
+            del self._pods[app][uid]
+        if gone or conditions.get("Ready", {}).get("status") != "True":
+            del self._ready_since[app][uid]
+
+    def _judge(self, pod, app, now):
+        meta = pod["metadata"]
+        if meta["uid"] in self._seen_evicted:
+            return
+        self._seen_evicted.add(meta["uid"])
+        self.evicted.append(app)
+        short = {each for each in self.evicted if len(self._ready_since[each]) < self._replicas[each]}
+        self.most_at_once = max(self.most_at_once, len(short | {app}))
+        available = sum(now - since >= self._min_ready for since in self._ready_since[app].values())
+        what = f"at {meta['resourceVersion']}, {meta['name']} was evicted"
+        if available < self._replicas[app]:
+            self.violations.append(f"{what} with {available} of {self._replicas[app]} replicas Ready")
+        if len({each["metadata"]["labels"].get("pod-template-hash") for each in self._pods[app].values()}) > 1:
+            self.violations.append(f"{what} during a rollout")
