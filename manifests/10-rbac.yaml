@@ -48,6 +48,17 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Devices. bursar creates and deletes only the claims for extended resources.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, patch, update, create, delete]
+  # From Kubernetes 1.36, writing an allocation also needs `binding`.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding, resourceclaims/status]
+    verbs: [patch, update]
   # Settling a bind whose answer was lost, and preemption.
   - apiGroups: [""]
     resources: [pods]

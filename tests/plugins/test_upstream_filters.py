@@ -103,7 +103,7 @@ def test_a_refusal_that_no_eviction_mends_says_what_would(fields, objects, name,
     [
         (USES_CLAIM, 'persistentvolumeclaim "claim" not found'),
         ({"volumes": [{"name": "tmp", "ephemeral": {}}]}, 'to create the persistentvolumeclaim "pod-tmp"'),
-        ({"resourceClaims": [{"name": "gpu"}]}, "bursar does not support resourceClaims"),
+        ({"resourceClaims": [{"name": "gpu"}]}, "none of the supported fields are set"),
     ],
     ids=["missing claim", "missing ephemeral claim", "resource claims"],
 )

@@ -158,7 +158,7 @@ def test_relabelling_wakes_a_pod_that_waits_for_affinity(kube, operator, what):
 
 def test_pod_with_resource_claims_is_told_why_it_stays_pending(kube, operator):
     kube.create(node("n"), pod("p", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
-    eventually(lambda: "does not support resourceClaims" in kube.wait_unschedulable("p"))
+    eventually(lambda: "could not find ResourceClaim" in kube.wait_unschedulable("p"))
 
 
 def test_sigterm_in_a_burst_leaves_no_bind_unreported(kube, start_operator):

@@ -16,7 +16,10 @@ class Change(enum.IntFlag):
     STORAGE = enum.auto()
     OTHER = enum.auto()
     """Any other kind: workloads, budgets, pod groups, node metrics."""
-    ANY = (1 << 9) - 1
+    DEVICES = enum.auto()
+    """A ResourceSlice, a ResourceClaim or a DeviceTaintRule."""
+    DEVICE_CLASS = enum.auto()
+    ANY = (1 << 11) - 1
 
 
 _STORAGE_KINDS = ("PersistentVolume", "StorageClass", "CSI", "VolumeAttachment")
@@ -25,4 +28,6 @@ _STORAGE_KINDS = ("PersistentVolume", "StorageClass", "CSI", "VolumeAttachment")
 def change_of(kind: str) -> Change:
     if kind == "Namespace":
         return Change.NAMESPACE
+    if kind.startswith(("Resource", "Device")):
+        return Change.DEVICE_CLASS if kind == "DeviceClass" else Change.DEVICES
     return Change.STORAGE if kind.startswith(_STORAGE_KINDS) else Change.OTHER

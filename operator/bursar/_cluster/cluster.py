@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
@@ -81,6 +82,8 @@ class Cluster:
         self.objects: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         """Other kinds, by kind and then `namespace/name`."""
         self.clock: Callable[[], float] = time.time
+        self.time_slice = math.inf
+        """Seconds that a filter may work before it must raise Unfinished. Only the operator sets a limit."""
         self._names: list[str] = []
         self._spare: list[int] = []
         self._pods_on: dict[str, dict[str, Pod]] = {}

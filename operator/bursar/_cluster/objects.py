@@ -10,11 +10,13 @@ SUCCEEDED_POD = "SucceededPod"
 GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "labels", "deletionTimestamp", "ownerReferences")
+_MORE_METADATA = {"ResourceClaim": ("finalizers",), "DeviceClass": ("creationTimestamp",)}
 _ANNOTATIONS = (
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",
     "volume.beta.kubernetes.io/",
     "storage.alpha.kubernetes.io/",
+    "resource.kubernetes.io/",
 )
 _SELECTING = ("Service", "ReplicationController")
 CONTROLLERS = ("ReplicaSet", "StatefulSet")
@@ -30,7 +32,7 @@ def trim_object(kind: str, raw: Json) -> Json:
         return {"metadata": names, "spec": {"selector": (raw.get("spec") or {}).get("selector")}}
     if kind in CONTROLLERS:
         return _trim_controller(kind, raw)
-    kept = {key: meta[key] for key in _METADATA if key in meta}
+    kept = {key: meta[key] for key in _METADATA + _MORE_METADATA.get(kind, ()) if key in meta}
     if annotations := {k: v for k, v in (meta.get("annotations") or {}).items() if k.startswith(_ANNOTATIONS)}:
         kept["annotations"] = annotations
     return {"metadata": kept} | {key: value for key, value in raw.items() if key not in _UNREAD}

@@ -33,6 +33,20 @@ class Owner(NamedTuple):
     uid: str
 
 
+class Claims(NamedTuple):
+    """The ResourceClaims that were made for a pod, as its status names them."""
+
+    generated: tuple[tuple[str, str], ...] = ()
+    """Each name in `spec.resourceClaims` that has a template, with the name of its claim."""
+    extended: str = ""
+    """The one for its extended resources."""
+    anew: bool = False
+    """Set for a replacement in a plan, which would get unallocated claims like these."""
+
+
+_NO_CLAIMS = Claims()
+
+
 def timestamp(text: str | None) -> float:
     """Seconds since the epoch; 0 for none."""
     return datetime.datetime.fromisoformat(text).timestamp() if text else 0.0
@@ -93,6 +107,7 @@ class Pod:
     preempted: bool = False
     ready_since: float = 0.0
     """Infinity while it is not Ready."""
+    claims: Claims = _NO_CLAIMS
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -123,6 +138,11 @@ class Pod:
                 pod.owner = _shared_owner(
                     owner.get("apiVersion", ""), owner["kind"], owner["name"], owner.get("uid", "")
                 )
+        if pod.spec.resource_claims or "extendedResourceClaimStatus" in status:
+            pod.claims = Claims(
+                tuple((c["name"], c.get("resourceClaimName", "")) for c in status.get("resourceClaimStatuses") or ()),
+                (status.get("extendedResourceClaimStatus") or {}).get("resourceClaimName", ""),
+            )
         if pod.deleting:
             pod.preempted = any(c.get("reason") == "PreemptionByScheduler" for c in status.get("conditions") or ())
         return pod

@@ -126,7 +126,6 @@ class Spec:
         "features",
         "gated",
         "group",
-        "has_resource_claims",
         "host_ports",
         "images",
         "incoming_non_zero",
@@ -136,6 +135,7 @@ class Spec:
         "pod_terms",
         "priority",
         "requests",
+        "resource_claims",
         "scheduler_name",
         "spread",
         "tolerations",
@@ -154,7 +154,7 @@ class Spec:
         """Those that its node must declare."""
         self.group = _group(spec)
         """Its gang of Kubernetes' own: the Workload, the pod group and the replica key. Empty if it has none."""
-        self.has_resource_claims = bool(spec.get("resourceClaims"))
+        self.resource_claims: tuple[Json, ...] = tuple(spec.get("resourceClaims") or ())
         self.requests = requests.pod_requests(spec)
         self.non_zero = self._unless_equal(requests.placed_non_zero_requests(spec))
         self.incoming_non_zero = self._unless_equal(requests.incoming_non_zero_requests(spec))
@@ -180,6 +180,10 @@ class Spec:
     def raw(self) -> Any:
         """The kept fields as the API spells them, parsed anew on each call."""
         return msgspec.json.decode(self._json)[1]
+
+    @property
+    def has_resource_claims(self) -> bool:
+        return bool(self.resource_claims)
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

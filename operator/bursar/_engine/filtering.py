@@ -9,7 +9,19 @@ from typing import Any
 import numpy as np
 
 from bursar._errors import BursarError
-from bursar.framework import Change, Cluster, Filter, Mask, Plugin, Pod, PreFilterRefusal, Refusal, Unschedulable
+from bursar.framework import (
+    Change,
+    Cluster,
+    FatalRefusal,
+    Filter,
+    Mask,
+    Plugin,
+    Pod,
+    PreFilterRefusal,
+    Refusal,
+    Unfinished,
+    Unschedulable,
+)
 
 
 class PluginError(BursarError):
@@ -42,6 +54,8 @@ class Verdict:
     """A filter's reason for refusing the pod as a whole."""
 
     def refuse(self, plugin: Filter[Any], refusal: Refusal) -> None:
+        if isinstance(refusal, FatalRefusal) and (refusal.nodes & self.feasible).any():
+            raise Unschedulable(refusal.reason)
         refused = refusal.nodes & self.nodes
         if refused.any():
             self.refusals.setdefault(plugin, []).append(type(refusal)(refused, *refusal[1:]))
@@ -108,6 +122,8 @@ def run_filters(filters: Iterable[Filter[Any]], pod: Pod, cluster: Cluster, node
             elif result is not None:
                 for refusal in result:
                     verdict.refuse(plugin, refusal)
+        except Unfinished:
+            raise
         except Unschedulable as rejection:
             verdict.refuse(plugin, Refusal(nodes, str(rejection)))
             verdict.rejection = verdict.rejection or str(rejection)

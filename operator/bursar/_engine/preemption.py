@@ -50,7 +50,7 @@ def find_preemption(
         with_victims = resolvable & (floor.lowest_priority < pod.priority)
         reasons, roomy = Counter({NO_VICTIMS: int(np.count_nonzero(resolvable & ~with_victims))}), with_victims
         if profile.fit:
-            for resource, need in profile.fit.needs(pod).items():
+            for resource, need in profile.fit.needs(pod, cluster).items():
                 short = with_victims & (cluster.allocatable[resource] - floor.requested[resource] < need)
                 reasons[profile.fit.shortage(resource)] += int(np.count_nonzero(short))
                 roomy = roomy & ~short
@@ -93,11 +93,16 @@ class _Search:
 
     def __init__(self, profile: Profile, pod: Pod, cluster: Cluster, verdict: Verdict) -> None:
         self._pod, self._cluster = pod, cluster
-        self._needs = profile.fit.needs(pod) if profile.fit else {}
+        self._needs = profile.fit.needs(pod, cluster) if profile.fit else {}
         key = (pod.priority, tuple(self._needs.items()), cluster.index(Budgets).revision)
         self._trials = cluster.index(Preemptible).trials(key)
         self._tried, self._filtered = np.zeros((2, cluster.size), np.bool_)
-        self._refusals = {plugin: each for plugin, each in verdict.refusals.items() if plugin is not profile.fit}
+        shortages = {profile.fit.shortage(resource) for resource in self._needs} if profile.fit else ()
+        self._refusals = {
+            plugin: each
+            for plugin, each in verdict.refusals.items()
+            if plugin is not profile.fit or any(refusal.reason not in shortages for refusal in each)
+        }
         self._needing = needing_other_pods(profile.filters, pod, cluster)
         self._slow_candidates = 0
 

@@ -127,7 +127,9 @@ class Profile:
             return list(
                 zip(self._chain((Score,), "scores", listed), (e.weight for e in listed if e.enabled), strict=True)
             )
-        defaults = {entry["name"]: ScoreEntry.model_validate(entry) for entry in DEFAULT_SCORES}
+        # A filter that is turned off must not go on reserving as a score.
+        off = {e.name for e in self.spec.filters if not e.enabled and issubclass(all_plugins()[e.name], Reserve)}
+        defaults = {e["name"]: ScoreEntry.model_validate(e) for e in DEFAULT_SCORES if e["name"] not in off}
         changes = []
         for change in self.spec.adjust_scores:
             base = defaults.get(change.name) or ScoreEntry(name=change.name)

@@ -18,7 +18,8 @@ def placed_on(pod: Pod, node: str, cluster: Cluster) -> Pod:
 
 def as_replacement(pod: Pod, cluster: Cluster) -> Pod:
     """Just created, so that no filter gives way for it."""
-    return dataclasses.replace(pod, node="", nominated_node="", created=cluster.now)
+    claims = pod.claims._replace(anew=True)
+    return dataclasses.replace(pod, node="", nominated_node="", created=cluster.now, claims=claims)
 
 
 def reserve(profile: Profile, pod: Pod, node: Node, cluster: Cluster) -> Pod:
@@ -40,7 +41,8 @@ def unreserve(profile: Profile, placed: Pod, cluster: Cluster) -> Change:
         _unreserve_with(plugin, placed, cluster)
         if node := cluster.nodes.get(placed.node):
             cluster.on_rollback(_reserve_again, plugin, placed, node, cluster)
-    return cluster.drop_pod(placed.uid) | Change.STORAGE if cluster.pods.get(placed.uid) is placed else Change.NONE
+    room = cluster.drop_pod(placed.uid) if cluster.pods.get(placed.uid) is placed else Change.NONE
+    return room | Change.STORAGE | Change.DEVICES
 
 
 def _unreserve_with(plugin: Reserve[Any], placed: Pod, cluster: Cluster) -> None:

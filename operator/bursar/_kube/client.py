@@ -17,6 +17,7 @@ from bursar._kube.objects import Json as Json
 from bursar._kube.resources import LEASES, NODES, PODS, Resource
 
 MERGE_PATCH = "application/merge-patch+json"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 NOT_LEADER = 499
@@ -121,8 +122,9 @@ class Client:
         content_type: str = "application/json",
         timeout: float = 30,
         retry_throttled: bool = True,
+        accept: str = "application/json",
     ) -> bytes:
-        encoded = None if body is None else msgspec.json.encode(body)
+        encoded = body if body is None or content_type == PROTOBUF else msgspec.json.encode(body)
         fence = None if method == "GET" or path.startswith(_LEASE_ROOT) else self.fence
         tries = _THROTTLED_TRIES if retry_throttled else 1
         while True:
@@ -139,7 +141,7 @@ class Client:
                     self.credentials.server + path,
                     data=data,
                     params=params,
-                    headers={"Content-Type": content_type},
+                    headers={"Content-Type": content_type, "Accept": accept},
                     timeout=aiohttp.ClientTimeout(total=timeout),
                     allow_redirects=False,
                 ) as response:
@@ -157,6 +159,9 @@ class Client:
 
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Json:
         return await self.request("GET", resource.path(name, namespace))
+
+    async def get_protobuf(self, path: str) -> bytes:
+        return await self._exchange("GET", path, None, None, accept=PROTOBUF)
 
     async def patch(self, path: str, patch: Json, content_type: str = MERGE_PATCH) -> Json:
         return await self.request("PATCH", path, patch, content_type=content_type)

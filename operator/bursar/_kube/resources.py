@@ -56,6 +56,10 @@ OPTIONAL = {
     "PodGroup": (POD_GROUPS,),
     "NativePodGroup": _versions("PodGroup", "scheduling.k8s.io", "v1 v1beta1 v1alpha3 v1alpha2", "podgroups"),
     "Workload": _versions("Workload", "scheduling.k8s.io", "v1alpha1", "workloads"),
+    "DeviceClass": _versions("DeviceClass", "resource.k8s.io", "v1", "deviceclasses"),
+    "ResourceSlice": _versions("ResourceSlice", "resource.k8s.io", "v1", "resourceslices"),
+    "ResourceClaim": _versions("ResourceClaim", "resource.k8s.io", "v1", "resourceclaims"),
+    "DeviceTaintRule": _versions("DeviceTaintRule", "resource.k8s.io", "v1 v1beta2 v1alpha3", "devicetaintrules"),
     "NodePool": _versions("NodePool", "karpenter.sh", "v1", "nodepools"),
     "NodeClaim": _versions("NodeClaim", "karpenter.sh", "v1", "nodeclaims"),
 }

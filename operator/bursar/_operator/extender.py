@@ -20,6 +20,7 @@ from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
 from bursar._operator.settings import Settings
 from bursar._operator.tasks import Tasks
+from bursar._scheduler.background import SLICE_SECONDS
 from bursar._servers.extender.listener import Listener
 from bursar._servers.extender.server import Endpoints
 from bursar.framework import Cluster
@@ -35,6 +36,7 @@ async def serve(credentials: Credentials, listener: Listener, policy: str, *, bi
     async with Client(credentials) as client:
         await client.request("GET", "/version", timeout=10)
         cluster, policies = Cluster(), Policies(client)
+        cluster.time_slice = SLICE_SECONDS
         settings, informers = Settings.from_environment(), Informers(client, cluster)
         prices = Prices(client, informers, policies, settings.namespace, Tasks())  # Never started: nodes carry theirs.
         context = Context(settings, client, cluster, informers, Outbox(client), policies, prices)

@@ -28,6 +28,7 @@ DEFAULT_SCORES: tuple[dict[str, Any], ...] = (
     {"name": "NodeAffinity", "weight": 20_000},
     {"name": "InterPodAffinity", "weight": 20_000},
     {"name": "PodTopologySpread", "weight": 20_000, "args": {"defaultingType": "List"}},
+    {"name": "DynamicResources", "weight": 20_000},
     {"name": "Availability", "weight": 150},
     {"name": "MarginalCost", "weight": 5},
     {"name": "ReplicaSpread", "weight": 1},

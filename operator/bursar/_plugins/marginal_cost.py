@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bursar._plugins.devices import worth as dra
 from bursar.framework import (
     CPU,
     MEMORY,
@@ -65,9 +66,9 @@ class _Fleet(NamedTuple):
     leftover_discount: Floats
 
     @classmethod
-    def of(cls, cluster: Cluster) -> "_Fleet":
+    def of(cls, cluster: Cluster, claimable: dra.Accelerators | None) -> "_Fleet":
         devices = sorted(+cluster.index(_AcceleratorNames).nodes)
-        has_devices = np.zeros(cluster.size, np.bool_)
+        has_devices = claimable.total > 0 if claimable else np.zeros(cluster.size, np.bool_)
         for name in devices:
             has_devices |= cluster.allocatable[name] > 0
         size = 1 + cluster.allocatable[CPU] + cluster.allocatable[MEMORY] / _BYTES_PER_MILLICORE
@@ -88,14 +89,17 @@ class MarginalCost(Score[Args]):
         return about_to_be_removed(cluster)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores:
-        fleet, occupancy = cluster.memo(_Fleet, lambda: _Fleet.of(cluster)), cluster.index(Occupancy)
-        share, fullness = _share_and_fullness(pod, occupancy, fleet)
+        claimable, occupancy = dra.accelerators(cluster), cluster.index(Occupancy)
+        fleet = cluster.memo((_Fleet, claimable and claimable.version), lambda: _Fleet.of(cluster, claimable))
+        share, fullness = _share_and_fullness(pod, occupancy, fleet, claimable)
         cost = fleet.price * share * _keeping(pod, cluster, occupancy)
         cost /= 1 + _FULLNESS * fullness + _EACH_POD * occupancy.used[PODS]
         return _ranked(cost, fleet, feasible)
 
 
-def _share_and_fullness(pod: Pod, occupancy: Occupancy, fleet: _Fleet) -> tuple[Floats, Floats]:
+def _share_and_fullness(
+    pod: Pod, occupancy: Occupancy, fleet: _Fleet, claimable: dra.Accelerators | None
+) -> tuple[Floats, Floats]:
     """The part of each node that the pod is charged for, and how full of CPU and memory the node would then be."""
     requests = {**pod.requests, PODS: 1}
     largest, peak_before, peak_after, fullness, idle_devices = np.zeros((5, occupancy.cluster.size))
@@ -112,6 +116,13 @@ def _share_and_fullness(pod: Pod, occupancy: Occupancy, fleet: _Fleet) -> tuple[
             np.maximum(idle_devices, (per_unit > 0) - used, out=idle_devices)
         if resource in (CPU, MEMORY):
             fullness += used
+    if claimable:  # As for a resource, but how many the pod takes depends on the node.
+        per_unit = (claimable.total > 0) / np.maximum(claimable.total, 1)
+        used, asked = claimable.used * per_unit, dra.wanted_by(pod, occupancy.cluster) * per_unit
+        np.maximum(peak_before, used, out=peak_before)
+        np.maximum(largest, asked, out=largest)
+        np.maximum(peak_after, (used + asked) * (asked > 0), out=peak_after)
+        np.maximum(idle_devices, ((per_unit > 0) - used) * (asked == 0), out=idle_devices)
     share = np.maximum(largest, 1e-9)  # Never 0, even on a spare row: a cost gets divided by.
     share -= fleet.leftover_discount * (share - np.maximum(peak_after - peak_before, 0))
     return share * (1 + _STRANDING * idle_devices), fullness / 2

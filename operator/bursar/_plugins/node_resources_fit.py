@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from bursar._plugins._resources import DEFAULT_RESOURCES, NonZeroRequested, WeightedResource, assigned, scored
+from bursar._plugins.devices.extended import backed_requests
 from bursar.framework import (
     CPU,
     MEMORY,
@@ -67,7 +68,7 @@ class NodeResourcesFitArgs(Args):
 class NodeResourcesFit(ResourceFilter[NodeResourcesFitArgs], Score[NodeResourcesFitArgs]):
     """Refuses nodes that lack room for the pod's requests, and scores the rest by how full they would be."""
 
-    wakes_on = Change.NODE_CHANGED | Change.POD_REMOVED | Change.POD_CHANGED
+    wakes_on = Change.NODE_CHANGED | Change.POD_REMOVED | Change.POD_CHANGED | Change.DEVICE_CLASS
     ranks_nominees = True
 
     def __init__(self, args: NodeResourcesFitArgs) -> None:
@@ -76,8 +77,12 @@ class NodeResourcesFit(ResourceFilter[NodeResourcesFitArgs], Score[NodeResources
         ratio = args.scoring_strategy.requested_to_capacity_ratio
         self._curve = np.array([_on_curve(ratio.shape, percent) for percent in range(101)] if ratio else [])
 
-    def needs(self, pod: Pod) -> dict[str, int]:
-        """What the node must have free. A request of 0 fits even a node that is overcommitted."""
+    def needs(self, pod: Pod, cluster: Cluster) -> dict[str, int]:
+        backed = backed_requests(pod, cluster)
+        return {name: value for name, value in self._requests(pod).items() if name not in backed}
+
+    def _requests(self, pod: Pod) -> dict[str, int]:
+        """A request of 0 fits even a node that is overcommitted."""
         needs = {name: value for name, value in pod.requests.items() if value and not self._ignores(name)}
         return {PODS: 1} | needs
 
@@ -88,13 +93,16 @@ class NodeResourcesFit(ResourceFilter[NodeResourcesFitArgs], Score[NodeResources
         self._ignored += resources
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Refusal]:
-        for resource, need in self.needs(pod).items():
+        backed = backed_requests(pod, cluster)
+        for resource, need in self._requests(pod).items():
             short = free_for(pod, cluster, resource) < need
+            if resource in backed:  # A node that has none allocatable gives it as devices.
+                short &= cluster.allocatable[resource] > 0
             if resource == PODS:
                 yield Refusal(short, self.shortage(resource), resolvable=True)
             elif short.any():
                 yield Refusal(short, self.shortage(resource), resolvable=True)
-                yield Refusal(cluster.allocatable[resource] < need, self.shortage(resource))
+                yield Refusal(short & (cluster.allocatable[resource] < need), self.shortage(resource))
 
     def detail(self, pod: Pod, cluster: Cluster, row: int, reason: str) -> str:
         if reason == _TOO_MANY_PODS:

@@ -23,7 +23,7 @@ def no_worse(profile: Profile, replacement: Pod, origin: str, cluster: Cluster) 
 
 def with_room(profile: Profile, pod: Pod, nodes: Mask, cluster: Cluster) -> Mask:
     """A quick test, before the filters."""
-    for resource, amount in profile.fit.needs(pod).items() if profile.fit else ():
+    for resource, amount in profile.fit.needs(pod, cluster).items() if profile.fit else ():
         nodes = nodes & (cluster.free(resource) >= amount)
     return nodes
 

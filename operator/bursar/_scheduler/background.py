@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from bursar._engine.profile import Profile
 from bursar._engine.time_limit import TimeLimit, TooSlowError
-from bursar.framework import Cluster
+from bursar.framework import Cluster, Unfinished
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class Background:
         try:
             with TimeLimit(SLICE_SECONDS):
                 return search(self._cluster, lambda profile: profile), False
-        except TooSlowError:
+        except (TooSlowError, Unfinished):
             await asyncio.sleep(0)
         async with self._thread:  # One at a time, so that all of them together take no more than a share.
             copy, limit = self._cluster.copier(), TimeLimit(_LONGEST_SEARCH_SECONDS)

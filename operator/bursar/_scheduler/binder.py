@@ -68,7 +68,7 @@ class Binder:
 
     async def settle(self, placed: Pod, error: BursarError, *, resend: bool) -> Found:
         """What became of a pod whose bind failed. It keeps its room until that is certain."""
-        if not _in_doubt(error):
+        if not in_doubt(error):
             with contextlib.suppress(ApiError):
                 return await self.find(placed)
             return Found.UNBOUND
@@ -79,7 +79,7 @@ class Binder:
                 async with self._slots:
                     await self.send(placed)
             except ApiError as again:
-                if not _in_doubt(again):
+                if not in_doubt(again):
                     break
                 may_land_until = max(may_land_until, time.monotonic() + self._seconds_to_act() + 1)
             else:
@@ -106,6 +106,6 @@ class Binder:
         return {placed.node: Found.HERE, "": Found.UNBOUND}.get(raw["spec"].get("nodeName", ""), Found.GONE)
 
 
-def _in_doubt(error: BursarError) -> bool:
+def in_doubt(error: BursarError) -> bool:
     """A 5xx may come from a load balancer or from a timeout at etcd, and the write may land all the same."""
     return not (isinstance(error, ApiError) and 400 <= error.status < 500)

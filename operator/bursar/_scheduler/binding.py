@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
+import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +13,29 @@ from bursar._engine.filtering import blaming
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
 from bursar._errors import BursarError
-from bursar._kube.client import ApiError, Client
-from bursar._kube.resources import SUPPORTING
+from bursar._kube.client import ApiError
 from bursar._scheduler.background import Background
 from bursar._scheduler.binder import Binder, Found, Send
 from bursar._scheduler.failures import Failures
 from bursar._scheduler.other_schedulers import OtherSchedulers
 from bursar._scheduler.queue import Entry, Queue, State
 from bursar._scheduler.reporter import Reporter
-from bursar.framework import HARD_EFFECTS, Change, Cluster, Node, Plugin, Pod, Unschedulable, Wait
+from bursar._scheduler.writer import Writer
+from bursar.framework import (
+    HARD_EFFECTS,
+    Change,
+    Cluster,
+    Node,
+    Patch,
+    Plugin,
+    Pod,
+    PreBind,
+    Unschedulable,
+    Wait,
+    Write,
+)
+
+log = logging.getLogger("bursar")
 
 _FIRST_POLL_SECONDS, _POLL_SECONDS = 0.01, 0.1
 # With thousands waiting, each is asked less often, so that together they take a few per cent of the time.
@@ -40,6 +57,8 @@ class Binding:
     """Set if an extender binds the pod."""
     ready: bool = False
     """Whether it waits only for its turn to be sent."""
+    wrote: bool = False
+    """Whether there may be writes to take back."""
     sent: bool = False
     done: bool = False
     cancelled: str = ""
@@ -51,7 +70,7 @@ class Bindings:
 
     def __init__(
         self,
-        client: Client,
+        writer: Writer,
         cluster: Cluster,
         queue: Queue,
         binder: Binder,
@@ -59,7 +78,7 @@ class Bindings:
         failures: Failures,
         others: OtherSchedulers,
     ) -> None:
-        self._client, self._cluster, self._queue, self._binder = client, cluster, queue, binder
+        self._writer, self._cluster, self._queue, self._binder = writer, cluster, queue, binder
         self._reporter, self._failures, self._others = reporter, failures, others
         self.writes = Background(cluster)
         """Work that a shutdown waits for."""
@@ -102,7 +121,10 @@ class Bindings:
         if not binding or binding.sent or not self.is_reserved(binding):
             return False
         binding.cancelled = why
-        self.release(binding)
+        if binding.wrote:  # Its plugins keep what they reserved until the writes are taken back.
+            self._queue.wake(self._cluster.drop_pod(uid))
+        else:
+            self.release(binding)
         return True
 
     async def check_reservations(self) -> None:
@@ -126,7 +148,7 @@ class Bindings:
                 break
             await asyncio.sleep(0.01)
         await self.writes.cancel()
-        for binding in filter(self.is_reserved, bindings):
+        for binding in (each for each in bindings if each.wrote or self.is_reserved(each)):
             self.release(binding)
         self._by_uid.clear()
         return settled
@@ -139,16 +161,18 @@ class Bindings:
             binding.ready = True
             bound = await self._bind(binding)
         except _RoomTakenError:
-            self.release(binding)
+            await self._undo(binding)
             self._queue.activate(binding.entry)
         except Exception as error:  # Whatever it was, the room must come back and the pod be tried again.
-            self.release(binding)
+            await self._undo(binding)
             self._failures.error(binding.entry, error)
         else:
             if bound:
                 self._reporter.scheduled(binding.entry, binding.node)
+                for plugin in binding.profile.pre_binders:
+                    plugin.post_bind(binding.placed, self._cluster)
             else:
-                self.release(binding)
+                await self._undo(binding)
             self._queue.remove(binding.entry)
         finally:
             self._end(binding)
@@ -172,13 +196,37 @@ class Bindings:
             with blaming(plugin):
                 work = plugin.pre_bind(binding.placed, binding.node, self._cluster)
             if work:
-                patches, wait = work
                 await self._wait_for_other_schedulers(binding)  # What is written may tie the pod to this node.
-                async with self._binder.slot():
-                    self._check(binding)
-                    for kind, namespace, name, body in patches:
-                        await self._client.patch(SUPPORTING[kind].path(name, namespace), body)
-                await self._wait(binding, plugin, wait, time.monotonic())
+                await self._write(binding, plugin, work[0])
+                await self._wait(binding, plugin, work[1], time.monotonic())
+
+    async def _write(self, binding: Binding, plugin: PreBind[Any], expected: Sequence[Patch | Write]) -> None:
+        def needed() -> Sequence[Patch | Write]:
+            self._check(binding)
+            with blaming(plugin):
+                work = plugin.pre_bind(binding.placed, binding.node, self._cluster)
+            return work[0] if work else ()
+
+        binding.wrote |= any(isinstance(each, Write) for each in expected)
+        await self._writer.write(needed)
+        written = time.monotonic()
+        while any(isinstance(each, Write) and each.contested for each in expected):
+            if not self._others.may_take_the_devices(waited := time.monotonic() - written):
+                break
+            await self._pause(waited)
+            self._check(binding)
+
+    async def _undo(self, binding: Binding) -> None:
+        """Gives the room back, after what was written for the pod."""
+        try:
+            if binding.wrote and not await self._writer.is_running(binding.placed):
+                for plugin in binding.profile.pre_binders:
+                    with blaming(plugin):
+                        await self._writer.write(functools.partial(plugin.undo_pre_bind, binding.placed, self._cluster))
+        except (BursarError, Unschedulable) as error:  # The pod's next attempt finds it, and uses or releases it.
+            log.warning("Cannot take back what was written for %s: %s", binding.placed.key, error)
+        finally:
+            self.release(binding)
 
     async def _wait(self, binding: Binding, plugin: Plugin[Any], wait: Wait, since: float) -> None:
         while True:
@@ -239,7 +287,7 @@ class Bindings:
             raise BursarError(binding.cancelled or "the pod is being deleted")
         if binding.profile.fit:
             cluster, row = self._cluster, self._cluster.row_of[node.name]
-            for name in binding.profile.fit.needs(binding.placed):
+            for name in binding.profile.fit.needs(binding.placed, cluster):
                 taken = cluster.requested[name].item(row) - cluster.nominated[name].item(row)
                 if 0 < cluster.allocatable[name].item(row) < taken:
                     raise _RoomTakenError

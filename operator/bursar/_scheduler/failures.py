@@ -8,9 +8,11 @@ from bursar._errors import BursarError
 from bursar._scheduler.pending import Pending
 from bursar._scheduler.queue import Entry, Queue, State
 from bursar._scheduler.reporter import SCHEDULER_ERROR, UNSCHEDULABLE, Reporter
-from bursar.framework import Change, Unschedulable
+from bursar.framework import Change, Unfinished, Unschedulable
 
 log = logging.getLogger("bursar")
+
+_RESUME_SECONDS = 0.02
 
 
 class Failures:
@@ -39,6 +41,9 @@ class Failures:
 
     def error(self, entry: Entry, error: Exception, prefix: str = "") -> None:
         """The pod backs off."""
+        if isinstance(error, Unfinished):  # Nothing is wrong, so nobody is told. The other pods go first.
+            self._queue.park(entry, Change.NONE, retry_in=_RESUME_SECONDS)
+            return
         if not isinstance(error, BursarError | Unschedulable):
             log.error("Cannot schedule %s", entry.pod.key, exc_info=error)
         if entry.state is not State.GONE:

@@ -147,10 +147,20 @@ class Gangs:
             if plan.enough:
                 self.holds.forget(group.key)
                 await self._preempt(members, plan, leaving, plan.message(group), wakes_on | VICTIM_GONE)
+            else:
+                self._post_filter(members, plan, slow)
             retry_in = min((each.retry_in for each in plan.refusals if each.retry_in is not None), default=None)
             await self._fail(members, plan.message(group), wakes_on, retry_in=retry_in, backs_off=slow)
             if not plan.enough:
                 self.holds.note_failure(group, every, plan)
+
+    def _post_filter(self, members: _Members, plan: GangPlan, stale: bool) -> None:
+        entries = {entry.pod.uid: entry for entry in members}
+        for decision in plan.refusals[:1] if stale else plan.refusals:
+            entry = entries[decision.pod.uid]
+            fresh = decide(members[entry].profile, entry.pod, self._cluster) if stale else decision
+            if not fresh.node and self._preemptor.post_filters.take(entry, fresh):
+                del members[entry]
 
     async def _bind(self, members: _Members, group: PodGroup, plan: GangPlan) -> None:
         """The plan may be stale, so each member is filtered again. None is bound until enough are reserved."""

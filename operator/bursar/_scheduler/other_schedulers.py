@@ -27,15 +27,20 @@ class OtherSchedulers:
         self._requests: dict[str, Requests] = {}
         """Of their pending pods, by UID."""
         self._untried: set[str] = set()
+        self._claiming: set[str] = set()
+        """Those that may need devices."""
         self._just_left: deque[tuple[float, str, Requests]] = deque()
         """These may be bound without the watch having shown it yet, and more like them may follow."""
         self._total: Counter[str] = Counter()
-        self._pod_seen_at = self._room_seen_at = self._burst_seen_at = -math.inf
+        self._pod_seen_at = self._room_seen_at = self._burst_seen_at = self._claimant_seen_at = -math.inf
 
     def note_pod(self, entry: Entry, _: Pod | None) -> None:
         pod, now = entry.pod, time.monotonic()
         if (requests := self._requests.pop(pod.uid, None)) is not None:
             self._untried.discard(pod.uid)
+            if pod.uid in self._claiming:
+                self._claiming.remove(pod.uid)
+                self._claimant_seen_at = now
             self._just_left.append((now, pod.uid, requests))
             self._pod_seen_at = now
             self._forget_old(now)
@@ -47,6 +52,9 @@ class OtherSchedulers:
             self._requests[pod.uid] = requests = {**pod.requests, PODS: 1}
             self._total.update(requests)
             self._pod_seen_at = now
+            if pod.spec.resource_claims or any("/" in name for name in pod.requests):
+                self._claiming.add(pod.uid)
+                self._claimant_seen_at = now
             if not entry.status.reason:
                 self._untried.add(pod.uid)
 
@@ -71,6 +79,16 @@ class OtherSchedulers:
             for name in (*placed.requests, PODS)
             if self._total[name]
         )
+
+    def may_take_the_devices(self, waited: float) -> bool:
+        """Whether one may yet write an allocation that it chose before it saw bursar's, `waited` seconds ago.
+
+        It does not look again, so bursar must.
+        """
+        quiet = time.monotonic() - self._claimant_seen_at
+        if not self._claiming:
+            return max(waited, quiet) < _QUIET_SECONDS
+        return waited < _STALLED_SECONDS or (quiet < _STALLED_SECONDS and waited < _LONGEST_WAIT_FOR_A_BURST_SECONDS)
 
     def _forget_old(self, now: float) -> None:
         while self._just_left:

@@ -118,4 +118,4 @@ class Pending:
 
 
 def _what_matters(pod: Pod) -> tuple[object, ...]:
-    return pod.spec, pod.labels, pod.annotations, pod.deleting
+    return pod.spec, pod.labels, pod.annotations, pod.deleting, pod.claims.generated

@@ -15,6 +15,7 @@ from bursar._scheduler.binder import Binder, Found
 from bursar._scheduler.binding import Bindings
 from bursar._scheduler.failures import Failures
 from bursar._scheduler.pending import Pending
+from bursar._scheduler.post_filters import PostFilters
 from bursar._scheduler.queue import Entry, Queue, State
 from bursar._scheduler.reporter import UNSCHEDULABLE, Reporter, condition
 from bursar.framework import Change, Cluster, Pod
@@ -35,12 +36,16 @@ class Preemptor:
         reporter: Reporter,
         failures: Failures,
         background: Background,
+        post_filters: PostFilters,
     ) -> None:
+        self.post_filters = post_filters
         self._client, self._cluster, self._queue, self._pending, self._binder = client, cluster, queue, pending, binder
         self._bindings, self._reporter, self._failures, self._background = bindings, reporter, failures, background
 
     def post_filter(self, entry: Entry, profile: Profile, decision: Decision) -> None:
         """Ends an attempt that found no node."""
+        if self.post_filters.take(entry, decision):
+            return
         try:
             with TimeLimit(SLICE_SECONDS):
                 preemption = _find(profile, decision, entry.victims, self._cluster)

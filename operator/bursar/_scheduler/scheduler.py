@@ -8,7 +8,7 @@ from bursar._engine.decision import decide
 from bursar._kube.client import Client
 from bursar._kube.outbox import Outbox
 from bursar._scheduler import metrics
-from bursar._scheduler.background import Background
+from bursar._scheduler.background import SLICE_SECONDS, Background
 from bursar._scheduler.binder import Binder
 from bursar._scheduler.binding import Bindings
 from bursar._scheduler.extenders.lanes import ExtenderLanes
@@ -16,9 +16,11 @@ from bursar._scheduler.failures import Failures
 from bursar._scheduler.gangs import Gangs
 from bursar._scheduler.other_schedulers import OtherSchedulers
 from bursar._scheduler.pending import Pending
+from bursar._scheduler.post_filters import PostFilters
 from bursar._scheduler.preemptor import Preemptor
 from bursar._scheduler.queue import Entry, Queue
 from bursar._scheduler.reporter import Reporter
+from bursar._scheduler.writer import Writer
 from bursar.framework import Change, Cluster
 
 _TURN_SECONDS = 0.02
@@ -34,8 +36,13 @@ class Scheduler:
         self._background = background = Background(cluster)
         self._failures = failures = Failures(queue, pending, reporter)
         self._others = OtherSchedulers(cluster, pending)
-        self.bindings = bindings = Bindings(client, cluster, queue, binder, reporter, failures, self._others)
-        self._preemptor = Preemptor(client, cluster, queue, pending, binder, bindings, reporter, failures, background)
+        cluster.time_slice = SLICE_SECONDS
+        writer = Writer(client, cluster, binder, seconds_to_act)
+        self.bindings = bindings = Bindings(writer, cluster, queue, binder, reporter, failures, self._others)
+        post_filters = PostFilters(cluster, writer, failures, bindings.writes)
+        self._preemptor = Preemptor(
+            client, cluster, queue, pending, binder, bindings, reporter, failures, background, post_filters
+        )
         self._gangs = Gangs(cluster, queue, pending, binder, bindings, self._preemptor, failures, background)
         self._lanes = ExtenderLanes(client, cluster, queue, pending, binder, bindings, self._preemptor, failures)
         queue.listeners += [lambda entry, _: reporter.sync(entry), self._others.note_pod]

@@ -9,7 +9,7 @@ from bursar._api.base import Model
 from bursar._cluster.accelerators import Accelerators, is_accelerator
 from bursar._cluster.change import Change
 from bursar._cluster.cluster import Cluster, Index
-from bursar._cluster.columns import Amounts, Domains, Recent, Tallies
+from bursar._cluster.columns import Amounts, Domains, Recent, Tallies, padded
 from bursar._cluster.constraints import ANY_ADDRESS, HostPort, NodeRules, NodeTerm, PodTerm, Spread, Toleration
 from bursar._cluster.disruption import Hold, Occupancy, about_to_be_removed, hold_of
 from bursar._cluster.labels import BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE
@@ -23,7 +23,7 @@ from bursar._cluster.matching import (
 )
 from bursar._cluster.node import Node, Taint
 from bursar._cluster.nominees import free_for
-from bursar._cluster.objects import GANG_LABEL, SPOT_CHOICE, SUCCEEDED_POD, object_key
+from bursar._cluster.objects import GANG_LABEL, SPOT_CHOICE, SUCCEEDED_POD, UNREADABLE, object_key
 from bursar._cluster.pod import Pod, timestamp
 from bursar._cluster.pod_counts import PodCounts, PodQuery
 from bursar._cluster.quantity import CPU, MEMORY, PODS, QuantityError, amount, describe, is_extended, millis
@@ -36,6 +36,7 @@ from bursar._cluster.workloads import Workload, controller_of, desired_replicas,
 from bursar.framework._plugin import (
     Args,
     ConflictFilter,
+    FatalRefusal,
     Filter,
     GangPermit,
     NodeFilter,
@@ -43,6 +44,7 @@ from bursar.framework._plugin import (
     Permit,
     Plugin,
     PodGroup,
+    PostFilter,
     PreBind,
     Preference,
     PreFilterRefusal,
@@ -52,8 +54,10 @@ from bursar.framework._plugin import (
     Score,
     Scores,
     SpotRule,
+    Unfinished,
     Unschedulable,
     Wait,
+    Write,
 )
 
 __all__ = [
@@ -69,6 +73,7 @@ __all__ = [
     "REGION",
     "SPOT_CHOICE",
     "SUCCEEDED_POD",
+    "UNREADABLE",
     "ZONE",
     "Accelerators",
     "Amounts",
@@ -78,6 +83,7 @@ __all__ = [
     "ConflictFilter",
     "Counts",
     "Domains",
+    "FatalRefusal",
     "Filter",
     "Floats",
     "GangPermit",
@@ -102,6 +108,7 @@ __all__ = [
     "PodGroup",
     "PodQuery",
     "PodTerm",
+    "PostFilter",
     "PreBind",
     "PreFilterRefusal",
     "Preference",
@@ -123,9 +130,11 @@ __all__ = [
     "Tallies",
     "TalliesByName",
     "Toleration",
+    "Unfinished",
     "Unschedulable",
     "Wait",
     "Workload",
+    "Write",
     "about_to_be_removed",
     "amount",
     "controller_of",
@@ -141,6 +150,7 @@ __all__ = [
     "matching_term",
     "millis",
     "object_key",
+    "padded",
     "replica_selector",
     "tally",
     "timestamp",

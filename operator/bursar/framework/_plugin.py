@@ -4,7 +4,7 @@ import abc
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
@@ -30,6 +30,10 @@ class Unschedulable(Exception):
     """Raised by a plugin to refuse the pod on every node, with the message that its author will read."""
 
 
+class Unfinished(Unschedulable):
+    """Raised by a filter that has used up `cluster.time_slice`, and has kept its work. It is soon called again."""
+
+
 class Refusal(NamedTuple):
     nodes: Mask
     reason: str
@@ -42,6 +46,32 @@ class PreFilterRefusal(Refusal):
     """Nodes that kube-scheduler sets aside before any filter runs. They are counted under this reason alone."""
 
     __slots__ = ()
+
+
+class FatalRefusal(Refusal):
+    """An error on these nodes. If one of them passes the earlier filters, the pod is refused on every node."""
+
+    __slots__ = ()
+
+
+class Write(NamedTuple):
+    """A write that counts as done only when `cluster.objects` shows it, or shows that it failed.
+
+    After a conflict or a lost answer, the plugin is asked again for what is still to be written.
+    """
+
+    kind: str
+    namespace: str
+    name: str
+    body: Json
+    """If it has a `resourceVersion` and follows a write to the same object, it gets the version from that write."""
+    subresource: str = ""
+    verb: Literal["patch", "create", "delete"] = "patch"
+    """A patch is a strategic merge patch."""
+    contested: bool = False
+    """Whether another scheduler could give out the same thing unawares. If so, `Wait.until` is asked after it would."""
+    check: Callable[[Json], object] | None = None
+    """Called with the API server's answer. It may raise Unschedulable."""
 
 
 class Preference(NamedTuple):
@@ -137,8 +167,8 @@ class ResourceFilter(ConflictFilter[ArgsT], abc.ABC):
     """
 
     @abc.abstractmethod
-    def needs(self, pod: Pod) -> Mapping[str, int]:
-        """How much of each resource a node must have free."""
+    def needs(self, pod: Pod, cluster: Cluster) -> Mapping[str, int]:
+        """How much of each resource every node must have free."""
 
     @abc.abstractmethod
     def shortage(self, resource: str) -> str:
@@ -156,6 +186,14 @@ class NodeFilter(ConflictFilter[ArgsT], abc.ABC):
 
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
         return False
+
+
+class PostFilter(Plugin[ArgsT], abc.ABC):
+    """For a filter that can give up something of the pod's own when no node fits. It is asked before preemption."""
+
+    @abc.abstractmethod
+    def post_filter(self, pod: Pod, cluster: Cluster, refused: Mask) -> tuple[list[Write], str] | None:
+        """What to write, and what to tell the pod's author. `refused` are the nodes that passed the earlier filters."""
 
 
 class Score(Plugin[ArgsT], abc.ABC):
@@ -242,5 +280,12 @@ class Patch(NamedTuple):
 
 class PreBind(Plugin[ArgsT], abc.ABC):
     @abc.abstractmethod
-    def pre_bind(self, pod: Pod, node: Node, cluster: Cluster) -> tuple[list[Patch], Wait] | None:
+    def pre_bind(self, pod: Pod, node: Node, cluster: Cluster) -> tuple[Sequence[Patch | Write], Wait] | None:
         """What must be written, and then come true, before the pod is bound."""
+
+    def undo_pre_bind(self, pod: Pod, cluster: Cluster) -> list[Write]:
+        """What takes back each `Write` of a pod that will not be bound. It is asked before `unreserve`."""
+        return []
+
+    def post_bind(self, pod: Pod, cluster: Cluster) -> None:
+        """The pod is bound."""

@@ -102,7 +102,10 @@ class ExtenderLanes:
         """False if the cluster changed under the extenders' answer, so that they must be asked again."""
         cluster, pod = self._cluster, entry.pod
         calls = ExtenderCalls([self._client(each) for each in profile.extenders_for(pod)], pod, cluster, self._objects)
-        feasible = decide(profile, pod, cluster).verdict.feasible
+        decision = decide(profile, pod, cluster)
+        if not decision.node and self._preemptor.post_filters.take(entry, decision):
+            return True
+        feasible = decision.verdict.feasible
         results = await calls.filter_and_score([cluster.node_at(row).name for row in feasible.nonzero()[0].tolist()])
         if not self._still_stands(entry, pod, profile):
             return True

@@ -22,7 +22,7 @@ _MALFORMED = (AttributeError, BursarError, LookupError, TypeError, ValueError, A
 
 
 def for_kube_scheduler(profile: Profile) -> Profile:
-    """bursar refuses pods with resourceClaims because it cannot allocate devices, but kube-scheduler can."""
+    """kube-scheduler allocates the devices, and alone knows of those that it has reserved and not yet written."""
     served = copy.copy(profile)
     served.filters = [plugin for plugin in profile.filters if plugin.name != "DynamicResources"]
     return served

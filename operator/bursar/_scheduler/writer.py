@@ -1,0 +1,149 @@
+"""Sends the writes that plugins ask for, and waits until the cluster shows what became of each.
+
+Until then the pod keeps its reservation. So there is no moment at which neither that nor the object holds a device.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Sequence
+
+from bursar._kube import claim_edits
+from bursar._kube.client import STRATEGIC_PATCH, ApiError, Client
+from bursar._kube.resources import OPTIONAL, PODS, SUPPORTING, Resource
+from bursar._scheduler.binder import Binder, in_doubt
+from bursar.framework import Cluster, Index, Json, Patch, Pod, Write, object_key
+
+_RECHECK_SECONDS = 1.0
+_GONE = 0
+_WRITABLE = {PODS.kind: PODS} | {kind: versions[0] for kind, versions in OPTIONAL.items()} | SUPPORTING
+
+_Target = tuple[str, str, str]
+"""A kind, a namespace and a name."""
+
+
+class _Changes(Index):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.awaited: dict[tuple[str, str], list[asyncio.Event]] = {}
+
+    def count_object(self, kind: str, raw: Json, step: int) -> None:
+        for event in self.awaited.get((kind, object_key(raw)), ()) if self.awaited else ():
+            event.set()
+
+
+class Writer:
+    def __init__(self, client: Client, cluster: Cluster, binder: Binder, seconds_to_act: Callable[[], float]) -> None:
+        self._client, self._cluster, self._binder, self._seconds_to_act = client, cluster, binder, seconds_to_act
+
+    async def write(self, needed: Callable[[], Sequence[Patch | Write]], *, tries: int = 5) -> None:
+        """`needed` says what is still to be written, and is asked again after a conflict or a lost answer."""
+        doubts: dict[_Target, float] = {}
+        try:
+            for attempt in itertools.count(1):
+                versions: dict[_Target, int | None] = {}
+                try:
+                    async with self._binder.slot():
+                        for write in needed():
+                            await self._send(write, versions, doubts)
+                    return
+                except ApiError as error:
+                    stale = error.status in (404, 409, 422) or in_doubt(error)
+                    if not stale or None not in versions.values() or attempt == tries:
+                        raise
+                finally:
+                    await self._catch_up(versions)
+                await asyncio.sleep(0.02 * 3 ** (attempt - 1))
+        except Exception:
+            if doubts:
+                await asyncio.sleep(max(doubts.values()) - time.monotonic())
+                await self._catch_up(dict.fromkeys(doubts))
+            raise
+
+    async def is_running(self, pod: Pod) -> bool:
+        """Whether it was bound, perhaps by someone else. Nothing may then be taken from it."""
+        raw = await self._get(PODS, pod.name, pod.namespace)
+        return raw is not None and raw["metadata"]["uid"] == pod.uid and bool(raw["spec"].get("nodeName"))
+
+    async def _send(
+        self, write: Patch | Write, versions: dict[_Target, int | None], doubts: dict[_Target, float]
+    ) -> None:
+        """Notes the version that the cluster must reach, which is None if only the API server can tell."""
+        kind, namespace, name, body = write[:4]
+        resource, target = _WRITABLE[kind], (kind, namespace, name)
+        if isinstance(write, Patch):
+            await self._client.patch(resource.path(name, namespace), body)
+            return
+        if versions.get(target) and "resourceVersion" in body.get("metadata", ()):
+            body = body | {"metadata": body["metadata"] | {"resourceVersion": str(versions[target])}}
+        versions[target] = None
+        try:
+            if write.verb == "patch":
+                answer = await self._patch(kind, resource.path(name, namespace, write.subresource), body)
+            elif write.verb == "create":
+                answer = await self._client.request("POST", resource.path("", namespace), body)
+            else:
+                answer = await self._client.request("DELETE", resource.path(name, namespace), body)
+        except ApiError as error:
+            if in_doubt(error):
+                doubts[target] = time.monotonic() + self._seconds_to_act() + 1
+            raise
+        if write.verb != "delete":
+            versions[target] = _version(answer)
+        if write.check:
+            write.check(answer)
+
+    async def _patch(self, kind: str, path: str, body: Json) -> Json:
+        try:
+            return await self._client.patch(path, body, STRATEGIC_PATCH)
+        except ApiError as error:
+            if kind != "ResourceClaim" or not claim_edits.is_respelling_refused(error, body):
+                raise
+        return await claim_edits.edit(self._client, path, body)
+
+    async def _catch_up(self, versions: dict[_Target, int | None]) -> None:
+        if (task := asyncio.current_task()) and task.cancelling():
+            return
+        for (kind, namespace, name), version in versions.items():
+            while kind != PODS.kind and (version is None or not await self._reaches(kind, namespace, name, version)):
+                try:  # The write failed, or the object was deleted before the watch could show it.
+                    now = _version(await self._get(_WRITABLE[kind], name, namespace))
+                    version = now if version is None or now == _GONE or version == _GONE else version
+                except ApiError as error:
+                    if error.status == 403:
+                        raise
+                    await asyncio.sleep(_RECHECK_SECONDS)
+
+    async def _reaches(self, kind: str, namespace: str, name: str, version: int) -> bool:
+        """Waits a while for the cluster to have this version of the object, or a later one."""
+        key, awaited = f"{namespace}/{name}" if namespace else name, self._cluster.index(_Changes).awaited
+
+        def reached() -> bool:
+            seen = _version(self._cluster.objects[kind].get(key))
+            return seen == _GONE if version == _GONE else seen >= version
+
+        awaited.setdefault((kind, key), []).append(changed := asyncio.Event())
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_RECHECK_SECONDS):
+                    while not reached():
+                        changed.clear()
+                        await changed.wait()
+        finally:
+            awaited[kind, key].remove(changed)
+            if not awaited[kind, key]:
+                del awaited[kind, key]
+        return reached()
+
+    async def _get(self, resource: Resource, name: str, namespace: str) -> Json | None:
+        try:
+            return await self._client.get(resource, name, namespace)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+
+def _version(raw: Json | None) -> int:
+    return int(raw["metadata"]["resourceVersion"]) if raw else _GONE
