@@ -60,6 +60,9 @@ bench-growth: venv ## Time one decision as nodes and bound pods grow, with no AP
 bench-churn: venv ## Measure the memory of an operator that 100,000 pods pass through
 	$(BIN)/python -m benchmarks.churn $(ARGS)
 
+bench-availability: venv ## Compare how replicas are spread, and the bill, with kube-scheduler on a generated fleet
+	$(BIN)/python -m benchmarks.availability $(ARGS)
+
 bench-explain: venv ## Time `bursar explain` on a large cluster
 	$(BIN)/python -m benchmarks.explain $(ARGS)
 

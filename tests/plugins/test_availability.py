@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from benchmarks.availability import Fleet, under_bursar
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
@@ -147,6 +148,13 @@ def test_adjusting_keeps_the_rest_of_the_default_chain():
 def test_a_wrong_adjustment_is_named(spec, said):
     with pytest.raises(PolicyError, match=said):
         Profile(spec)
+
+
+def test_a_generated_fleet_is_safe_before_and_after_a_rebalance():
+    fleet = Fleet(60, seed=2)
+    for figures in map(fleet.figures, under_bursar(fleet)):
+        assert figures["in all three zones"] == figures["services"] == 59
+        assert not any(count for name, count in figures.items() if "on spot" in name)
 
 
 def test_explain_says_what_it_costs(bursar, tmp_path):
