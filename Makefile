@@ -6,7 +6,7 @@ JOBS ?= 2
 
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system lint format generate check-install conformance chaos \
-	bench bench-stalls bench-overfill bench-growth bench-churn bench-explain bench-cost lock
+	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)

@@ -20,6 +20,7 @@ def test_the_demo_shows_a_saving_and_keeps_a_cluster_until_interrupted(tmp_path)
         demo.wait_until(lambda: "No kubelet" in demo.log(), "it offered the cluster", timeout=240)
         spread, packed = map(float, re.findall(r"for \$([\d.]+) an hour", demo.log()))
         assert packed < spread
+        assert "api: 3 replicas in 3 zone(s), 2 on spot" in demo.log().partition("bursar's default")[2]
         offered = "\n".join(re.findall(r"(?m)^  (\S.*)", demo.log().partition("In another terminal")[2]))
         assert "medium-spot" in subprocess.check_output(["sh", "-ec", offered], text=True)
         demo.send_signal(signal.SIGINT)

@@ -42,7 +42,7 @@ _NOT_REPLICAS = frozenset(("Job", "Workflow", "SparkApplication", "TaskRun", "Po
 _PERCENTAGE = re.compile(r"(\d{1,3}(?:\.\d{1,9})?) ?%?", re.ASCII)
 _ALWAYS = math.inf
 # Each rule outweighs all those after it, and together they make 100.
-_SPOT, _NODES, _ZONES, _ZONES_IN_ROLLOUT = 53.0, 27.0, 13.0, 7.0
+_SPOT, _NODES, _ZONES, _ZONES_IN_ROLLOUT = 53, 27, 13, 7
 
 
 class AvailabilityArgs(Args):
@@ -109,7 +109,8 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
             return None
         scores = None
         for nodes, points, _ in self._rules(pod, cluster):
-            scores = nodes * points if scores is None else scores + nodes * points
+            earned = nodes.view(np.uint8) * points  # Bytes take a fraction of the time that floats do.
+            scores = earned if scores is None else scores + earned
         return scores
 
     def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
@@ -124,7 +125,7 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
         if (text := _choice(pod, cluster)) is not None and _percentage(text) is None:
             yield f"{SPOT_CHOICE} must be never, always or a percentage up to 100, not {text[:32]!r}; using the default"
 
-    def _rules(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[Mask, float, str]]:
+    def _rules(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[Mask, int, str]]:
         """For each rule that bears on the pod: the nodes that meet it, its points, and its name."""
         placement = cluster.index(_Placement)
         if placement.spot_nodes and (rule := self._spot_rule(pod, cluster)):

@@ -22,18 +22,19 @@ from bursar._sandbox.process import free_port
 from bursar._sandbox.programs import kubernetes_program
 
 _BURSAR = (sys.executable, "-m", "bursar")
-# name: CPUs, GiB, price an hour
+# name: zone, CPUs, GiB, price an hour
 _NODES = {
-    "small-1": (4, 16, 0.19),
-    "small-2": (4, 16, 0.19),
-    "medium-1": (8, 32, 0.38),
-    "medium-spot": (8, 32, 0.14),
-    "large-1": (16, 64, 0.77),
-    "highmem-1": (8, 64, 0.50),
+    "small-1": ("a", 4, 16, 0.19),
+    "small-2": ("b", 4, 16, 0.19),
+    "small-spot": ("b", 4, 16, 0.07),
+    "medium-1": ("c", 8, 32, 0.38),
+    "medium-spot": ("c", 8, 32, 0.14),
+    "large-1": ("a", 16, 64, 0.77),
+    "highmem-1": ("b", 8, 64, 0.50),
 }
 # name: replicas, CPU, memory
-_APPS = {"web": (6, "500m", "1Gi"), "api": (4, "1", "2Gi"), "worker": (2, "1500m", "4Gi")}
-_SPREADING = {"scores": [{"name": "NodeResourcesFit"}]}
+_APPS = {"web": (6, "500m", "1Gi"), "api": (3, "1", "2Gi"), "worker": (2, "1500m", "4Gi")}
+_SPREADING = {"scores": [{"name": "NodeResourcesFit"}, {"name": "PodTopologySpread", "weight": 2}]}
 
 
 class Demo:
@@ -44,7 +45,7 @@ class Demo:
     def run(self) -> None:
         self._install()
 
-        self._step("1. A policy that prefers the emptiest node, as kube-scheduler does")
+        self._step("1. A policy that prefers the emptiest node and spreads replicas, as kube-scheduler does")
         spread = self._place_under(_SPREADING)
 
         self._step("2. The policy is edited to bursar's default, with no restart, and the pods are made again")
@@ -82,6 +83,7 @@ class Demo:
         self._cluster.kubectl("apply", "-f", "-", stdin=_install.manifests())
         self._cluster.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
         self._apply(*(_node(name, *shape) for name, shape in _NODES.items()))
+        self._apply(*(_replica_set(app, *size) for app, size in _APPS.items()))
         address = f"127.0.0.1:{free_port()}"
         kubeconfig = self._cluster.service_account_kubeconfig("bursar-system", "bursar")
         environment = {"KUBECONFIG": str(kubeconfig), "BURSAR_HTTP_ADDRESS": address}
@@ -93,7 +95,7 @@ class Demo:
         kind = {"apiVersion": "bursar.dev/v1alpha1", "kind": "SchedulingPolicy"}
         self._apply({**kind, "metadata": {"name": "bursar"}, "spec": spec})
         self._operator.wait_until(self._policy_is_in_force, "the policy was in force")
-        self._apply(*(_pod(app, n, cpu, memory) for app, (count, cpu, memory) in _APPS.items() for n in range(count)))
+        self._apply(*(_pod(each, n) for each in self._list("replicasets") for n in range(each["spec"]["replicas"])))
         self._operator.wait_until(
             lambda: all("nodeName" in pod["spec"] for pod in self._list("pods")), "pods were bound"
         )
@@ -104,17 +106,21 @@ class Demo:
         return bool(policy.get("status", {}).get("observedGeneration") == policy["metadata"]["generation"])
 
     def _show(self, pods: list[Json]) -> float:
-        table = Table("NODE", "CPU", "MEMORY", "$/HOUR", "PODS", box=box.SIMPLE_HEAD, show_edge=False)
-        for name, (cpus, gib, price) in _NODES.items():
+        table = Table("NODE", "ZONE", "CPU", "MEMORY", "$/HOUR", "PODS", box=box.SIMPLE_HEAD, show_edge=False)
+        for name, (zone, cpus, gib, price) in _NODES.items():
             apps = Counter(pod["metadata"]["labels"]["app"] for pod in pods if pod["spec"]["nodeName"] == name)
             held = ", ".join(f"{count} {app}" for app, count in apps.items())
-            table.add_row(name, str(cpus), f"{gib}Gi", f"{price:.2f}", held or "-", style=None if held else "dim")
+            table.add_row(name, zone, str(cpus), f"{gib}Gi", f"{price:.2f}", held or "-", style=None if held else "dim")
         self._console.print(table)
         used = {pod["spec"]["nodeName"] for pod in pods}
-        cost = sum(_NODES[name][2] for name in used)
+        cost = sum(_NODES[name][3] for name in used)
         self._console.print(
             f"{len(pods)} pods keep {len(used)} of {len(_NODES)} nodes running, for ${cost:.2f} an hour."
         )
+        for app in _APPS:
+            nodes = [pod["spec"]["nodeName"] for pod in pods if pod["metadata"]["labels"]["app"] == app]
+            zones, spot = len({_NODES[name][0] for name in nodes}), sum(name.endswith("-spot") for name in nodes)
+            self._console.print(f"  {app}: {len(nodes)} replicas in {zones} zone(s), {spot} on spot")
         return cost
 
     def _step(self, title: str) -> None:
@@ -130,7 +136,7 @@ class Demo:
         return items
 
 
-def _node(name: str, cpus: int, gib: int, price: float) -> Json:
+def _node(name: str, zone: str, cpus: int, gib: int, price: float) -> Json:
     room = {"cpu": str(cpus), "memory": f"{gib}Gi", "pods": "110"}
     capacity_type = "spot" if name.endswith("-spot") else "on-demand"
     return {
@@ -138,18 +144,37 @@ def _node(name: str, cpus: int, gib: int, price: float) -> Json:
         "kind": "Node",
         "metadata": {
             "name": name,
-            "labels": {"kubernetes.io/hostname": name, "karpenter.sh/capacity-type": capacity_type},
+            "labels": {
+                "kubernetes.io/hostname": name,
+                "topology.kubernetes.io/zone": zone,
+                "karpenter.sh/capacity-type": capacity_type,
+            },
             "annotations": {"bursar.dev/cost-override": str(price)},
         },
         "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
     }
 
 
-def _pod(app: str, number: int, cpu: str, memory: str) -> Json:
+def _replica_set(app: str, replicas: int, cpu: str, memory: str) -> Json:
     container = {"name": app, "image": app, "resources": {"requests": {"cpu": cpu, "memory": memory}}}
+    template = {"metadata": {"labels": {"app": app}}, "spec": {"schedulerName": "bursar", "containers": [container]}}
     return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": f"{app}-{number}", "labels": {"app": app}},
-        "spec": {"schedulerName": "bursar", "containers": [container]},
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": {"name": app},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": app}}, "template": template},
     }
+
+
+def _pod(replica_set: Json, number: int) -> Json:
+    """As its controller would create it, but with a name that can be typed."""
+    meta, template = replica_set["metadata"], replica_set["spec"]["template"]
+    owner = {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "name": meta["name"],
+        "uid": meta["uid"],
+        "controller": True,
+    }
+    names = {"name": f"{meta['name']}-{number}", "labels": template["metadata"]["labels"], "ownerReferences": [owner]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": names, "spec": template["spec"]}

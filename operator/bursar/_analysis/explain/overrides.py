@@ -21,7 +21,9 @@ def overrides(decision: Decision, profile: Profile, cluster: Cluster, shares: Sh
             continue
         if not (added := [each for each in plugin.preferences(pod, cluster) if not each.stated]):
             continue
-        without = np.where(np.isfinite(decision.total), decision.total - decision.scores[plugin.name] * weight, -np.inf)
+        without = np.where(
+            np.isfinite(decision.total), decision.total - decision.scores[plugin.name] * float(weight), -np.inf
+        )
         other = cluster.first_by_name(without >= without.max() - 1e-6)
         rules = dict.fromkeys(each.name for each in added if each.met[other] < each.met[chosen])
         here, there = (cluster.price[row] * shares.of(pod.requests, row) for row in (chosen, other))
