@@ -30,6 +30,8 @@ class Informers:
         self.listeners: list[Callable[[Change], object]] = []
         self.node_listeners: list[Callable[[str], object]] = []
         """Called with the name of a node that came, changed or went."""
+        self.bind_listeners: list[Callable[[Pod], object]] = []
+        """Called with a pod that someone else has just bound."""
         self.last_pod_version = 0
         """The resourceVersion of the latest bound pod that was seen."""
         self.had_gap = asyncio.Event()
@@ -126,7 +128,10 @@ class Informers:
 
     def _put_pod(self, raw: Json) -> None:
         self.last_pod_version = max(self.last_pod_version, int(raw["metadata"]["resourceVersion"]))
-        self.notify(self.cluster.put_pod(Pod.parse(raw)))
+        change = self.cluster.put_pod(pod := Pod.parse(raw))
+        self.notify(change)
+        for listener in self.bind_listeners if Change.POD_ADDED in change and self._pods.synced.is_set() else ():
+            listener(pod)
 
     def _drop_pod(self, uid: str) -> None:
         self.notify(self.cluster.drop_pod(uid))

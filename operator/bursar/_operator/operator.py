@@ -46,6 +46,7 @@ class Operator:
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
         self.kopf_watch = PendingWatch(self.scheduler.pending.is_news)
         informers.listeners.append(self.scheduler.note_change)
+        informers.bind_listeners.append(self.scheduler.others.note_bind)
         self.policies.listeners.append(lambda: self.scheduler.pending.use_profiles(self.policies.profiles))
         self._vitals = Vitals(informers, self.kopf_watch, self.scheduler, self.leader)
         self._stopping = asyncio.Event()

@@ -13,11 +13,11 @@ from bursar._scheduler.queue import Entry, State
 from bursar.framework import PODS, Change, Cluster, Pod, Requests
 
 # Longer than the lag of a watch.
-_QUIET_SECONDS = 0.3
+_QUIET_SECONDS = 0.5
 # A scheduler that leaves new pods untried for this long is not running.
 _STALLED_SECONDS = 2.0
 _LONGEST_WAIT_SECONDS, _LONGEST_WAIT_FOR_A_BURST_SECONDS = 3.0, 20.0
-_BURST = 10
+_BURST = 20
 _MAKES_ROOM = Change.NODE_ADDED | Change.NODE_CHANGED | Change.POD_REMOVED
 
 
@@ -41,11 +41,7 @@ class OtherSchedulers:
             if pod.uid in self._claiming:
                 self._claiming.remove(pod.uid)
                 self._claimant_seen_at = now
-            self._just_left.append((now, pod.uid, requests))
-            self._pod_seen_at = now
-            self._forget_old(now)
-        if len(self._untried) >= _BURST:
-            self._burst_seen_at = now
+            self._note_left(pod.uid, requests)
         if entry.state is State.GONE or pod.spec.gated or pod.deleting:
             return
         if pod.spec.scheduler_name not in self._pending.profiles:
@@ -57,6 +53,12 @@ class OtherSchedulers:
                 self._claimant_seen_at = now
             if not entry.status.reason:
                 self._untried.add(pod.uid)
+
+    def note_bind(self, pod: Pod) -> None:
+        """Under load the watch of pending pods falls behind, and a pod is first seen when it is bound."""
+        if pod.spec.scheduler_name not in self._pending.profiles:
+            self._total.update(requests := {**pod.requests, PODS: 1})
+            self._note_left(pod.uid, requests)
 
     def note_change(self, change: Change) -> None:
         """Their unschedulable pods are tried again when room comes free."""
@@ -89,6 +91,13 @@ class OtherSchedulers:
         if not self._claiming:
             return max(waited, quiet) < _QUIET_SECONDS
         return waited < _STALLED_SECONDS or (quiet < _STALLED_SECONDS and waited < _LONGEST_WAIT_FOR_A_BURST_SECONDS)
+
+    def _note_left(self, uid: str, requests: Requests) -> None:
+        self._pod_seen_at = now = time.monotonic()
+        self._just_left.append((now, uid, requests))
+        self._forget_old(now)
+        if len(self._untried) + len(self._just_left) >= _BURST:
+            self._burst_seen_at = now
 
     def _forget_old(self, now: float) -> None:
         while self._just_left:

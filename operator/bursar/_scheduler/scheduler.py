@@ -35,17 +35,17 @@ class Scheduler:
         reporter = Reporter(client, outbox)
         self._background = background = Background(cluster)
         self._failures = failures = Failures(queue, pending, reporter)
-        self._others = OtherSchedulers(cluster, pending)
+        self.others = OtherSchedulers(cluster, pending)
         cluster.time_slice = SLICE_SECONDS
         writer = Writer(client, cluster, binder, seconds_to_act)
-        self.bindings = bindings = Bindings(writer, cluster, queue, binder, reporter, failures, self._others)
+        self.bindings = bindings = Bindings(writer, cluster, queue, binder, reporter, failures, self.others)
         post_filters = PostFilters(cluster, writer, failures, bindings.writes)
         self._preemptor = Preemptor(
             client, cluster, queue, pending, binder, bindings, reporter, failures, background, post_filters
         )
         self._gangs = Gangs(cluster, queue, pending, binder, bindings, self._preemptor, failures, background)
         self._lanes = ExtenderLanes(client, cluster, queue, pending, binder, bindings, self._preemptor, failures)
-        queue.listeners += [lambda entry, _: reporter.sync(entry), self._others.note_pod]
+        queue.listeners += [lambda entry, _: reporter.sync(entry), self.others.note_pod]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -87,7 +87,7 @@ class Scheduler:
 
     def note_change(self, change: Change) -> None:
         """For what the watches bring."""
-        self._others.note_change(change)
+        self.others.note_change(change)
         self.queue.wake(change)
 
     async def finish(self, seconds: float) -> bool:
