@@ -18,12 +18,13 @@ _MIB = 2**20
 
 def extender(arena: Arena):
     def whole(number: int) -> dict:
-        raw = node(f"n{number}")
+        raw = node(f"node-{number:06}")
         raw["status"] |= realistic.node_status()
+        raw["status"]["images"] *= 4
         return raw
 
     count = 105 * _MIB // len(json.dumps(whole(10_000)))
-    arena.clone(node("node-iiiiii"), ({"iiiiii": f"{number:06}"} for number in range(100)))
+    arena.clone(node("node-iiiiii"), ({"iiiiii": f"{number:06}"} for number in range(count)))
     served, peaks = Served(arena.kube, []), []
     for size in (10, count):
         status, reply = served.post("filter", {"Pod": pod(), "Nodes": {"items": [whole(n) for n in range(size)]}})

@@ -16,7 +16,7 @@ from bursar._engine.preemptible import Preemptible
 from bursar._engine.profile import Profile
 from bursar._engine.time_limit import check_time
 from bursar._engine.victims import NO_VICTIMS, Candidate, Reasons, select_victims
-from bursar.framework import Cluster, Filter, Mask, Pod
+from bursar.framework import Cluster, Filter, Ints, Mask, Pod
 
 STILL_WAITING = "preemption: not eligible due to a terminating pod on the nominated node."
 _NEVER = "preemption: not eligible due to preemptionPolicy=Never."
@@ -54,15 +54,13 @@ def find_preemption(
                 short = with_victims & (cluster.allocatable[resource] - floor.requested[resource] < need)
                 reasons[profile.fit.shortage(resource)] += int(np.count_nonzero(short))
                 roomy = roomy & ~short
-        search, best = _Search(profile, pod, cluster, verdict), None
-        # A node's victims outrank its lowest pod, so the nodes with the lowest pods may settle it without the rest.
-        for level in np.unique(floor.lowest_priority[roomy]) if roomy.any() else ():
-            if best and not every_candidate and not best.violations and best.victims[0].priority < level:
-                break
-            search.try_nodes(roomy & (floor.lowest_priority == level))
-            best = search.best()
-        if best:
-            return Preemption(best, candidates=search.candidates() if every_candidate else [])
+        search = _Search(profile, pod, cluster, verdict)
+        refusals = (each for of_plugin in verdict.refusals.values() for each in of_plugin)
+        # Room is not all that these lack. They are tried last, mostly to word the message as kube-scheduler does.
+        unlikely = np.any([each.nodes for each in refusals if not each.resolvable], axis=0) & roomy
+        for nodes in (roomy & ~unlikely, unlikely):
+            if best := search.among(nodes, floor.lowest_priority, exhaustive=every_candidate):
+                return Preemption(best, candidates=search.candidates() if every_candidate else [])
     reasons += search.reasons()
     reasons[_NOT_HELPFUL] += int(np.count_nonzero(verdict.nodes & ~resolvable))
     message = f"preemption: {unavailable(int(np.count_nonzero(verdict.nodes)), reasons)}"
@@ -106,7 +104,17 @@ class _Search:
         self._needing = needing_other_pods(profile.filters, pod, cluster)
         self._slow_candidates = 0
 
-    def try_nodes(self, nodes: Mask) -> None:
+    def among(self, nodes: Mask, lowest_priority: Ints, *, exhaustive: bool) -> Candidate | None:
+        """A node's victims outrank its lowest pod, so the nodes with the lowest pods may settle it without the rest."""
+        best = None
+        for level in np.unique(lowest_priority[nodes]) if nodes.any() else ():
+            if best and not exhaustive and not best.violations and best.victims[0].priority < level:
+                break
+            self._try_nodes(nodes & (lowest_priority == level))
+            best = self._best()
+        return best
+
+    def _try_nodes(self, nodes: Mask) -> None:
         cluster, trials = self._cluster, self._trials
         slow = nodes & np.any([each.nodes for refusals in self._refusals.values() for each in refusals], axis=0)
         for row in (nodes & ~slow & (trials.revision != cluster.revision)).nonzero()[0].tolist():
@@ -120,7 +128,7 @@ class _Search:
             outcome = self._try_with_filters(row)
             self._slow_candidates += isinstance(outcome, Candidate) and not outcome.violations
 
-    def best(self) -> Candidate | None:
+    def _best(self) -> Candidate | None:
         """A filter that passes now may need one of the victims. That is checked only for a node that would win."""
         while (nodes := self._tried & np.isfinite(self._trials.harm[0])).any():
             for criterion in (*self._trials.harm, np.nan_to_num(self._cluster.price, nan=np.inf)):
