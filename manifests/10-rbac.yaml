@@ -85,6 +85,15 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  # The two objects of 15-state.yaml.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [bursar-tls]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [bursar-activity]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

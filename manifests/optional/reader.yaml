@@ -1,4 +1,4 @@
-# All that `bursar explain`, `snapshot`, `report` and `prices list` need. Bind it to whoever runs them:
+# All that `bursar explain`, `snapshot`, `report`, `status` and `prices list` need. Bind it to whoever runs them:
 #   kubectl create clusterrolebinding NAME --clusterrole=bursar-reader --user=USER
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -38,3 +38,16 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list]
+  # `bursar status`.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [bursar]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [bursar]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [bursar-activity]
+    verbs: [get]

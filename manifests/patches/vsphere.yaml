@@ -1,4 +1,7 @@
-# For `kubectl patch deployment`: mounts the Secret `vsphere`, with the keys server, username, password and ca.crt.
+# For kustomize or `kubectl patch deployment`: mounts the Secret `vsphere` (server, username, password and ca.crt).
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: bursar, namespace: bursar-system}
 spec:
   template:
     spec:

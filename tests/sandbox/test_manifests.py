@@ -54,6 +54,9 @@ def test_no_role_has_a_wildcard(role):
         pytest.param(("get", "secrets", "bursar-system"), True, id="own secret"),
         pytest.param(("list", "secrets", "bursar-system"), False, id="all own secrets"),
         pytest.param(("get", "secrets", "kube-system"), False, id="another namespace's secret"),
+        pytest.param(("update", "secrets", "bursar-system", "bursar-tls"), True, id="own certificate"),
+        pytest.param(("update", "secrets", "bursar-system", "other"), False, id="writing another secret"),
+        pytest.param(("create", "secrets", "bursar-system"), False, id="creating secrets"),
         pytest.param(("get", "configmaps", "default"), False, id="another namespace's configmap"),
         pytest.param(("update", "leases", "kube-system", "bursar", "coordination.k8s.io"), True, id="own lease"),
         pytest.param(

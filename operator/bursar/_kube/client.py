@@ -3,8 +3,8 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Protocol, Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any, Protocol, Self, TypeVar
 
 import aiohttp
 import msgspec
@@ -14,7 +14,10 @@ from bursar._errors import BursarError
 from bursar._kube.credentials import Credentials
 from bursar._kube.decoding import load_page, loads
 from bursar._kube.objects import Json as Json
+from bursar._kube.proxies import connection_options
 from bursar._kube.resources import LEASES, NODES, PODS, Resource
+
+T = TypeVar("T")
 
 MERGE_PATCH = "application/merge-patch+json"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -90,13 +93,12 @@ class Client:
 
     def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self.credentials.tls, limit=0),
+            **connection_options(self.credentials.proxy, ssl=self.credentials.tls, limit=0),
             # Compressing a large list costs the API server more time than sending it does.
             headers={"User-Agent": "bursar", "Accept": "application/json", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=(*middlewares, self.credentials),
             response_class=_Response,
-            proxy=self.credentials.proxy,
         )
 
     async def request(
@@ -162,6 +164,15 @@ class Client:
 
     async def get_protobuf(self, path: str) -> bytes:
         return await self._exchange("GET", path, None, None, accept=PROTOBUF)
+
+    async def find(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
+        """None if there is no such object."""
+        try:
+            return await self.get(resource, name, namespace)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
 
     async def patch(self, path: str, patch: Json, content_type: str = MERGE_PATCH) -> Json:
         return await self.request("PATCH", path, patch, content_type=content_type)
@@ -253,7 +264,22 @@ class Client:
 
     def _unreachable(self, error: Exception) -> ApiError:
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
+        if isinstance(error, aiohttp.ClientHttpProxyError):  # Its own text holds the proxy's password.
+            cause = f"the proxy answered HTTP {error.status}"
+        elif isinstance(error, aiohttp.ClientProxyConnectionError):
+            cause = f"cannot connect to the proxy {error.host}:{error.port}; NO_PROXY can exempt the cluster"
         return ApiError(0, f"cannot reach the cluster at {self.credentials.server}: {cause}")
+
+
+def with_client(kubeconfig: str | None, context: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
+    """For a command: logs in, does the work, and closes the connections."""
+    credentials = Credentials(kubeconfig, context)
+
+    async def run() -> T:
+        async with Client(credentials) as client:
+            return await work(client)
+
+    return asyncio.run(run())
 
 
 def from_cache(not_older_than: str) -> dict[str, str]:

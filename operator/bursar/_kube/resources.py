@@ -17,6 +17,10 @@ class Resource(NamedTuple):
 NODES = Resource("Node", "v1", "nodes")
 PODS = Resource("Pod", "v1", "pods")
 CONFIG_MAPS = Resource("ConfigMap", "v1", "configmaps")
+NAMESPACES = Resource("Namespace", "v1", "namespaces")
+WEBHOOK_CONFIGURATIONS = Resource(
+    "MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"
+)
 SECRETS = Resource("Secret", "v1", "secrets")
 EVENTS = Resource("Event", "events.k8s.io/v1", "events")
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
@@ -29,7 +33,7 @@ POD_GROUPS = Resource("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups")
 SUPPORTING = {
     resource.kind: resource
     for resource in (
-        Resource("Namespace", "v1", "namespaces"),
+        NAMESPACES,
         Resource("Service", "v1", "services"),
         Resource("ReplicationController", "v1", "replicationcontrollers"),
         Resource("ReplicaSet", "apps/v1", "replicasets"),
@@ -64,6 +68,6 @@ OPTIONAL = {
     "NodeClaim": _versions("NodeClaim", "karpenter.sh", "v1", "nodeclaims"),
 }
 
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-BOUND_PODS = f"spec.nodeName!=,{_UNFINISHED}"
-PENDING_PODS = f"spec.nodeName=,{_UNFINISHED}"
+UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
+BOUND_PODS = f"spec.nodeName!=,{UNFINISHED_PODS}"
+PENDING_PODS = f"spec.nodeName=,{UNFINISHED_PODS}"

@@ -1,13 +1,16 @@
 """What a controller works with."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from bursar._cluster.informers import Informers
 from bursar._kube.client import Client
 from bursar._kube.outbox import Outbox
+from bursar._operator.activity import Activity
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
 from bursar._operator.settings import Settings
+from bursar._servers.certificates import Certificates
 from bursar.framework import Cluster
 
 
@@ -22,3 +25,12 @@ class Context:
     outbox: Outbox
     policies: Policies
     prices: Prices
+
+    @cached_property
+    def activity(self) -> Activity:
+        return Activity(self.settings.namespace)
+
+    @cached_property
+    def certificates(self) -> Certificates:
+        hosts = (host for host, _ in self.settings.listeners.values())
+        return Certificates(self.settings.namespace, self.settings.tls_dir, hosts)

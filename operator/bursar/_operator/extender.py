@@ -21,8 +21,8 @@ from bursar._operator.prices import Prices
 from bursar._operator.settings import Settings
 from bursar._operator.tasks import Tasks
 from bursar._scheduler.background import SLICE_SECONDS
-from bursar._servers.extender.listener import Listener
 from bursar._servers.extender.server import Endpoints
+from bursar._servers.listener import Listener
 from bursar.framework import Cluster
 
 log = logging.getLogger("bursar")

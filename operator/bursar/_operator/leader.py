@@ -6,7 +6,9 @@ import logging
 import secrets
 import socket
 import time
+from collections.abc import Mapping
 
+from bursar._cluster.pod import timestamp
 from bursar._cluster.types import Json
 from bursar._kube.client import ApiError, Client
 from bursar._kube.objects import rfc3339
@@ -19,6 +21,7 @@ _LEASE_SECONDS = 15
 _WRITE_SECONDS = 10
 _RENEW_SECONDS = 2
 _POLL_SECONDS = 0.5
+_SILENT_SECONDS = 4
 _HANDOVER = "bursar.dev/last-bind-version"
 
 
@@ -28,17 +31,22 @@ def _now() -> float:
 
 
 class Leader:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, annotations: Mapping[str, str] | None = None) -> None:
+        self._client, self._annotations = client, annotations or {}
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._lease: Json | None = None
         self._unchanged_since = _now()
-        self._renewed = -float("inf")
+        self._renewed = self._saw_renewal = -float("inf")
         self._holding = self._seen_held = False
         self._last_error = ""
 
     def may_write(self) -> bool:
         return self._holding and _now() - self._renewed < _WRITE_SECONDS
+
+    def someone_leads(self) -> bool:
+        """Whether this replica does, or another has just renewed the Lease. It turns false long before a takeover."""
+        is_another = self._holder() not in ("", self._identity)
+        return self.may_write() or (is_another and _now() - self._saw_renewal < _SILENT_SECONDS)
 
     def seconds_to_act(self) -> float:
         """How long until another replica could be leading, less a margin."""
@@ -48,6 +56,10 @@ class Leader:
         """Notes when the Lease last changed, which is when its time began to run."""
         lease = await self._read()
         if lease != self._lease and (lease or not self._holder()):
+            # A Lease that is seen for the first time may have been left behind, which only its own date can tell.
+            renewed = timestamp((lease or {}).get("spec", {}).get("renewTime"))
+            if self._lease or abs(time.time() - renewed) < _SILENT_SECONDS:
+                self._saw_renewal = _now()
             self._lease, self._unchanged_since = lease, _now()
         elif lease is None and self._expired():  # Someone deleted the Lease, and its holder's time has now run out.
             self._lease = None
@@ -138,7 +150,10 @@ class Leader:
         }
         if holder and holder != self._holder():
             spec |= {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        lease = {"metadata": old["metadata"] | {"annotations": {_HANDOVER: handover}}, "spec": spec}
+        lease = {
+            "metadata": old["metadata"] | {"annotations": {**self._annotations, _HANDOVER: handover}},
+            "spec": spec,
+        }
         self._lease = await (self._call("PUT", LEADER_LEASE, lease) if self._lease else self._call("POST", "", lease))
         self._unchanged_since, self._last_error = _now(), ""
         if holder:

@@ -6,7 +6,10 @@ import gc
 import importlib
 import logging
 import pkgutil
+from collections.abc import Container
+from importlib.metadata import version
 
+from bursar._api.installation import LISTENERS_ANNOTATION, VERSION_ANNOTATION, WEBHOOK
 from bursar._cluster.informers import Informers
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
@@ -19,9 +22,11 @@ from bursar._operator.leader import Leader
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
 from bursar._operator.settings import Settings
-from bursar._operator.tasks import Tasks
+from bursar._operator.tasks import Tasks, die
 from bursar._operator.vitals import Vitals
 from bursar._scheduler.scheduler import Scheduler
+from bursar._servers.admission.router import Router
+from bursar._servers.admission.server import AdmissionServer
 from bursar.framework import Change, Cluster
 
 log = logging.getLogger("bursar")
@@ -42,7 +47,9 @@ class Operator:
         self._tasks = Tasks()
         self.prices = Prices(self.client, informers, self.policies, settings.namespace, self._tasks)
         self.context = Context(settings, self.client, cluster, informers, outbox, self.policies, self.prices)
-        self.client.fence = self.leader = Leader(self.client)
+        self.client.fence = self.leader = Leader(self.client, _about(settings))
+        self._unfenced = Client(credentials)  # For the few writes that a standby makes too.
+        self.router = Router(self.client, cluster, settings.namespace, self._names_served)
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
         self.kopf_watch = PendingWatch(self.scheduler.pending.is_news)
         informers.listeners.append(self.scheduler.note_change)
@@ -62,7 +69,17 @@ class Operator:
         self._http = await health.serve(self.context.settings, health=vitals.problems, readiness=vitals.not_ready)
         for work in (self.context.informers.run(), self.policies.run(), self.context.outbox.run()):
             self._tasks.start(work)
+        self._tasks.start(self.context.activity.run(self._unfenced))
+        if listeners := self.context.settings.listeners:
+            self.context.certificates.read_folder()
+            self._tasks.start(self.context.certificates.run(self._unfenced, has_webhook=WEBHOOK in listeners))
         self._electing = self._tasks.start(self._elect())
+
+    def admission_server(self) -> AdmissionServer | None:
+        context = self.context
+        if address := context.settings.admission_address:
+            return AdmissionServer(address, context.certificates, lambda: context.activity.note(WEBHOOK), die)
+        return None
 
     async def stop(self) -> None:
         """Finishes the binds in flight, and hands the Lease over."""
@@ -71,7 +88,12 @@ class Operator:
             await self._electing
         await self._tasks.cancel()
         await self._http.cleanup()
+        await self._unfenced.__aexit__()
         await self.client.__aexit__()
+
+    def _names_served(self) -> Container[str]:
+        is_scheduling = self._vitals.synced and not self._stopping.is_set() and self.leader.someone_leads()
+        return self.policies.profiles if is_scheduling else ()
 
     async def _elect(self) -> None:
         await self._sync()
@@ -148,6 +170,11 @@ class Operator:
                 not_older_than = ""
                 log.warning("Cannot list pending pods: %s", error)
                 await asyncio.sleep(2)
+
+
+def _about(settings: Settings) -> dict[str, str]:
+    """What the leader says of itself on the Lease."""
+    return {VERSION_ANNOTATION: version("kube-bursar"), LISTENERS_ANNOTATION: ",".join(settings.listeners)}
 
 
 async def _gap_or_sweep(had_gap: asyncio.Event) -> bool:

@@ -2,9 +2,13 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
+from bursar._api.installation import EXPANDER, WEBHOOK, own_namespace
 from bursar._errors import BursarError
+
+ADMISSION_ADDRESS = "BURSAR_ADMISSION_ADDRESS"
 
 
 @dataclass(frozen=True)
@@ -14,13 +18,34 @@ class Settings:
     http_address_given: bool
     namespace: str
     """Where price tables and Secrets are read."""
+    admission_address: tuple[str, int] | None = None
+    expander_address: tuple[str, int] | None = None
+    tls_dir: Path | None = None
 
     @classmethod
     def from_environment(cls) -> Self:
-        given = os.environ.get("BURSAR_HTTP_ADDRESS", "")
-        if not (address := host_and_port(given or "127.0.0.1:8080")):
-            raise BursarError(f"BURSAR_HTTP_ADDRESS is {given!r}; write it as HOST:PORT, such as 127.0.0.1:8080")
-        return cls(*address, bool(given), os.environ.get("BURSAR_NAMESPACE") or "bursar-system")
+        http, tls_dir = _address("BURSAR_HTTP_ADDRESS"), os.environ.get("BURSAR_TLS_DIR")
+        return cls(
+            *(http or ("127.0.0.1", 8080)),
+            http_address_given=bool(http),
+            namespace=own_namespace(),
+            admission_address=_address(ADMISSION_ADDRESS),
+            expander_address=_address("BURSAR_EXPANDER_ADDRESS"),
+            tls_dir=Path(tls_dir) if tls_dir else None,
+        )
+
+    @property
+    def listeners(self) -> dict[str, tuple[str, int]]:
+        """Those that are on, and serve TLS."""
+        addresses = {WEBHOOK: self.admission_address, EXPANDER: self.expander_address}
+        return {name: address for name, address in addresses.items() if address}
+
+
+def _address(variable: str) -> tuple[str, int] | None:
+    given = os.environ.get(variable, "")
+    if given and not host_and_port(given):
+        raise BursarError(f"{variable} is {given!r}; write it as HOST:PORT, such as 127.0.0.1:8080")
+    return host_and_port(given)
 
 
 def host_and_port(text: str) -> tuple[str, int] | None:

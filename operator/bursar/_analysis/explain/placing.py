@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from bursar._analysis.explain.overrides import overrides
 from bursar._analysis.explain.ranking import Ranking, rank
 from bursar._analysis.snapshot.state import State
+from bursar._api.installation import KUBE_SCHEDULER
 from bursar._capacity.shares import Shares
 from bursar._engine.decision import Decision, decide
 from bursar._engine.filtering import PluginError, blaming
@@ -69,6 +70,16 @@ class Placer:
         serving = policies.by_scheduler_name.get(pod.spec.scheduler_name, policies.default)
         return serving if not policies.tried or serving in policies.tried else policies.default
 
+    def _why_untried(self, pod: Pod) -> list[str]:
+        name = pod.spec.scheduler_name
+        if pod.node or name == KUBE_SCHEDULER:
+            return []
+        if name not in self._state.policies.by_scheduler_name:
+            return [f"no policy serves the scheduler name {name}, so it waits unless another scheduler does"]
+        if self._state.snapshot.has_leader is False:
+            return ["it waits because no leader runs; `bursar status` says more"]
+        return []
+
     def _place_gang(self, pod: Pod, gang: dict[str, Pod]) -> None:
         try:
             if group := admit(Member(self._profile(pod), pod), gang.values(), self._cluster):
@@ -86,7 +97,9 @@ class Placer:
     def _explain(self, pod: Pod, *, home: Candidate | None = None, refusal: str = "") -> None:
         """A `home` or a `refusal` is what has been settled for the pod together with its gang."""
         profile, cluster = self._profile(pod), self._cluster
-        result = self._done[pod.uid] = Explanation(pod, profile.name, notes=_caveats(pod, profile))
+        result = self._done[pod.uid] = Explanation(
+            pod, profile.name, notes=[*self._why_untried(pod), *_caveats(pod, profile)]
+        )
         if pod.spec.gated:
             refusal = "it has scheduling gates, and is not tried until they are removed"
         running = cluster.pods.get(pod.uid) is pod

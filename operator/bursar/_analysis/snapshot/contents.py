@@ -33,6 +33,8 @@ class Snapshot:
     objects: defaultdict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
     notes: list[str] = field(default_factory=list)
     """What is missing from it, for people."""
+    has_leader: bool | None = None
+    """None where it is not known, as in a file."""
     _skipped: int = 0
     _positions: dict[str, dict[tuple[str, str], int]] = field(default_factory=dict)
 

@@ -7,8 +7,7 @@ from urllib.parse import quote
 from bursar._capacity.prices.money import format_price
 from bursar._cluster.node import USER_PRICE_ANNOTATIONS, Node
 from bursar._errors import BursarError
-from bursar._kube.client import ApiError, Client
-from bursar._kube.credentials import Credentials
+from bursar._kube.client import ApiError, Client, with_client
 from bursar._kube.resources import NODES
 
 _AT_ONCE = 16
@@ -16,11 +15,10 @@ _MOST_FAILURES = 10
 
 
 def list_nodes(kubeconfig: str | None, context: str | None) -> list[Node]:
-    async def fetch() -> list[Node]:
-        async with Client(Credentials(kubeconfig, context)) as client:
-            return [Node.parse(raw) async for raw in client.items(NODES)]
+    async def fetch(client: Client) -> list[Node]:
+        return [Node.parse(raw) async for raw in client.items(NODES)]
 
-    return sorted(asyncio.run(fetch()), key=lambda node: node.name)
+    return sorted(with_client(kubeconfig, context, fetch), key=lambda node: node.name)
 
 
 def override_prices(prices: Mapping[str, float], kubeconfig: str | None, context: str | None) -> None:
@@ -36,11 +34,7 @@ def override_prices(prices: Mapping[str, float], kubeconfig: str | None, context
             except ApiError as error:
                 failures.append(str(error))
 
-    async def write() -> None:
-        async with Client(Credentials(kubeconfig, context)) as client:
-            await asyncio.gather(*(work_off(client) for _ in range(_AT_ONCE)))
-
-    asyncio.run(write())
+    with_client(kubeconfig, context, lambda client: asyncio.gather(*(work_off(client) for _ in range(_AT_ONCE))))
     if failures:
         causes = "\n".join(list(dict.fromkeys(failures))[:_MOST_FAILURES])
         raise BursarError(causes if len(prices) == 1 else f"{len(failures)} of {len(prices)} were not set:\n{causes}")

@@ -54,6 +54,8 @@ def command(
     manifests = Manifests.read(files, namespace) if files else Manifests([], namespace)
     state = load_state(snapshot, prices, policies, kubeconfig, context, manifests.apply)
     pods = manifests.pods + [_find(name, namespace, state) for name in dict.fromkeys(names)]
+    if not snapshot and any(not pod.node for pod in pods[len(manifests.pods) :]):
+        state.snapshot.has_leader = _has_leader(kubeconfig, context)
     if output == "table":
         click.echo(as_text(Placer(state, most_nodes=MOST_LINES).place_all(pods)))
     elif len(pods) * len(state.cluster.nodes) <= MAX_JSON_VERDICTS:
@@ -66,10 +68,20 @@ def command(
         raise click.ClickException("\n".join(f"cannot explain {problem}" for problem in manifests.problems[:20]))
 
 
-def _context_namespace(kubeconfig: str | None, context: str | None) -> str:
-    from bursar._kube.credentials import Credentials
+def _has_leader(kubeconfig: str | None, context: str | None) -> bool | None:
+    from bursar._analysis.status.leader import read_leader
+    from bursar._kube.client import ApiError, with_client
 
-    return Credentials(kubeconfig, context).namespace()
+    try:
+        return with_client(kubeconfig, context, read_leader) is not None
+    except ApiError:
+        return None
+
+
+def _context_namespace(kubeconfig: str | None, context: str | None) -> str:
+    from bursar._kube.kubeconfig import context_namespace
+
+    return context_namespace(kubeconfig, context)
 
 
 def _find(name: str, namespace: str, state: "State") -> "Pod":

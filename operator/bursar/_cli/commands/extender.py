@@ -51,7 +51,7 @@ def command(
     import asyncio
     import logging
 
-    from bursar._servers.extender.listener import Listener, server_tls
+    from bursar._servers.listener import Listener, server_tls
 
     tls = None
     if tls_cert_file and tls_private_key_file:

@@ -11,9 +11,9 @@ from bursar import _install
     "--with",
     "extras",
     multiple=True,
-    type=click.Choice(["reader", "rebalancer"], case_sensitive=False),
-    help="Add the read-only role for people, or the operator's right to evict pods.",
+    type=click.Choice(_install.optional_parts(), case_sensitive=False),
+    help="Add an optional part, such as the webhook that routes pods by their namespace's label.",
 )
 def command(image: str | None, extras: tuple[str, ...]) -> None:
     """Print the CRD and the manifests, for `kubectl apply -f -`."""
-    click.echo("---\n".join([_install.manifests(image), *map(_install.optional_manifest, extras)]), nl=False)
+    click.echo(_install.manifests(image, extras), nl=False)

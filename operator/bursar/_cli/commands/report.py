@@ -75,10 +75,10 @@ def command(
 
 
 def _has_a_cluster() -> bool:
-    from bursar._kube.credentials import Credentials
+    from bursar._kube.kubeconfig import context_namespace
 
     try:
-        Credentials()
+        context_namespace(None, None)
     except BursarError:
         return False
     return True

@@ -1,4 +1,4 @@
-"""Where the extender listens, and who may connect."""
+"""Where a server listens, and who may connect."""
 
 import contextlib
 import ipaddress
@@ -18,6 +18,7 @@ class Listener:
     host: str
     port: int
     tls: ssl.SSLContext | None = None
+    backlog: int = 128
 
     @property
     def url(self) -> str:
@@ -41,7 +42,7 @@ class Listener:
         await runner.setup()
         try:
             try:
-                await web.TCPSite(runner, self.host, self.port, ssl_context=self.tls).start()
+                await web.TCPSite(runner, self.host, self.port, ssl_context=self.tls, backlog=self.backlog).start()
             except OSError as error:
                 cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
                 raise BursarError(f"cannot listen on {self.url}: {cause}") from error

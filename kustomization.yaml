@@ -1,0 +1,17 @@
+# `kubectl apply -k .`, or a base for your own overlay. docs/operating.md shows one.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds/schedulingpolicies.yaml
+  - manifests/00-namespace.yaml
+  - manifests/10-rbac.yaml
+  - manifests/15-priority.yaml
+  - manifests/15-state.yaml
+  - manifests/20-deployment.yaml
+  # - manifests/optional/webhook.yaml
+  # - manifests/optional/reader.yaml
+  # - manifests/optional/rebalancer.yaml
+# patches:
+#   - path: manifests/patches/webhook.yaml
+# images:
+#   - {name: kube-bursar, newName: registry.example/bursar, newTag: 0.1.0}

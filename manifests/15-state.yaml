@@ -1,0 +1,8 @@
+# bursar fills these in. They are made here, empty, because a right to create cannot be limited to a name.
+apiVersion: v1
+kind: Secret
+metadata: {name: bursar-tls, namespace: bursar-system}  # the certificate of the webhook and the expander
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: bursar-activity, namespace: bursar-system}  # when those were last called, for `bursar status`

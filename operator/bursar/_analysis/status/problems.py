@@ -1,0 +1,123 @@
+"""What is wrong, each with its fix."""
+
+import difflib
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bursar._analysis.status.facts import Facts, last_edit
+from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL, WEBHOOK, own_namespace
+from bursar._capacity.prices.price_list import some_of
+from bursar.framework import Json
+
+# Longer than a call of the webhook takes to be recorded, or a running scheduler to say something of a pod.
+_GRACE_SECONDS = 10
+_FIXES = {
+    "Ready": "correct the spec: kubectl edit schedulingpolicy {}",
+    "PriceSources": "mend the source, or its entry: kubectl edit schedulingpolicy {}",
+    "NodesPriced": "see `bursar prices list`, then correct the pricing: kubectl edit schedulingpolicy {}",
+}
+
+
+class Problem(NamedTuple):
+    problem: str
+    fix: str
+
+
+def find_problems(facts: Facts) -> list[Problem]:
+    checks = (_installation, _policies, _prices, _labels, _webhook, _unserved_pods)
+    return [problem for check in checks for problem in check(facts)]
+
+
+def _installation(facts: Facts) -> Iterator[Problem]:
+    if facts.forbidden:
+        fix = "have the ClusterRole bursar-reader bound to you (bursar manifests --with reader)"
+        yield Problem(f"you may not read {' or '.join(sorted(facts.forbidden))}, so this is not the whole picture", fix)
+    if facts.policies is None:
+        yield Problem(
+            "the SchedulingPolicy CRD is not installed", "bursar manifests --image IMAGE | kubectl apply -f -"
+        )
+    if facts.leader is None and "the Lease" not in facts.forbidden:
+        fix = f"install bursar, or see why it does not run: kubectl -n {own_namespace()} logs deployment/bursar"
+        yield Problem("there is no leader, so pods that name bursar wait", fix)
+
+
+def _policies(facts: Facts) -> Iterator[Problem]:
+    for raw in facts.policies or ():
+        name = raw["metadata"]["name"]
+        for condition in (raw.get("status") or {}).get("conditions") or ():
+            if condition["status"] == "False":
+                fix = _FIXES.get(condition["type"], "kubectl describe schedulingpolicy {}").format(name)
+                yield Problem(f"policy {name}: {condition.get('message') or condition.get('reason')}", fix)
+
+
+def _prices(facts: Facts) -> Iterator[Problem]:
+    unpriced = [node.name for node in facts.nodes if math.isnan(node.price) and not node.is_virtual]
+    conditions = (each for raw in facts.policies or () for each in (raw.get("status") or {}).get("conditions") or ())
+    if unpriced and not any(each["type"] == "NodesPriced" and each["status"] == "False" for each in conditions):
+        fix = "give a policy `pricing: {sources: [{cloud: {}}]}` or a table, or run `bursar prices set NODE PRICE`"
+        yield Problem(f"there is no price for {some_of(unpriced)}", fix)
+
+
+def _labels(facts: Facts) -> Iterator[Problem]:
+    for namespace, (name, _) in sorted(facts.routed.items()):
+        if name not in facts.served | {KUBE_SCHEDULER}:
+            meant = difflib.get_close_matches(name, facts.served, 1, 0)[0]
+            label = f"kubectl label --overwrite namespace {namespace} {SCHEDULER_LABEL}={shlex.quote(meant)}"
+            yield Problem(
+                f"the label of the namespace {namespace} names the scheduler {name}, which no policy serves",
+                f"add a policy of that name, or: {label}",
+            )
+        elif name != KUBE_SCHEDULER and namespace in ("kube-system", own_namespace()):
+            fix = f"kubectl label namespace {namespace} {SCHEDULER_LABEL}-"
+            yield Problem(f"the namespace {namespace} is labelled, but its pods are never routed", fix)
+
+
+def _webhook(facts: Facts) -> Iterator[Problem]:
+    install = "bursar manifests --image IMAGE --with webhook | kubectl apply -f -"
+    labelled = [namespace for namespace, (name, _) in facts.routed.items() if name != KUBE_SCHEDULER]
+    if facts.webhook is None:
+        if labelled and "the webhook" not in facts.forbidden:
+            yield Problem(f"the webhook is not installed, so the label on {some_of(labelled)} does nothing", install)
+    elif facts.leader and WEBHOOK not in facts.leader.listeners:
+        fix = f"kubectl -n {own_namespace()} set env deployment/bursar BURSAR_ADMISSION_ADDRESS=0.0.0.0:8443"
+        yield Problem("the webhook is installed, but bursar does not listen for it", fix)
+    elif facts.leader and not _has_bundle(facts.webhook):
+        yield Problem("the webhook has no CA bundle", f"kubectl -n {own_namespace()} logs deployment/bursar says why")
+    elif facts.leader:
+        since = max(facts.leader.since, last_edit(facts.webhook), facts.activity.get(WEBHOOK, 0) + _GRACE_SECONDS)
+        missed = [
+            pod.key
+            for pod in facts.not_routed
+            if facts.routed[pod.namespace][0] in facts.served
+            and pod.created > max(since, facts.routed[pod.namespace][1])
+        ]
+        if missed:
+            yield Problem(
+                f"the webhook is not being called: {some_of(missed)} went to kube-scheduler",
+                "let the API server reach port 8443 of bursar's pods, through any firewall or NetworkPolicy",
+            )
+
+
+def _has_bundle(configuration: Json) -> bool:
+    return all(webhook["clientConfig"].get("caBundle") for webhook in configuration.get("webhooks") or ())
+
+
+def _unserved_pods(facts: Facts) -> Iterator[Problem]:
+    """Another scheduler may serve the name, but it would have said something of the pod."""
+    waiting, known = defaultdict(list), facts.served | {KUBE_SCHEDULER}
+    for pod in facts.pods:
+        name = pod.spec.scheduler_name
+        if not pod.node and name not in known and not facts.conditions[pod.uid]:
+            waiting[name].append(pod)
+    for name, pods in sorted(waiting.items()):
+        if (
+            difflib.get_close_matches(name, facts.served)
+            or facts.now - min(pod.created for pod in pods) > _GRACE_SECONDS
+        ):
+            yield Problem(
+                f"nothing serves the scheduler name {name}, which keeps {some_of([pod.key for pod in pods])} pending",
+                f"add a policy of that name, or correct schedulerName to {' or '.join(sorted(facts.served))}",
+            )

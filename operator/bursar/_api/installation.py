@@ -1,0 +1,18 @@
+"""The names by which the operator, the manifests and the commands find one another's objects."""
+
+import os
+
+SCHEDULER_LABEL = "bursar.dev/scheduler"
+KUBE_SCHEDULER = "default-scheduler"
+
+VERSION_ANNOTATION, LISTENERS_ANNOTATION = "bursar.dev/version", "bursar.dev/listeners"
+WEBHOOK_CONFIGURATION = "bursar"
+TLS_SECRET = "bursar-tls"
+ACTIVITY_CONFIG_MAP = "bursar-activity"
+SERVICES = ("bursar-webhook", "bursar-expander")
+WEBHOOK, EXPANDER, REBALANCE = "webhook", "expander", "rebalance"
+"""Keys of the activity ConfigMap. The first two are also the names of listeners."""
+
+
+def own_namespace() -> str:
+    return os.environ.get("BURSAR_NAMESPACE") or "bursar-system"

@@ -1,0 +1,42 @@
+"""When the webhook and the expander were last called, and the last rebalance ended, for `bursar status`."""
+
+import asyncio
+import logging
+import time
+
+from bursar._api.installation import ACTIVITY_CONFIG_MAP
+from bursar._kube.client import ApiError, Client
+from bursar._kube.objects import rfc3339
+from bursar._kube.resources import CONFIG_MAPS
+
+log = logging.getLogger("bursar")
+
+_PAUSE_SECONDS = 5
+
+
+class Activity:
+    """A standby is called too, so each replica writes what it saw."""
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+        self._unwritten: dict[str, float] = {}
+        self._noted = asyncio.Event()
+
+    def note(self, what: str) -> None:
+        self._unwritten[what] = time.time()
+        self._noted.set()
+
+    async def run(self, client: Client) -> None:
+        problem = ""
+        while True:
+            await self._noted.wait()
+            self._noted.clear()
+            times, self._unwritten = self._unwritten, {}
+            try:
+                data = {what: rfc3339(when) for what, when in times.items()}
+                await client.patch(CONFIG_MAPS.path(ACTIVITY_CONFIG_MAP, self._namespace), {"data": data})
+            except ApiError as error:
+                if problem != str(error) and error.status != 404:  # With only crds/ applied, there is none.
+                    log.warning("Cannot record activity for `bursar status`: %s", error)
+                problem = str(error)
+            await asyncio.sleep(_PAUSE_SECONDS)

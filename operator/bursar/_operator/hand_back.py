@@ -1,0 +1,168 @@
+"""Hands workloads back to kube-scheduler, and clears bursar's marks."""
+
+from collections.abc import AsyncIterator, Callable, Collection
+from typing import NamedTuple
+
+from bursar._analysis.status.facts import list_policies, served_names
+from bursar._analysis.status.leader import read_leader
+from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL
+from bursar._cluster.node import PRICE_ANNOTATION, PRICE_SOURCE_ANNOTATION, USER_PRICE_ANNOTATIONS
+from bursar._errors import BursarError
+from bursar._kube.client import MERGE_PATCH, ApiError, Client
+from bursar._kube.resources import (
+    LEADER_LEASE,
+    LEADER_NAMESPACE,
+    LEASES,
+    NAMESPACES,
+    NODES,
+    PENDING_PODS,
+    PODS,
+    SUPPORTING,
+    Resource,
+)
+from bursar.framework import Json
+
+_OURS = "bursar.dev/"
+_TEMPLATE = ("spec", "template", "spec")
+_WORKLOADS = {
+    Resource("Deployment", "apps/v1", "deployments"): _TEMPLATE,
+    SUPPORTING["StatefulSet"]: _TEMPLATE,
+    Resource("DaemonSet", "apps/v1", "daemonsets"): _TEMPLATE,
+    SUPPORTING["ReplicaSet"]: _TEMPLATE,
+    SUPPORTING["ReplicationController"]: _TEMPLATE,
+    Resource("CronJob", "batch/v1", "cronjobs"): ("spec", "jobTemplate", *_TEMPLATE),
+    Resource("Job", "batch/v1", "jobs"): _TEMPLATE,
+}
+# These make a deleted pod again, and hold nothing against it. A Job counts it as a failure.
+_REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
+
+
+class Step(NamedTuple):
+    words: str
+    method: str = ""
+    """Empty for what is left to the user."""
+    path: str = ""
+    body: Json | None = None
+
+
+async def hand_back(
+    client: Client, namespaces: Collection[str], names: Collection[str], say: Callable[[str], object], *, dry_run: bool
+) -> list[str]:
+    """Returns the failures; one does not stop the other steps. With `namespaces`, the rest stays as it is."""
+    schedulers = (served_names(await list_policies(client) or []) | set(names)) - {KUBE_SCHEDULER}
+    # In this order, so that a pod that is made again goes to kube-scheduler.
+    phases = [
+        _labels(client, namespaces),
+        _templates(client, namespaces, schedulers),
+        _pods(client, namespaces, schedulers),
+    ]
+    failures, count = [], 0
+    for phase in phases if namespaces else [*phases, _marks(client)]:
+        for step in [step async for step in phase]:
+            count += 1
+            if not step.method:
+                say(f"Left to you: {step.words}")
+                continue
+            try:
+                content_type = MERGE_PATCH if step.method == "PATCH" else "application/json"
+                body, params = step.body, {"dryRun": "All"} if dry_run else {}
+                if (
+                    step.method == "DELETE" and dry_run
+                ):  # With a body, the API server reads its options from that alone.
+                    body = {**(body or {}), "dryRun": ["All"]}
+                await client.request(step.method, step.path, body, params=params, content_type=content_type)
+                say(step.words + " (dry run)" * dry_run)
+            except ApiError as error:
+                if error.status != 404:
+                    failures.append(f"{step.words.partition(':')[0]}: {error}")
+    if not count:
+        say("Nothing to hand back.")
+    return failures
+
+
+async def _labels(client: Client, namespaces: Collection[str]) -> AsyncIterator[Step]:
+    listed = {raw["metadata"]["name"]: raw async for raw in client.items(NAMESPACES)}
+    if missing := set(namespaces) - listed.keys():
+        raise BursarError(f"there is no namespace {min(missing)!r}")
+    for name in namespaces or listed:
+        if SCHEDULER_LABEL in (listed[name]["metadata"].get("labels") or {}):
+            patch = {"metadata": {"labels": {SCHEDULER_LABEL: None}}}
+            yield Step(f"namespace/{name}: label {SCHEDULER_LABEL} removed", "PATCH", NAMESPACES.path(name), patch)
+
+
+async def _templates(client: Client, namespaces: Collection[str], schedulers: set[str]) -> AsyncIterator[Step]:
+    for resource, place in _WORKLOADS.items():
+        async for raw in _items(client, resource, namespaces):
+            spec, patch = raw, dict[str, object](schedulerName=KUBE_SCHEDULER)
+            for key in place:
+                spec = spec.get(key) or {}
+            for key in reversed(place):
+                patch = {key: patch}
+            owner, title = _controller(raw), _title(resource, raw)
+            if spec.get("schedulerName") not in schedulers or owner == "Deployment":
+                continue
+            if resource.kind == "Job":
+                if not any(each["type"] in ("Complete", "Failed") for each in raw["status"].get("conditions") or ()):
+                    yield Step(f"{title} names bursar, and a Job cannot be edited; let it finish, or make it again")
+            elif owner:
+                yield Step(f"{title} names bursar; change schedulerName in the {owner} that owns it")
+            else:
+                yield Step(f"{title}: schedulerName set to {KUBE_SCHEDULER}", "PATCH", _path(resource, raw), patch)
+
+
+async def _pods(client: Client, namespaces: Collection[str], schedulers: set[str]) -> AsyncIterator[Step]:
+    """A pod's scheduler cannot be changed. Running pods need none."""
+    async for raw in _items(client, PODS, namespaces, PENDING_PODS):
+        if raw["spec"].get("schedulerName") in schedulers and not raw["metadata"].get("deletionTimestamp"):
+            if _controller(raw) in _REPLACING:
+                # The version spares a pod that has been bound since.
+                options = {"preconditions": {key: raw["metadata"][key] for key in ("uid", "resourceVersion")}}
+                yield Step(
+                    f"{_title(PODS, raw)}: pending pod deleted, to be made again", "DELETE", _path(PODS, raw), options
+                )
+            else:
+                yield Step(f"{_title(PODS, raw)} waits for bursar, and might not come back if deleted; make it again")
+
+
+async def _marks(client: Client) -> AsyncIterator[Step]:
+    async for raw in client.items(NODES):
+        annotations, taints = raw["metadata"].get("annotations") or {}, raw["spec"].get("taints") or []
+        users = {*USER_PRICE_ANNOTATIONS, *([] if PRICE_SOURCE_ANNOTATION in annotations else [PRICE_ANNOTATION])}
+        marks = {key: None for key in annotations if key.startswith(_OURS) and key not in users}
+        patch: Json = {"metadata": {"annotations": marks}}
+        if (others := [taint for taint in taints if not taint["key"].startswith(_OURS)]) != taints:
+            # Taints can only be replaced whole, so the version guards those of others.
+            patch["metadata"]["resourceVersion"] = raw["metadata"]["resourceVersion"]
+            patch["spec"] = {"taints": others or None}
+        if marks or "spec" in patch:
+            yield Step(f"{_title(NODES, raw)}: bursar's marks removed", "PATCH", _path(NODES, raw), patch)
+    if await read_leader(client):
+        yield Step("bursar still runs, and will write its prices again; run this once more after you have removed it")
+    elif await client.find(LEASES, LEADER_LEASE, LEADER_NAMESPACE):
+        yield Step(
+            f"lease/{LEADER_LEASE} in {LEADER_NAMESPACE}: deleted",
+            "DELETE",
+            LEASES.path(LEADER_LEASE, LEADER_NAMESPACE),
+        )
+
+
+async def _items(
+    client: Client, resource: Resource, namespaces: Collection[str], fields: str = ""
+) -> AsyncIterator[Json]:
+    for namespace in namespaces or [""]:
+        async for raw in client.items(resource, namespace, fields):
+            yield raw
+
+
+def _controller(raw: Json) -> str:
+    owners = raw["metadata"].get("ownerReferences") or ()
+    return next((owner["kind"] for owner in owners if owner.get("controller")), "")
+
+
+def _title(resource: Resource, raw: Json) -> str:
+    namespace = raw["metadata"].get("namespace")
+    return f"{resource.kind.lower()}/{raw['metadata']['name']}{f' in {namespace}' if namespace else ''}"
+
+
+def _path(resource: Resource, raw: Json) -> str:
+    return resource.path(raw["metadata"]["name"], raw["metadata"].get("namespace", ""))

@@ -1,0 +1,1 @@
+"""The mutating webhook that gives new pods the scheduler that their namespace names."""
