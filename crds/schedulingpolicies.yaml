@@ -416,6 +416,67 @@ spec:
                     items:
                       type: string
                       maxLength: 317
+              nodeGroups:
+                type: array
+                description: Adds to, or restricts, the node groups that bursar may buy from.
+                maxItems: 512
+                items:
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      type: string
+                      description: A group's name, as `bursar groups list` prints it. A * matches any text.
+                      maxLength: 1024
+                    enabled:
+                      type: boolean
+                      description: False keeps bursar from buying the group's nodes.
+                    minSize:
+                      type: integer
+                      description: bursar does not shrink the group below this.
+                    maxSize:
+                      type: integer
+                      description: bursar does not grow the group beyond this.
+                    price:
+                      type: number
+                      description: A node's hourly price, in place of the sources'.
+                    allocatable:
+                      type: object
+                      description: A new node's allocatable. It adds the group if none has the name.
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    overhead:
+                      type: object
+                      description: 'What DaemonSets request on each node. Default: worked out.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    labels:
+                      type: object
+                      description: Labels of a new node.
+                      additionalProperties:
+                        type: string
+                    taints:
+                      type: array
+                      description: Taints of a new node.
+                      maxItems: 32
+                      items:
+                        type: object
+                        required:
+                        - key
+                        - effect
+                        properties:
+                          key:
+                            type: string
+                            description: The taint's key.
+                            maxLength: 317
+                          value:
+                            type: string
+                            description: The taint's value.
+                            maxLength: 63
+                          effect:
+                            type: string
+                            description: The taint's effect.
               rebalance:
                 type: object
                 description: Empties nodes whose pods fit elsewhere. Off when absent.

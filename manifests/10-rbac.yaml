@@ -25,6 +25,17 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes]
     verbs: [list]
+  # The node groups: what a new node would hold, and what the autoscalers may buy.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodepools]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
   # Policies, and noticing when their definition is installed.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -28,6 +28,17 @@ rules:
   - apiGroups: [bursar.dev]
     resources: [schedulingpolicies]
     verbs: [get, list, watch]
+  # The node groups: what a new node would hold, and what the autoscalers may buy.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodepools]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [bursar-node-groups, cluster-autoscaler-status]
+    verbs: [get]
   # `explain -f` completes a pod as admission would.
   - apiGroups: [""]
     resources: [limitranges]

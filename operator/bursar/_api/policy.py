@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from bursar._api.base import Duration, Model
 from bursar._api.extender import Extender, check_together
+from bursar._api.node_groups import GroupEntry
 from bursar._api.pricing import Pricing
 from bursar._api.rebalance import Rebalance, RebalanceStatus
 
@@ -63,6 +64,9 @@ class PolicySpec(Model):
         "those filters, and so would add no node for it.",
     )
     pricing: Pricing | None = Field(None, description="Where node prices come from. Only one policy may set it.")
+    node_groups: tuple[GroupEntry, ...] = Field(
+        (), max_length=512, description="Adds to, or restricts, the node groups that bursar may buy from."
+    )
     rebalance: Rebalance | None = Field(None, description="Empties nodes whose pods fit elsewhere. Off when absent.")
 
     @field_validator("extenders")

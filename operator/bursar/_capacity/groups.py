@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from bursar.framework import HOSTNAME, Cluster, Node
 
 CLUSTER_AUTOSCALER, KARPENTER = "cluster-autoscaler", "karpenter"
+NODE_GROUP_ANNOTATION = "bursar.dev/node-group"
+"""On a placeholder pod: the group that the expander is to choose for it."""
 _UNLIMITED = 1_000_000
 
 

@@ -25,7 +25,7 @@ EMPTIED = Taint("bursar.dev/emptied", "", "PreferNoSchedule")
 """On a node that a rebalance has emptied, while it waits for an autoscaler to remove it."""
 
 _SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _REMOVAL_TAINTS = (
     "DeletionCandidateOfClusterAutoscaler",
     "ToBeDeletedByClusterAutoscaler",
@@ -125,7 +125,7 @@ def why_never_removed(node: Node) -> str:
     for annotation in (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
         if node.annotations.get(annotation) == "true":
             return f"it is annotated {annotation}"
-    return "it is a control-plane node" if any(label in node.labels for label in _CONTROL_PLANE) else ""
+    return "it is a control-plane node" if any(label in node.labels for label in CONTROL_PLANE_LABELS) else ""
 
 
 def why_node_stays(node: Node) -> str:

@@ -1,5 +1,6 @@
 """The other kinds that a decision reads, kept as raw JSON less what it never looks at."""
 
+from bursar._cluster.spec import trim_spec
 from bursar._cluster.types import Json
 from bursar._kube.objects import object_key as object_key
 
@@ -32,6 +33,11 @@ def trim_object(kind: str, raw: Json) -> Json:
         return {"metadata": names, "spec": {"selector": (raw.get("spec") or {}).get("selector")}}
     if kind in CONTROLLERS:
         return _trim_controller(kind, raw)
+    if kind == "DaemonSet":  # Read only for what it will request on a new node.
+        template = {"spec": trim_spec(((raw.get("spec") or {}).get("template") or {}).get("spec") or {}, {})}
+        for container in (*template["spec"]["containers"], *template["spec"].get("initContainers", ())):
+            container["image"] = ""
+        return {"metadata": _only(meta, "name", "namespace"), "spec": {"template": template}}
     kept = {key: meta[key] for key in _METADATA + _MORE_METADATA.get(kind, ()) if key in meta}
     if annotations := {k: v for k, v in (meta.get("annotations") or {}).items() if k.startswith(_ANNOTATIONS)}:
         kept["annotations"] = annotations

@@ -9,6 +9,7 @@ from typing import Any
 from bursar._api.base import seconds
 from bursar._api.extender import Extender
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME, PluginEntry, PolicySpec, ScoreEntry
+from bursar._cluster.quantity import QuantityError, amount
 from bursar._engine.registry import PluginType, all_plugins
 from bursar._engine.validation import PolicyError, suggestion, validated
 from bursar._plugins.defaults import DEFAULT_SCORES, STANDARD_FILTERS, STANDARD_PERMITS
@@ -48,6 +49,7 @@ class Profile:
         self.gangs = next((each for each in reversed(self._permit_chain) if isinstance(each, GangPermit)), None)
         self.scores: list[tuple[Score[Any], int]] = self._score_chain()
         self._leave_resources_to_extenders()
+        _check_quantities(self.spec)
         for plugin in self._in_chains():
             plugin.connect(self._in_chains())
 
@@ -172,3 +174,14 @@ def _named(point: _Point, name: str, path: str) -> PluginType:
         problem = f"is not a {point[0].__name__.lower()} plugin" if name in all_plugins() else "is not a known plugin"
         raise PolicyError(f'{path}.name: "{name}" {problem}; {suggestion(name, fitting)}')
     return fitting[name]
+
+
+def _check_quantities(spec: PolicySpec) -> None:
+    for number, entry in enumerate(spec.node_groups):
+        for field, amounts in (("allocatable", entry.allocatable), ("overhead", entry.overhead or {})):
+            for name, quantity in amounts.items():
+                try:
+                    if amount(name, quantity) < 0:
+                        raise QuantityError("it is negative")
+                except QuantityError as error:
+                    raise PolicyError(f"spec.nodeGroups[{number}].{field}.{name}: {error}") from None

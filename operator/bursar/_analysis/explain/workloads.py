@@ -56,7 +56,7 @@ class Manifests:
             snapshot.note(f"left out {describe(kind, raw)}: its pods go to every node")
         if not kind:
             snapshot.note("left out a document that has no `kind`")
-        if kind not in KINDS and kind not in _WORKLOADS:
+        if (kind not in KINDS and kind not in _WORKLOADS) or kind in ("DaemonSet", "ConfigMap"):
             check_spelling([kind] if kind.lower() in map(str.lower, _WORKLOADS) else [], _WORKLOADS)
             return
         meta = raw["metadata"]

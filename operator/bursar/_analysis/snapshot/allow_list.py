@@ -86,12 +86,21 @@ _SHAPES = {
     "PriorityClass": fields("value globalDefault preemptionPolicy"),
     "RuntimeClass": fields("overhead scheduling"),
     "LimitRange": fields(spec=fields(limits=fields("type default defaultRequest max min"))),
+    "DaemonSet": fields(),
+    "NodePool": fields(
+        spec=fields(
+            "limits replicas disruption",
+            template=fields(metadata=fields("labels"), spec=fields("requirements taints")),
+        ),
+        status=fields("resources", conditions=_CONDITIONS),
+    ),
+    "ConfigMap": fields(data=fields("status templates")),
     "SchedulingPolicy": fields(),  # Its spec is added by `allowed_policy`.
 }
 _ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, DEFAULT_CLASS)
 _LOGIN_IN_IMAGE = re.compile(r"^.*@(?=[^@]*/)", re.DOTALL)
 _POLICY_SPEC = fields(
-    "schedulerName filters scores adjustScores permits preemption filterDeadline rebalance",
+    "schedulerName filters scores adjustScores permits preemption filterDeadline nodeGroups rebalance",
     extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
     pricing=fields("adjustments spotLabels accelerators", sources=fields("rates")),
 )
@@ -107,7 +116,7 @@ def allowed(kind: str, raw: Json) -> Json:
     if annotations:
         meta["annotations"] = annotations
     kept: Json = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": meta, **keep(_SHAPES[kind], raw)}
-    if kind in CONTROLLERS:
+    if kind in (*CONTROLLERS, "DaemonSet"):
         kept |= {key: value for key, value in trim_object(kind, raw).items() if key != "metadata"}
     if kind == "Pod":
         kept["spec"] |= trim_spec(raw["spec"], raw.get("status") or {})

@@ -10,7 +10,7 @@ from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import quoted
 from bursar._kube.objects import rfc3339
-from bursar._kube.resources import NODE_METRICS, NODES, PODS, POLICIES, SUPPORTING, Resource
+from bursar._kube.resources import CONFIG_MAPS, NODE_METRICS, NODES, OPTIONAL, PODS, POLICIES, SUPPORTING, Resource
 
 # What the API server reads to complete a new pod, which `explain -f` must do in its place.
 ADMISSION = (
@@ -18,7 +18,9 @@ ADMISSION = (
     Resource("RuntimeClass", "node.k8s.io/v1", "runtimeclasses"),
     Resource("LimitRange", "v1", "limitranges"),
 )
-KINDS = {each.kind: each for each in (NODES, PODS, POLICIES, NODE_METRICS, *SUPPORTING.values(), *ADMISSION)}
+# What node groups are learnt from. Of the ConfigMaps, only two are ever read.
+CAPACITY = (*OPTIONAL["DaemonSet"], *OPTIONAL["NodePool"], CONFIG_MAPS)
+KINDS = {each.kind: each for each in (NODES, PODS, POLICIES, NODE_METRICS, *SUPPORTING.values(), *ADMISSION, *CAPACITY)}
 
 # What raw JSON of the wrong shape raises in code that takes the API's shapes for granted.
 MALFORMED = (BursarError, LookupError, TypeError, ValueError, AttributeError, OverflowError)

@@ -9,6 +9,7 @@ from bursar._analysis.snapshot.allow_list import allowed, allowed_policy
 from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_worth_keeping
 from bursar._analysis.snapshot.manifests import objects_in, read_manifests
 from bursar._analysis.snapshot.policies import in_force
+from bursar._capacity.learning import config_maps
 from bursar._cluster.pod import timestamp
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
@@ -31,7 +32,10 @@ def read_snapshot(path: str) -> Snapshot:
     unreadable = 0
     for kind, raw in objects_in(documents):
         unreadable += not kind
-        if kind in KINDS:
+        if kind == config_maps.KIND:
+            with snapshot.skipping(kind, raw):
+                snapshot.objects[kind] += filter(None, [config_maps.digest(raw)])
+        elif kind in KINDS:
             snapshot.objects[kind].append(raw)
     if not snapshot.objects["Node"] and not headers:
         raise BursarError(f"{name} holds no nodes, so it is not a snapshot; {_HOW}")

@@ -5,11 +5,12 @@ import time
 
 from bursar._analysis.snapshot.allow_list import allowed
 from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_worth_keeping
+from bursar._capacity.learning import config_maps
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.credentials import Credentials
-from bursar._kube.resources import NODE_METRICS, NODES, PODS, Resource
+from bursar._kube.resources import CONFIG_MAPS, NODE_METRICS, NODES, PODS, Resource
 
 _BULKY = ("Pod", "ReplicaSet", "StatefulSet", "ReplicationController", "Service")
 
@@ -48,6 +49,9 @@ async def list_cluster(client: Client) -> Snapshot:
 
 
 async def _list(client: Client, resource: Resource) -> list[Json]:
+    if resource == CONFIG_MAPS:
+        found = [await config_maps.fetch(client, name) for name in config_maps.locations()]
+        return [kept for raw in found if raw and (kept := config_maps.digest(raw))]
     kind, objects = resource.kind, []
     async for raw in client.items(resource):
         if kind == "Pod" and not is_worth_keeping(raw):

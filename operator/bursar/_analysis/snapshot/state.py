@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bursar._analysis.snapshot.checks import checked_object, checked_pod
-from bursar._analysis.snapshot.contents import MALFORMED, Snapshot, is_finished, is_worth_keeping
+from bursar._analysis.snapshot.contents import CAPACITY, MALFORMED, Snapshot, is_finished, is_worth_keeping
 from bursar._analysis.snapshot.policies import Policies
+from bursar._capacity.groups import NodeGroup
+from bursar._capacity.learning.groups import node_groups
 from bursar._capacity.prices.offline import GivenPrices, price_nodes
 from bursar._capacity.prices.price_list import PriceList
 from bursar._cluster.cluster import Cluster
@@ -32,6 +34,9 @@ class State:
     price_list: PriceList
     """What priced the nodes. It also prices nodes that are not running yet."""
 
+    def node_groups(self) -> list[NodeGroup]:
+        return node_groups(self.cluster, self.price_list, self.policies.by_scheduler_name.values())
+
     @property
     def notes(self) -> list[str]:
         """What whoever reads a result should know about its inputs."""
@@ -46,7 +51,7 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     snapshot.notes += priced.notes
     for node in priced.nodes:
         cluster.put_node(node)
-    for kind in (*SUPPORTING, NODE_METRICS.kind):
+    for kind in (*SUPPORTING, NODE_METRICS.kind, *(each.kind for each in CAPACITY)):
         for raw in snapshot.objects[kind]:
             with snapshot.skipping(kind, raw):
                 cluster.put_object(kind, checked_object(kind, raw))

@@ -56,6 +56,10 @@ class PriceList:
         key = instance_type.lower()
         return next((table.shapes[key] for table in self._tables if key in table.shapes), None)
 
+    def instance_types(self) -> list[str]:
+        """Those whose shape is known, in lower case."""
+        return sorted({name for table in self._tables for name in table.shapes})
+
     def caveats(self, node: Node) -> list[str]:
         """What the tables have to say of the node, down to the one that prices it."""
         if users_quote(node) or node.is_virtual:

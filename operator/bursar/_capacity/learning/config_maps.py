@@ -1,0 +1,128 @@
+"""The two ConfigMaps that describe cluster-autoscaler's groups: its own status, and the templates that it has sent."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from bursar._cluster.objects import object_key
+from bursar._errors import BursarError
+from bursar._files.documents import load_documents
+from bursar._kube.client import ApiError, Client
+from bursar._kube.resources import CONFIG_MAPS
+from bursar.framework import CPU, Cluster, Json, Node
+
+KIND = CONFIG_MAPS.kind
+STATUS, TEMPLATES = "cluster-autoscaler-status", "bursar-node-groups"
+_MALFORMED = (BursarError, LookupError, TypeError, ValueError, AttributeError)
+
+
+class Status(NamedTuple):
+    min_size: int
+    max_size: int
+    target: int
+    backing_off: bool
+
+
+def locations() -> dict[str, str]:
+    """The namespace of each."""
+    return {
+        STATUS: os.environ.get("BURSAR_AUTOSCALER_NAMESPACE") or "kube-system",
+        TEMPLATES: os.environ.get("BURSAR_NAMESPACE") or "bursar-system",
+    }
+
+
+async def fetch(client: Client, name: str) -> Json | None:
+    try:
+        return await client.request("GET", CONFIG_MAPS.path(name, locations()[name]))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def digest(raw: Json) -> Json | None:
+    """The ConfigMap with only what is read here; None if it is neither of the two.
+
+    The status changes every few seconds, and may quote a cloud's error messages.
+    """
+    meta, data = raw["metadata"], raw.get("data") or {}
+    if meta["name"] == TEMPLATES:
+        kept = {"templates": data.get("templates", "{}")}
+    elif meta["name"] == STATUS:
+        groups = [
+            {
+                "name": name,
+                "health": {"minSize": each.min_size, "maxSize": each.max_size, "cloudProviderTarget": each.target},
+                "scaleUp": {"status": "Backoff" if each.backing_off else ""},
+            }
+            for name, each in _parse_status(data.get("status", "")).items()
+        ]
+        kept = {"status": msgspec.json.encode({"nodeGroups": groups}).decode()}
+    else:
+        return None
+    return {"metadata": {"name": meta["name"], "namespace": meta.get("namespace", "")}, "data": kept}
+
+
+def statuses(cluster: Cluster) -> Mapping[str, Status]:
+    """By group id."""
+    return _parse_status(_text(cluster, STATUS, "status"))
+
+
+def templates(cluster: Cluster) -> Mapping[str, Node]:
+    """By group id."""
+    return _parse_templates(_text(cluster, TEMPLATES, "templates"))
+
+
+def templates_config_map(nodes: Mapping[str, Node]) -> Json:
+    text = msgspec.json.encode({name: _as_json(node) for name, node in nodes.items()}, order="sorted").decode()
+    meta = {"name": TEMPLATES, "namespace": locations()[TEMPLATES]}
+    return {"apiVersion": "v1", "kind": KIND, "metadata": meta, "data": {"templates": text}}
+
+
+def forget(cluster: Cluster, name: str) -> None:
+    cluster.drop_object(KIND, object_key({"metadata": {"name": name, "namespace": locations()[name]}}))
+
+
+def _text(cluster: Cluster, name: str, key: str) -> str:
+    found = (raw for raw in cluster.objects[KIND].values() if raw["metadata"]["name"] == name)
+    return next((str(raw["data"].get(key, "")) for raw in found), "")
+
+
+@functools.lru_cache(maxsize=2)
+def _parse_status(text: str) -> dict[str, Status]:
+    """Empty for the free text that cluster-autoscaler wrote before 1.30."""
+    try:
+        entries = list(load_documents(text, STATUS)[0]["nodeGroups"])
+    except _MALFORMED:
+        return {}
+    found = {}
+    for entry in entries:
+        try:
+            sizes = (int(entry["health"].get(key, 0)) for key in ("minSize", "maxSize", "cloudProviderTarget"))
+            backing_off = (entry.get("scaleUp") or {}).get("status") in ("Backoff", "Unhealthy")
+            found[str(entry["name"])] = Status(next(sizes), next(sizes), next(sizes), backing_off)
+        except _MALFORMED:
+            continue
+    return found
+
+
+@functools.lru_cache(maxsize=2)
+def _parse_templates(text: str) -> dict[str, Node]:
+    try:
+        return {name: Node.parse(raw) for name, raw in msgspec.json.decode(text or "{}").items()}
+    except (msgspec.DecodeError, RecursionError, *_MALFORMED):
+        return {}  # The expander writes it anew at its next call.
+
+
+def _as_json(node: Node) -> Json:
+    def quantities(amounts: Mapping[str, int]) -> dict[str, str]:
+        return {name: f"{value}m" if name == CPU else str(value) for name, value in amounts.items()}
+
+    return {
+        "metadata": {"name": node.name, "labels": node.labels, "annotations": node.annotations},
+        "spec": {"taints": [taint._asdict() for taint in node.taints]},
+        "status": {"allocatable": quantities(node.allocatable), "capacity": quantities(node.capacity)},
+    }

@@ -1,0 +1,84 @@
+"""The node groups as the operator knows them."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Mapping
+
+from bursar._capacity.groups import NodeGroup
+from bursar._capacity.learning import config_maps
+from bursar._capacity.learning.groups import node_groups
+from bursar._capacity.learning.nodes import as_template
+from bursar._kube.client import ApiError, Client
+from bursar._kube.resources import CONFIG_MAPS
+from bursar._operator.policies import Policies
+from bursar._operator.prices import Prices
+from bursar.framework import Cluster, Node
+
+log = logging.getLogger("bursar")
+
+_REFRESH_SECONDS = 15
+
+
+class NodeGroups:
+    def __init__(self, client: Client, cluster: Cluster, policies: Policies, prices: Prices) -> None:
+        self._client, self._cluster, self._policies, self._prices = client, cluster, policies, prices
+        self._unsaved: Mapping[str, Node] = {}
+        self._sent = asyncio.Event()
+        self._problems: dict[str, str] = {}
+
+    async def refresh(self) -> None:
+        """Reads the ConfigMaps about cluster-autoscaler's groups into the cluster. No pod waits for them."""
+        for name in config_maps.locations():
+            try:
+                raw = await config_maps.fetch(self._client, name)
+            except ApiError as error:
+                self._warn(f"read the ConfigMap {name}", error)
+                continue
+            if raw and (kept := await asyncio.to_thread(config_maps.digest, raw)):
+                self._cluster.put_object(config_maps.KIND, kept)
+            else:
+                config_maps.forget(self._cluster, name)
+
+    def current(self, sent: Mapping[str, Node] | None = None) -> list[NodeGroup]:
+        """`sent` are the templates in a request to the expander. They are then kept for the leader and the commands."""
+        for template in (sent or {}).values():
+            self._prices.quote(template)  # So that the prices of a new region are fetched.
+        groups = node_groups(self._cluster, self._prices.price_list, self._policies.profiles.values(), sent)
+        if sent:
+            price_list = self._prices.price_list
+            self._unsaved = {name: price_list.priced(as_template(node, name)) for name, node in sent.items()}
+            self._sent.set()
+        return groups
+
+    async def follow(self) -> None:
+        """For a replica that serves the expander."""
+        # cluster-autoscaler may call a standby, whose own client refuses to write.
+        async with Client(self._client.credentials) as unfenced:
+            while True:
+                self._sent.clear()
+                if self._unsaved and self._unsaved != config_maps.templates(self._cluster):
+                    await self._save(unfenced)
+                await self.refresh()
+                await asyncio.sleep(1)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._sent.wait(), _REFRESH_SECONDS)
+
+    async def _save(self, client: Client) -> None:
+        templates, body = self._unsaved, config_maps.templates_config_map(self._unsaved)
+        name, namespace = body["metadata"]["name"], body["metadata"]["namespace"]
+        try:
+            if await config_maps.fetch(client, name):
+                await client.patch(CONFIG_MAPS.path(name, namespace), {"data": body["data"]})
+            else:
+                await client.request("POST", CONFIG_MAPS.path(namespace=namespace), body)
+        except ApiError as error:
+            self._warn(f"write the ConfigMap {name}", error)
+        else:
+            if self._unsaved is templates:
+                self._unsaved = {}
+
+    def _warn(self, action: str, error: ApiError) -> None:
+        if self._problems.get(action) != str(error):
+            self._problems[action] = str(error)
+            log.warning("Cannot %s, so some node groups may be unknown: %s", action, error)
