@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 JOBS ?= 2
 
 .DEFAULT_GOAL := help
-.PHONY: help venv demo test test-system lint format generate check-install conformance chaos \
+.PHONY: help venv demo test test-system test-peers lint format generate check-install conformance chaos \
 	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost lock
 
 help: ## List these targets
@@ -21,6 +21,10 @@ test: venv ## Run the tests that need nothing but Python (ARGS go to pytest)
 
 test-system: venv ## Run the tests that need the Debian packages named in .ci/run
 	$(BIN)/pytest -m system $(ARGS)
+
+# Karpenter listens on every address. On a shared machine, give it a network of its own with `unshare -rn`.
+test-peers: venv ## Run the tests with the real autoscalers (set CLUSTER_AUTOSCALER, KARPENTER and KARPENTER_CRDS)
+	$(BIN)/pytest tests/peers $(ARGS)
 
 lint: venv ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -9,9 +9,11 @@ resources:
   - manifests/15-state.yaml
   - manifests/20-deployment.yaml
   # - manifests/optional/webhook.yaml
+  # - manifests/optional/expander.yaml
   # - manifests/optional/reader.yaml
   # - manifests/optional/rebalancer.yaml
 # patches:
 #   - path: manifests/patches/webhook.yaml
+#   - path: manifests/patches/expander.yaml
 # images:
 #   - {name: kube-bursar, newName: registry.example/bursar, newTag: 0.1.0}

@@ -96,14 +96,14 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
-  # The two objects of 15-state.yaml.
+  # The objects of 15-state.yaml.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [bursar-tls]
     verbs: [update]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [bursar-activity]
+    resourceNames: [bursar-activity, bursar-node-groups]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -6,3 +6,7 @@ metadata: {name: bursar-tls, namespace: bursar-system}  # the certificate of the
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: bursar-activity, namespace: bursar-system}  # when those were last called, for `bursar status`
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: bursar-node-groups, namespace: bursar-system}  # the templates that cluster-autoscaler has sent

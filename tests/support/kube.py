@@ -39,12 +39,15 @@ class Kube:
         self._pool.close()
 
     def request(self, method, path, body=None, *, headers=None, **query):
+        return json.loads(self.raw_request(method, path, body, headers=headers, **query))
+
+    def raw_request(self, method, path, body=None, *, headers=None, **query):
         headers = {**self._authorization, "Content-Type": "application/json", **(headers or {})}
         data = None if body is None else json.dumps(body)
         response = self._pool.request(method, f"{path}?{urlencode(query)}", body=data, headers=headers)
         if response.status >= 400:
             raise ApiError(response.status, f"{method} {path}: {response.data.decode()}")
-        return json.loads(response.data)
+        return response.data
 
     def path(self, resource, name=None, namespace="default", subresource=None):
         root, plural, namespaced = self._resources.get(resource) or eventually(lambda: self._discover(resource))

@@ -30,18 +30,26 @@ class Option(NamedTuple):
 
 class Ranked(NamedTuple):
     option: Option
-    cost_per_value: float
-    """What it costs, over the value of its pods and of the use that its leftover room will find. Less is better."""
+    value: float
+    """By the hour: of its pods, and of the use that its leftover room will find."""
+
+    @property
+    def cost_per_value(self) -> float:
+        return round(self.option.cost / self.value, 9)
 
 
 def rank(options: Sequence[Option], cluster: Cluster, groups: Sequence[NodeGroup], growth: Growth) -> list[Ranked]:
     """The best first. Each option has a price and at least one node; `groups` are all that can be bought."""
-    pending = {pod.uid: pod for option in options for pod in option.pods}
-    demand = Demand(cluster, groups, pending.values())
-    resources, position = demand.resources, {uid: number for number, uid in enumerate(pending)}
-    requests = resources.requests(pending.values())
-    used = np.array([requests[[position[pod.uid] for pod in option.pods]].sum(axis=0) for option in options])
-    room, nodes = resources.of(option.group.usable for option in options), np.array([o.nodes for o in options])
+    batches = {id(option.pods): option.pods for option in options}  # Most options share one list.
+    position = {pod: number for number, pod in enumerate({pod: None for pods in batches.values() for pod in pods})}
+    demand = Demand(cluster, groups, position)
+    requests = demand.resources.requests(position)
+    totals = {key: requests[[position[pod] for pod in pods]].sum(axis=0) for key, pods in batches.items()}
+    used = np.array([totals[id(option.pods)] for option in options])
+    room = demand.resources.of(option.group.usable for option in options)
+    # An autoscaler's count may leave out DaemonSets.
+    needed = np.ceil(np.where(room > 0, used / np.maximum(room, 1), 0).max(axis=1))
+    nodes = np.maximum([option.nodes for option in options], needed)
     # First fit leaves the room that can be used on the last node.
     left = np.clip(room * nodes[:, None] - used, 0, room)
     admitted = demand.admitted(templates_of(option.group for option in options))[: len(options)]
@@ -49,5 +57,8 @@ def rank(options: Sequence[Option], cluster: Cluster, groups: Sequence[NodeGroup
     share = max(_MOST_GROWTH, _GROWTH * growth.expected(demand) / max(demand.value, 1e-12))
     later = np.minimum(_FINDS_A_USE * demand.use_for(left, admitted), share * demand.fitting(left, admitted))
     values = np.maximum(used @ demand.unit_prices + later, 1e-12).tolist()
-    ranked = [Ranked(option, round(option.cost / value, 9)) for option, value in zip(options, values, strict=True)]
-    return sorted(ranked, key=lambda each: (each.cost_per_value, each.option.cost, -len(each.option.pods)))
+    ranked = [
+        Ranked(option._replace(nodes=int(count)), value)
+        for option, count, value in zip(options, nodes.tolist(), values, strict=True)
+    ]
+    return sorted(ranked, key=lambda each: (each.cost_per_value, each.option.cost, -each.value))

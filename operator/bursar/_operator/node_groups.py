@@ -10,7 +10,6 @@ from bursar._capacity.learning import config_maps
 from bursar._capacity.learning.groups import node_groups
 from bursar._capacity.learning.nodes import as_template
 from bursar._kube.client import ApiError, Client
-from bursar._kube.resources import CONFIG_MAPS
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
 from bursar.framework import Cluster, Node
@@ -51,29 +50,23 @@ class NodeGroups:
             self._sent.set()
         return groups
 
-    async def follow(self) -> None:
-        """For a replica that serves the expander."""
-        # cluster-autoscaler may call a standby, whose own client refuses to write.
-        async with Client(self._client.credentials) as unfenced:
-            while True:
-                self._sent.clear()
-                if self._unsaved and self._unsaved != config_maps.templates(self._cluster):
-                    await self._save(unfenced)
-                await self.refresh()
-                await asyncio.sleep(1)
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._sent.wait(), _REFRESH_SECONDS)
+    async def follow(self, unfenced: Client) -> None:
+        """For a replica that serves the expander. It may be a standby, whose own client refuses to write."""
+        while True:
+            self._sent.clear()
+            if self._unsaved and self._unsaved != config_maps.templates(self._cluster):
+                await self._save(unfenced)
+            await self.refresh()
+            await asyncio.sleep(1)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._sent.wait(), _REFRESH_SECONDS)
 
     async def _save(self, client: Client) -> None:
-        templates, body = self._unsaved, config_maps.templates_config_map(self._unsaved)
-        name, namespace = body["metadata"]["name"], body["metadata"]["namespace"]
+        templates = self._unsaved
         try:
-            if await config_maps.fetch(client, name):
-                await client.patch(CONFIG_MAPS.path(name, namespace), {"data": body["data"]})
-            else:
-                await client.request("POST", CONFIG_MAPS.path(namespace=namespace), body)
+            await config_maps.save_templates(client, templates)
         except ApiError as error:
-            self._warn(f"write the ConfigMap {name}", error)
+            self._warn(f"write the ConfigMap {config_maps.TEMPLATES}", error)
         else:
             if self._unsaved is templates:
                 self._unsaved = {}

@@ -73,6 +73,10 @@ class Operator:
         if listeners := self.context.settings.listeners:
             self.context.certificates.read_folder()
             self._tasks.start(self.context.certificates.run(self._unfenced, has_webhook=WEBHOOK in listeners))
+        if address := self.context.settings.expander_address:
+            from bursar._operator import expander  # gRPC is slow to import.
+
+            self._tasks.start(expander.serve(address, self.context, self._unfenced, vitals.why_stale))
         self._electing = self._tasks.start(self._elect())
 
     def admission_server(self) -> AdmissionServer | None:

@@ -55,6 +55,11 @@ class Vitals:
         reasons = [f"{each.resource.plural} are not synced: {each.error or 'listing'}" for each in unsynced]
         return reasons or ["policies and pending pods are not synced"]
 
+    def why_stale(self) -> list[str]:
+        """Why the view may be behind the cluster."""
+        broken = (each for each in self._informers.silences() if each.error and each.of in ("nodes", "pods"))
+        return self.not_ready() or [f"{each.of} cannot be watched: {each.error}" for each in broken]
+
     def _silences(self) -> list[Silence]:
         return [*self._informers.silences(), Silence("pending pods", time.monotonic() - self._pending.heard_at)]
 

@@ -67,7 +67,7 @@ class SteeredClusterAutoscaler(ClusterAutoscalerReplay):
         groups = self.running_groups()
         options = [Option(groups[each.group], len(each.nodes), each.pods) for each in estimates]
         best = rank(options, self.cluster, groups, self._growth)[0].option
-        return next(each for each, option in zip(estimates, options, strict=True) if option is best)
+        return next(each for each, option in zip(estimates, options, strict=True) if option.group is best.group)
 
     def evict(self, pod: Pod) -> None:
         super().evict(pod)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from bursar._api.installation import own_namespace
 from bursar._cluster.objects import object_key
 from bursar._errors import BursarError
 from bursar._files.documents import load_documents
-from bursar._kube.client import ApiError, Client
+from bursar._kube.client import Client
 from bursar._kube.resources import CONFIG_MAPS
 from bursar.framework import CPU, Cluster, Json, Node
 
@@ -30,17 +31,12 @@ def locations() -> dict[str, str]:
     """The namespace of each."""
     return {
         STATUS: os.environ.get("BURSAR_AUTOSCALER_NAMESPACE") or "kube-system",
-        TEMPLATES: os.environ.get("BURSAR_NAMESPACE") or "bursar-system",
+        TEMPLATES: own_namespace(),
     }
 
 
 async def fetch(client: Client, name: str) -> Json | None:
-    try:
-        return await client.request("GET", CONFIG_MAPS.path(name, locations()[name]))
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
+    return await client.find(CONFIG_MAPS, name, locations()[name])
 
 
 def digest(raw: Json) -> Json | None:
@@ -49,7 +45,7 @@ def digest(raw: Json) -> Json | None:
     The status changes every few seconds, and may quote a cloud's error messages.
     """
     meta, data = raw["metadata"], raw.get("data") or {}
-    if meta["name"] == TEMPLATES:
+    if meta["name"] == TEMPLATES and data:
         kept = {"templates": data.get("templates", "{}")}
     elif meta["name"] == STATUS:
         groups = [
@@ -76,10 +72,9 @@ def templates(cluster: Cluster) -> Mapping[str, Node]:
     return _parse_templates(_text(cluster, TEMPLATES, "templates"))
 
 
-def templates_config_map(nodes: Mapping[str, Node]) -> Json:
+async def save_templates(client: Client, nodes: Mapping[str, Node]) -> None:
     text = msgspec.json.encode({name: _as_json(node) for name, node in nodes.items()}, order="sorted").decode()
-    meta = {"name": TEMPLATES, "namespace": locations()[TEMPLATES]}
-    return {"apiVersion": "v1", "kind": KIND, "metadata": meta, "data": {"templates": text}}
+    await client.patch(CONFIG_MAPS.path(TEMPLATES, own_namespace()), {"data": {"templates": text}})
 
 
 def forget(cluster: Cluster, name: str) -> None:

@@ -1,0 +1,1 @@
+"""cluster-autoscaler's gRPC expander: which node group to grow."""

@@ -1,0 +1,120 @@
+"""The gRPC listener. Requests are parsed in its own threads; only the choice runs on the operator's event loop."""
+
+import asyncio
+import importlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+from google.protobuf.message import DecodeError
+from prometheus_client import Counter, Histogram
+
+from bursar._errors import BursarError
+from bursar._files.terminal import printable
+from bursar._servers.certificates import Certificates
+from bursar._servers.expander import wire
+from bursar._servers.expander.choice import Choice
+
+log = logging.getLogger("bursar")
+
+# cluster-autoscaler makes one call at a time, and waits five seconds.
+_MOST_CALLS, _PATIENCE_SECONDS = 16, 3
+_RESULTS = ("chosen", "placeholder", "narrowed", "unchanged", "failed", "refused")
+_REQUESTS = Counter("bursar_expander_requests", "Calls from cluster-autoscaler, by what came of them.", ["result"])
+_CHOICES = Counter("bursar_expander_choices", "Times that the expander chose a node group.", ["group"])
+_DIFFERENCE = Counter(
+    "bursar_expander_difference_dollars_per_hour", "The sum of what each runner-up would have cost beyond the choice."
+)
+_SECONDS = Histogram("bursar_expander_duration_seconds", "Time to answer a call.")
+_MOST_GROUP_LABELS = 1000
+
+
+class ExpanderServer:
+    """Whatever goes wrong with a choice, the options go back unchanged: an empty reply would cancel the scale-up."""
+
+    def __init__(
+        self, address: tuple[str, int], certificates: Certificates, choose: Callable[[wire.Request], Choice]
+    ) -> None:
+        host, port = address
+        self._address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._certificates, self._choose = certificates, choose
+        self._loop = asyncio.get_running_loop()
+        self._one_at_a_time = threading.Lock()
+        self._counted: set[str] = set()
+        for result in _RESULTS:
+            _REQUESTS.labels(result)
+
+    async def run(self) -> None:
+        await asyncio.to_thread(importlib.import_module, "scipy.optimize")  # Too slow for the first call to wait for.
+        await self._certificates.ready.wait()
+        method: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(self._best_options)
+        server = grpc.server(
+            ThreadPoolExecutor(_MOST_CALLS, "expander"),
+            [grpc.method_handlers_generic_handler(wire.SERVICE, {wire.METHOD: method})],
+            options=[("grpc.max_receive_message_length", wire.MAX_BYTES), ("grpc.so_reuseport", 0)],
+            maximum_concurrent_rpcs=_MOST_CALLS,
+        )
+        try:
+            server.add_secure_port(self._address, grpc.dynamic_ssl_server_credentials(self._tls(), self._tls))
+        except RuntimeError as error:
+            raise BursarError(f"cannot listen on {self._address} (BURSAR_EXPANDER_ADDRESS); is it in use?") from error
+        server.start()
+        log.info("Serving the expander on %s", self._address)
+        try:
+            await asyncio.Future()
+        finally:
+            server.stop(None)
+
+    def _tls(self) -> grpc.ServerCertificateConfiguration:
+        pair = self._certificates.current
+        return grpc.ssl_server_certificate_configuration([(pair.key, pair.certificate)])
+
+    def _best_options(self, data: bytes, context: grpc.ServicerContext) -> bytes:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        with _SECONDS.time():
+            try:
+                offered = wire.offered(data)
+            except DecodeError:
+                _REQUESTS.labels("refused").inc()
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, "this is not a BestOptionsRequest")
+            try:
+                choice = self._choice(data, deadline)
+            except wire.TooLargeError as error:
+                _REQUESTS.labels("refused").inc()
+                log.warning("Expander: %s", error)
+                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
+            except Exception as error:
+                _REQUESTS.labels("failed").inc()
+                is_bug = not isinstance(error, BursarError | DecodeError | TimeoutError)
+                log.warning("Expander: left all %d options: %r", len(offered), error, exc_info=is_bug)
+                return wire.reply(offered)
+            self._record(choice)
+            return wire.reply([each for each in offered if each[0] in choice.groups] or offered)
+
+    def _choice(self, data: bytes, deadline: float) -> Choice:
+        async def on_the_loop(request: wire.Request) -> Choice:
+            return self._choose(request)
+
+        if not self._one_at_a_time.acquire(timeout=_PATIENCE_SECONDS):
+            raise TimeoutError("other calls took too long")
+        try:
+            future = asyncio.run_coroutine_threadsafe(on_the_loop(wire.read_request(data)), self._loop)
+            return future.result(max(deadline - time.monotonic(), 0))
+        finally:
+            self._one_at_a_time.release()
+
+    def _record(self, choice: Choice) -> None:
+        _REQUESTS.labels(choice.result).inc()
+        if choice.result == "unchanged":
+            log.info("Expander: left all %d options, because %s", len(choice.groups), choice.reason)
+            return
+        log.info("Expander: %s", printable(choice.reason))
+        _DIFFERENCE.inc(max(choice.difference, 0))
+        if choice.result != "narrowed" and (
+            choice.groups[0] in self._counted or len(self._counted) < _MOST_GROUP_LABELS
+        ):
+            self._counted.add(choice.groups[0])
+            _CHOICES.labels(choice.groups[0]).inc()

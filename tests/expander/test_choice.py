@@ -1,0 +1,103 @@
+import dataclasses
+
+import pytest
+
+from bursar._capacity.growth import Growth
+from bursar._capacity.learning.groups import DISABLED
+from bursar._engine.profile import Profile
+from bursar._servers.expander.choice import choose
+from bursar._servers.expander.wire import Offer
+from bursar.framework import Pod
+from tests.capacity.clusters import group
+from tests.support import controller, node, pod, replica
+from tests.support.offline import cluster_of
+
+SPOT = {"karpenter.sh/capacity-type": "spot"}
+GPU = "nvidia.com/gpu"
+
+
+def chosen(groups, pods, *running, counts=None):
+    cluster, pending = cluster_of(*running), list(map(Pod.parse, pods))
+    offers = [Offer(each.name, (counts or {}).get(each.name, 1), pending) for each in groups]
+    choice = choose(offers, groups, cluster, {"bursar": Profile()}, Growth())
+    assert len(cluster.pods) == sum(each["kind"] == "Pod" for each in running)
+    return choice.groups
+
+
+def busy(pods, **spec):
+    """A full cluster of pods like the pending one."""
+    running = [pod(f"p{number}", cpu="1", memory="4Gi", nodeName="full", **spec) for number in range(pods)]
+    return [node("full", cpu=pods, memory=f"{4 * pods}Gi", pods=pods, price=1), *running]
+
+
+ONE = [pod(cpu="1", memory="4Gi")]
+
+
+def test_the_whole_purchase_is_compared():
+    groups = [group("small", 4, 0.2), group("large", 16, 0.5)]
+    assert chosen(groups, [pod(f"p{n}", cpu="3") for n in range(3)], counts={"small": 3}) == ["large"]
+    assert chosen(groups, [pod(f"p{n}", cpu="3") for n in range(2)], counts={"small": 2}) == ["small"]
+
+
+@pytest.mark.parametrize(
+    ("running", "taints", "expected"),
+    [
+        pytest.param([], (), "small", id="nothing-would-use-it"),
+        pytest.param(busy(400), (), "large", id="a-large-cluster-will"),
+        pytest.param(busy(400), [{"key": "team", "effect": "NoSchedule"}], "small", id="unless-a-taint-keeps-it-off"),
+    ],
+)
+def test_leftover_room_counts_as_far_as_it_will_find_a_use(running, taints, expected):
+    pending = [pod(cpu="1", memory="4Gi", tolerations=[{"operator": "Exists"}])]
+    assert chosen([group("small", 2, 0.1), group("large", 16, 0.6, taints=taints)], pending, *running) == [expected]
+
+
+@pytest.mark.parametrize(("daemons", "expected"), [(0, "small"), (1000, "large")])
+def test_daemon_sets_weigh_more_on_small_nodes(daemons, expected):
+    groups = [
+        group(name, cpu, price, overhead={"cpu": daemons})
+        for name, cpu, price in (("small", 4, 0.2), ("large", 16, 0.85))
+    ]
+    assert chosen(groups, ONE, *busy(400)) == [expected]
+
+
+def test_idle_gpus_are_worth_nothing_to_pods_that_use_none():
+    assert chosen([group("gpu", 16, 0.9, resources={GPU: 4}), group("cpu", 16, 0.8)], ONE, *busy(400)) == ["cpu"]
+
+
+@pytest.mark.parametrize(
+    ("pods", "running", "expected"),
+    [
+        pytest.param([pod(owner="Job")], [], "spot", id="a-job"),
+        pytest.param([pod(owner="StatefulSet")], [], "on-demand", id="a-stateful-set"),
+        pytest.param([pod(owner="Job", annotations={"bursar.dev/spot": "never"})], [], "on-demand", id="never"),
+        pytest.param(
+            [replica("web") for _ in range(2)], [controller("web", 3, kind="ReplicaSet")], "spot", id="two-of-three"
+        ),
+        pytest.param(
+            [replica("web") for _ in range(3)], [controller("web", 3, kind="ReplicaSet")], "on-demand", id="all-three"
+        ),
+    ],
+)
+def test_spot_is_bought_only_for_pods_that_may_run_there(pods, running, expected):
+    assert chosen([group("spot", 4, 0.05, labels=SPOT), group("on-demand", 4, 0.2)], pods, *running) == [expected]
+
+
+def test_spot_is_bought_for_any_pod_if_nothing_else_is_on_offer():
+    groups = [group("a", 4, 0.06, labels=SPOT), group("b", 4, 0.05, labels=SPOT)]
+    assert chosen(groups, [pod(owner="StatefulSet")]) == ["b"]
+
+
+def test_an_unpriced_group_is_taken_only_when_the_priced_ones_are_ruled_out():
+    groups = [group("spot", 4, 0.05, labels=SPOT), group("unknown", 4, None)]
+    assert (chosen(groups, [pod(owner="Job")]), chosen(groups, [pod(owner="StatefulSet")])) == (["spot"], ["unknown"])
+
+
+def test_a_disabled_group_is_taken_only_if_it_is_alone():
+    cheap = dataclasses.replace(group("cheap", 4, 0.1), unavailable=DISABLED)
+    assert (chosen([cheap, group("other", 4, 0.2)], ONE), chosen([cheap], ONE)) == (["other"], ["cheap"])
+
+
+def test_a_placeholder_gets_the_group_that_it_names():
+    placeholder = pod(annotations={"bursar.dev/node-group": "b"})
+    assert chosen([group("a", 4, 0.1), group("b", 4, 0.2)], [placeholder]) == ["b"]
