@@ -58,7 +58,7 @@ def gang(arena: Arena):
 
     def ask(_: int) -> None:
         asked = time.monotonic()
-        arena.operator.get("/metrics")
+        arena.operator.get("/healthz")
         pauses.append(time.monotonic() - asked)
 
     with _started(arena, BURSAR) as (_, binds, _), _probing(arena, binds) as waits, repeating(ask, per_second=20):
@@ -67,7 +67,7 @@ def gang(arena: Arena):
         eventually(lambda: sum(name.startswith("member") for name in binds.times.copy()) == 1000, timeout=300)
         took = time.monotonic() - began
     yield "until the gang is bound (s)", took, "", 0
-    yield "slowest answer of /metrics meanwhile (s)", max(pauses), "", 0
+    yield "slowest answer of /healthz meanwhile (s)", max(pauses), "", 0
     yield "slowest bind of another pod meanwhile (s)", max(waits), "", 0
 
 

@@ -1,9 +1,8 @@
 """The HTTP endpoints that kube-scheduler calls."""
 
 import asyncio
-import io
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,10 +110,13 @@ async def _refusals(request: web.Request, handler: Handler) -> web.StreamRespons
 
 def _reply(message: Any, status: int = 200) -> web.Response:
     body = msgspec.json.encode(message)
-    # A file goes out in pieces, where bytes would be copied whole into the socket's buffer.
-    return web.Response(
-        body=io.BytesIO(body) if len(body) > MIB else body, status=status, content_type="application/json"
-    )
+    return web.Response(body=_pieces(body) if len(body) > MIB else body, status=status, content_type="application/json")
+
+
+async def _pieces(body: bytes) -> AsyncIterator[bytes]:
+    """Sent whole, a large reply would be copied into the socket's buffer."""
+    for start in range(0, len(body), MIB):
+        yield body[start : start + MIB]
 
 
 def _refusal(status: int, cause: str) -> web.Response:
