@@ -1,9 +1,11 @@
 """A generated cluster with the mix of a small company's. The picture in docs/ is of `company(36)`."""
 
 import random
+from collections import Counter
 
 from tests.support import node, pod
 
+ZONE = "topology.kubernetes.io/zone"
 TYPES = [
     ("m6i.2xlarge", 8, 32, 0.384),
     ("m6i.4xlarge", 16, 64, 0.768),
@@ -17,7 +19,7 @@ def company(nodes):
     dice, items = random.Random(4), []
     for number in range(nodes):
         kind, cpu, memory, price = dice.choice(TYPES)
-        name, labels = f"node-{number}", {"node.kubernetes.io/instance-type": kind}
+        name, labels = f"node-{number}", {"node.kubernetes.io/instance-type": kind, ZONE: f"zone-{number % 3}"}
         items.append(node(name, cpu=cpu, memory=f"{memory}Gi", price=price, labels=labels))
         for replica in range(dice.randint(0 if number % 9 == 0 else 2, 9)):
             size = {"cpu": f"{cpu * dice.choice([50, 100, 110])}m", "memory": f"{memory * dice.choice([64, 110])}Mi"}
@@ -25,4 +27,10 @@ def company(nodes):
             items.append(
                 pod(f"{name}-{replica}", namespace=dice.choice(NAMESPACES), nodeName=name, owner=owner, **size)
             )
+    replicas = Counter()
+    for each in items:
+        for owner in each["metadata"].get("ownerReferences", ()):
+            kind = each["metadata"]["namespace"], str(each["spec"]["containers"][0]["resources"])
+            replicas[kind] += 1
+            owner["name"] = owner["uid"] = f"app-{list(replicas).index(kind)}-{(replicas[kind] - 1) // 8}"
     return items

@@ -1,6 +1,6 @@
 """How a node's price is divided among the pods on it."""
 
-import re
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,25 +10,39 @@ from bursar._cluster.cluster import Cluster
 from bursar._cluster.quantity import CPU, MEMORY
 from bursar._cluster.types import Floats
 
-# For a millicore and a byte. Only the ratios of the rates matter here.
-_WORTH = {CPU: PER_CPU / 1000, MEMORY: PER_GIB / 2**30}
-# Other extended resources, such as network interfaces, are counted out but not paid for.
-_DEVICE = re.compile(r".+/(gpu|tpu|neuron)|nvidia\.com/mig-.+")
+WORTH = {CPU: PER_CPU / 1000, MEMORY: PER_GIB / 2**30}
+"""For a millicore and a byte. Only the ratios of the rates matter."""
 
 
 class Shares:
-    """A node is split into CPU, memory and accelerators by their worth. A pod takes what it requests of each."""
+    """A node is split into CPU, memory and accelerators by their worth. A pod takes what it requests of each.
+
+    The CPU and memory that no pod requests go with the accelerators, for whose sake such a node was bought.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
-        worth = _WORTH | {name: PER_GPU for name in cluster.allocatable if _DEVICE.fullmatch(name)}
-        whole = sum((cluster.allocatable[name] * each for name, each in worth.items()), np.zeros(cluster.size))
+        devices = np.zeros(cluster.size)
+        parts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(cluster.size))
+        for name, node in cluster.nodes.items():
+            accelerators, row = node.accelerators, cluster.row_of[name]
+            devices[row] = accelerators.total
+            for resource, of_one in accelerators.per_unit.items():
+                parts[resource][row] = of_one
+        whole = sum((cluster.allocatable[name] * each for name, each in WORTH.items()), devices * PER_GPU)
         self._per_unit: dict[str, Floats] = {}
-        for name, each in worth.items():
+        rest = np.ones(cluster.size)
+        for name, each in WORTH.items():
             room = cluster.allocatable[name]
             # On an overcommitted node, the pods share all of the resource and no more.
             units = np.maximum(np.maximum(room, cluster.requested[name]), 1)
             self._per_unit[name] = room * each / np.where(whole > 0, whole, 1) / units
+            rest -= self._per_unit[name] * cluster.requested[name]
+        taken = sum((part * cluster.requested[name] for name, part in parts.items()), np.zeros(cluster.size))
+        for name, part in parts.items():
+            self._per_unit[name] = rest * part / np.maximum(np.maximum(devices, taken), 1e-9)
 
     def of(self, requests: Mapping[str, int], row: int) -> float:
         """From 0 to 1."""
-        return float(sum(self._per_unit[name][row] * n for name, n in requests.items() if name in self._per_unit))
+        return min(
+            sum(self._per_unit[name].item(row) * n for name, n in requests.items() if name in self._per_unit), 1.0
+        )

@@ -28,6 +28,12 @@ def is_spot(labels: Labels) -> bool:
     return any(labels[key].lower() in _SPOT_LABELS[key] for key in _SPOT_LABELS.keys() & labels.keys())
 
 
+def as_spot(labels: Labels) -> dict[str, str]:
+    """The labels that a spot node would have in this one's place."""
+    present = _SPOT_LABELS.keys() & labels.keys() or {"node.kubernetes.io/lifecycle"}
+    return {**labels, **{key: _SPOT_LABELS[key][0] for key in present}}
+
+
 def is_virtual(labels: Labels, taints: Iterable[tuple[str, str, str]]) -> bool:
     return (
         labels.get("type") == "virtual-kubelet"

@@ -11,6 +11,8 @@ from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
 
 _CONTROLLERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
+# Their pods run to completion, or belong to a node.
+_NOT_REPLICAS = frozenset(("Job", "Workflow", "SparkApplication", "TaskRun", "Pod", "DaemonSet", "Node"))
 _REVISION_LABELS = ("pod-template-hash", "rollouts-pod-template-hash")
 
 
@@ -23,6 +25,10 @@ class Workload(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
+
+
+def has_replicas(pod: Pod) -> bool:
+    return pod.owner is not None and pod.owner.kind not in _NOT_REPLICAS
 
 
 def workload_of(pod: Pod) -> Workload | None:

@@ -32,13 +32,12 @@ from bursar.framework import (
     Workload,
     controller_of,
     desired_replicas,
+    has_replicas,
     hold_of,
     tally,
     workload_of,
 )
 
-# Their pods run to completion, or belong to a node.
-_NOT_REPLICAS = frozenset(("Job", "Workflow", "SparkApplication", "TaskRun", "Pod", "DaemonSet", "Node"))
 _PERCENTAGE = re.compile(r"(\d{1,3}(?:\.\d{1,9})?) ?%?", re.ASCII)
 _ALWAYS = math.inf
 # Each rule outweighs all those after it, and together they make 100.
@@ -52,10 +51,6 @@ class AvailabilityArgs(Args):
         66.667, ge=0, le=100, description="The most of a workload's replicas on spot nodes, rounded down."
     )
     stateful_set_spot_percent: float = Field(0, ge=0, le=100, description="The same for a StatefulSet.")
-
-
-def _has_replicas(pod: Pod) -> bool:
-    return pod.owner is not None and pod.owner.kind not in _NOT_REPLICAS
 
 
 def _revision(pod: Pod) -> Hashable:
@@ -105,7 +100,7 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
         self._spot_share = next((plugin for plugin in plugins if isinstance(plugin, SpotShare)), None)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
-        if not (pod.annotations or _has_replicas(pod) or self._spot_share):
+        if not (pod.annotations or has_replicas(pod) or self._spot_share):
             return None
         scores = None
         for nodes, points, _ in self._rules(pod, cluster):
@@ -131,7 +126,7 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
         if placement.spot_nodes and (rule := self._spot_rule(pod, cluster)):
             on_spot, name = rule
             yield placement.spot if on_spot else ~placement.spot, _SPOT, name
-        if not _has_replicas(pod):
+        if not has_replicas(pod):
             return
         rows = placement.rows(_revision(pod))
         if 0 < len(rows) < self.args.nodes:
@@ -164,7 +159,7 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
         if pod.owner and pod.owner.kind == "StatefulSet":
             percent = self.args.stateful_set_spot_percent
             return percent, f"keeping at most {percent:.0f}% of a StatefulSet's pods on spot"
-        percent = self.args.spot_percent if _has_replicas(pod) else 100
+        percent = self.args.spot_percent if has_replicas(pod) else 100
         return percent, f"keeping a first replica off spot, and at most {percent:.0f}% of all on it"
 
     def _is_within(self, percent: float, pod: Pod, cluster: Cluster) -> bool:

@@ -32,7 +32,14 @@ from bursar._cluster.selectors import Requirement, Selector, SelectorIndex
 from bursar._cluster.spec import Spec
 from bursar._cluster.tallies import TalliesByName, tally
 from bursar._cluster.types import Counts, Floats, Ints, Json, Labels, Mask
-from bursar._cluster.workloads import Workload, controller_of, desired_replicas, replica_selector, workload_of
+from bursar._cluster.workloads import (
+    Workload,
+    controller_of,
+    desired_replicas,
+    has_replicas,
+    replica_selector,
+    workload_of,
+)
 from bursar.framework._plugin import (
     Args,
     ConflictFilter,
@@ -141,6 +148,7 @@ __all__ = [
     "describe",
     "desired_replicas",
     "free_for",
+    "has_replicas",
     "hold_of",
     "is_accelerator",
     "is_extended",

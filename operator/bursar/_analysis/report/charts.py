@@ -23,8 +23,8 @@ class Tile(NamedTuple):
 
 def tiles(costs: Costs) -> dict[str, list[Tile]]:
     """A square for each node, by type and the fullest first. Its area stands for its price."""
-    dearest = costs.nodes[0].price if costs.nodes else 0
-    area_of_a_unit = min(_AREA / costs.total, _LARGEST**2 / dearest) if dearest else 0
+    highest = costs.nodes[0].price if costs.nodes else 0
+    area_of_a_unit = min(_AREA / costs.total, _LARGEST**2 / highest) if highest else 0
     named = {part.name for part in costs.types[:_MOST_GROUPS]}
     groups: defaultdict[str, list[Tile]] = defaultdict(list, {part.name: [] for part in costs.types[:_MOST_GROUPS]})
     for node in sorted(costs.nodes, key=lambda node: -node.fill):

@@ -1,14 +1,23 @@
 """Where the money goes. Amounts are by the hour."""
 
+import functools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from bursar._capacity.prices.lookup import well_known
+from bursar._capacity.prices.default_rates import default_rates
+from bursar._capacity.prices.lookup import price_in, well_known
+from bursar._capacity.prices.quote import PREPAID, kept_quote, users_quote
+from bursar._capacity.prices.table import Table
 from bursar._capacity.shares import Shares
-from bursar._cluster.node import PRICE_SOURCE_ANNOTATION, USER_PRICE_ANNOTATIONS
+from bursar._cluster.node import PRICE_ANNOTATION
 from bursar._cluster.quantity import CPU, MEMORY, describe
-from bursar.framework import Cluster, Node
+from bursar._cluster.workloads import workload_of
+from bursar.framework import Cluster, Node, Pod
+
+NO_VALUE = "(none)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,13 +25,14 @@ class NodeCost:
     name: str
     type: str
     price: float
-    """NaN when unknown."""
+    """NaN when unknown. A prepaid node's is its amortized price."""
     source: str
     pods: int
     fill: float
     """The share of the node's worth that pods request; `cpu` and `memory` are the shares of those alone."""
     cpu: float
     memory: float
+    prepaid: bool = False
 
     @property
     def idle(self) -> float:
@@ -33,18 +43,27 @@ class NodeCost:
 class Part:
     name: str
     count: int
-    """A namespace's pods, or a type's nodes."""
+    """Pods, or a type's nodes."""
     cost: float
     idle: float = 0.0
+    cpu: float = 0.0
+    """What the pods request, in CPUs; and likewise in GiB."""
+    memory: float = 0.0
+
+
+class PodCost(NamedTuple):
+    pod: Pod
+    cost: float
 
 
 @dataclass(frozen=True)
 class Costs:
-    """The types add up to the total, and so do the namespaces with the idle cost. Each list has the dearest first."""
+    """The types add up to the total, and so do the namespaces with the idle cost. The most expensive comes first."""
 
     nodes: list[NodeCost]
     unpriced: list[NodeCost]
-    namespaces: list[Part]
+    virtual: list[NodeCost]
+    pods: list[PodCost]
     types: list[Part]
 
     @property
@@ -55,28 +74,58 @@ class Costs:
     def idle(self) -> float:
         return math.fsum(node.idle for node in self.nodes)
 
+    @functools.cached_property
+    def namespaces(self) -> list[Part]:
+        return self.by(lambda pod: pod.namespace)
+
+    def by(self, key: Callable[[Pod], str]) -> list[Part]:
+        groups = defaultdict(list)
+        for each in self.pods:
+            groups[key(each.pod)].append(each)
+        parts = []
+        for name, of in groups.items():
+            cpu, memory = (sum(pod.requests.get(resource, 0) for pod, _ in of) for resource in (CPU, MEMORY))
+            parts.append(Part(name, len(of), math.fsum(cost for _, cost in of), cpu=cpu / 1000, memory=memory / 2**30))
+        return _by_cost(parts)
+
     @classmethod
     def of(cls, cluster: Cluster) -> "Costs":
-        shares = Shares(cluster)
-        spent: defaultdict[str, float] = defaultdict(float)
-        pods_in: Counter[str] = Counter()
-        priced: list[NodeCost] = []
-        unpriced: list[NodeCost] = []
-        for name, node in sorted(cluster.nodes.items()):
-            pods = [pod for pod in cluster.pods_on(name) if pod.uid not in cluster.nominees]
-            taken, price = [shares.of(pod.requests, cluster.row_of[name]) for pod in pods], node.price
-            cpu, memory = (
-                sum(pod.requests.get(each, 0) for pod in pods) / max(node.allocatable.get(each, 0), 1)
-                for each in (CPU, MEMORY)
-            )
-            cost = NodeCost(name, _type(node), price, _source(node), len(pods), min(sum(taken), 1), cpu, memory)
-            (unpriced if math.isnan(price) else priced).append(cost)
-            for pod, share in zip(pods, taken, strict=True):
-                pods_in[pod.namespace] += 1
-                spent[pod.namespace] += 0 if math.isnan(price) else price * share
-        namespaces = [Part(name, count, spent[name]) for name, count in pods_in.items()]
-        priced.sort(key=lambda node: -node.price)
-        return cls(priced, unpriced, _dearest_first(namespaces), _dearest_first(_by_type(priced)))
+        with cluster.without(list(cluster.nominees.values())):
+            shares, costs = Shares(cluster), cls([], [], [], [], [])
+            for name, node in sorted(cluster.nodes.items()):
+                pods, row = cluster.pods_on(name), cluster.row_of[name]
+                taken, (price, source) = [shares.of(pod.requests, row) for pod in pods], _billed(node)
+                cpu, memory = (
+                    cluster.requested.exact(each, row) / max(node.allocatable.get(each, 0), 1) for each in (CPU, MEMORY)
+                )
+                fill, prepaid = min(round(sum(taken), 12), 1), source.startswith(PREPAID)
+                kind = costs.nodes if not math.isnan(price) else costs.virtual if node.is_virtual else costs.unpriced
+                kind.append(NodeCost(name, _type(node), price, source, len(pods), fill, cpu, memory, prepaid))
+                paid = 0 if math.isnan(price) else price
+                costs.pods.extend(PodCost(pod, paid * share) for pod, share in zip(pods, taken, strict=True))
+        costs.nodes.sort(key=lambda node: -node.price)
+        costs.types.extend(_by_cost(_by_type(costs.nodes)))
+        return costs
+
+
+def grouping(by: str, cluster: Cluster) -> Callable[[Pod], str]:
+    """`namespace`, `workload`, or a label's key: the pod's own, or else its namespace's, or else its node's."""
+    if by == "namespace":
+        return lambda pod: pod.namespace
+    if by == "workload":
+        return _workload
+    key = by.removeprefix("label:")
+    return lambda pod: (
+        pod.labels.get(key)
+        or cluster.namespace_labels(pod.namespace).get(key)
+        or cluster.nodes[pod.node].labels.get(key)
+        or NO_VALUE
+    )
+
+
+def _workload(pod: Pod) -> str:
+    workload = workload_of(pod)
+    return f"{pod.namespace}/{workload.kind}/{workload.name}" if workload else f"{pod.namespace}/Pod/{pod.name}"
 
 
 def _by_type(nodes: list[NodeCost]) -> list[Part]:
@@ -86,7 +135,7 @@ def _by_type(nodes: list[NodeCost]) -> list[Part]:
     return [Part(name, len(of), sum(n.price for n in of), sum(n.idle for n in of)) for name, of in groups.items()]
 
 
-def _dearest_first(parts: list[Part]) -> list[Part]:
+def _by_cost(parts: list[Part]) -> list[Part]:
     return sorted(parts, key=lambda part: (-part.cost, part.name))
 
 
@@ -97,7 +146,13 @@ def _type(node: Node) -> str:
     return f"{name} (spot)" if node.is_spot else name
 
 
-def _source(node: Node) -> str:
-    if any(key in node.annotations for key in USER_PRICE_ANNOTATIONS):
-        return "set on the node"
-    return node.annotations.get(PRICE_SOURCE_ANNOTATION) or "set on the node"
+def _billed(node: Node) -> tuple[float, str]:
+    """What its hour costs whoever pays, and how that is known."""
+    found = None if users_quote(node) else kept_quote(node)
+    if found is None or found.source == PRICE_ANNOTATION:
+        return node.price, "set on the node"
+    if found.source != PREPAID:
+        return found.price, found.source
+    if found.amortized is not None:
+        return found.amortized, f"{PREPAID}, at the amortized price"
+    return price_in(Table("rates", rates=default_rates()), node) or 0.0, f"{PREPAID}, estimated from default rates"

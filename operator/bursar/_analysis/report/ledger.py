@@ -53,9 +53,14 @@ class Ledger:
         self.total = self._line("Total", costs.total, costs.idle)
         self.idle = self._line("Idle", costs.idle, costs.idle)
         used = Line("Used", 0, *(getattr(self.total, key) - getattr(self.idle, key) for key in _AMOUNTS))
-        self.namespaces, self.types = self._lines(costs.namespaces, used), self._lines(costs.types, self.total)
+        self._used = used
+        self.namespaces, self.types = self.of_pods(costs.namespaces), self._lines(costs.types, self.total)
         nodes = [Part(node.name, node.pods, node.price, node.idle) for node in costs.nodes]
         self.nodes = self._lines(nodes, self.total)
+
+    def of_pods(self, parts: Sequence[Part]) -> list[Line]:
+        """For any grouping of the pods. With `idle`, the lines add up to the total."""
+        return self._lines(parts, self._used)
 
     def _exact(self, cost: float, idle: float) -> list[tuple[float, int]]:
         """Each of a line's amounts, with its decimals."""

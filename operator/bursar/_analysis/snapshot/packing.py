@@ -59,9 +59,14 @@ def _place(
     with cluster.without(pods):
         off = {name for name in optional if all(pod.is_daemon for pod in cluster.pods_on(name))}
         on = ~cluster.named(() if standby else off)
+        billed = ~cluster.named(name for name, node in cluster.nodes.items() if node.is_virtual)
+        on &= billed
         for pod in pods:
             fresh = as_replacement(pod, cluster)
-            node = decide(profile, fresh, cluster, among=on).node or decide(profile, fresh, cluster, among=~on).node
+            node = (
+                decide(profile, fresh, cluster, among=on).node
+                or decide(profile, fresh, cluster, among=billed & ~on).node
+            )
             placements[pod.key] = None
             if node:
                 with contextlib.suppress(Unschedulable):

@@ -33,6 +33,7 @@ class State:
     """Whether the prices are OpenCost's default rates."""
     price_list: PriceList
     """What priced the nodes. It also prices nodes that are not running yet."""
+    given_prices: GivenPrices | None = None
 
     def node_groups(self) -> list[NodeGroup]:
         return node_groups(self.cluster, self.price_list, self.policies.by_scheduler_name.values())
@@ -59,7 +60,7 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     claims = (volume for pod in (*cluster.pods.values(), *pending) for volume in pod.spec.volumes)
     if not snapshot.objects["PersistentVolumeClaim"] and any("persistentVolumeClaim" in volume for volume in claims):
         snapshot.note("pods use claims, but none is listed, so those fit nowhere else; with kubectl, get pvc,pv,sc too")
-    return State(cluster, pending, policies, snapshot, priced.estimated, priced.price_list)
+    return State(cluster, pending, policies, snapshot, priced.estimated, priced.price_list, table)
 
 
 def with_prices(snapshot: Snapshot, table: GivenPrices) -> list[str]:

@@ -22,6 +22,8 @@ class Limits:
     min_saving: float = 0.01
     max_launch_price: float = math.inf
     """The most that all of the plan's new nodes may cost together."""
+    max_work: int = 60_000
+    """In passes over an array. It bounds the time that planning takes."""
 
 
 class MoveRules:

@@ -28,8 +28,8 @@ _ALONE, _TOGETHER = 12, (2, 3, 4, 6, 8, 12, 16, 24)
 # A saving is counted for longer the older the node's pods are, since a pod that has run long tends to run on.
 _LEAST_HOURS, _MOST_HOURS, _HOURS_BY_AGE = 1.5, 3.0, 1.0
 _GROWTH = 1.0
-# Bounds on one plan, in passes over an array, of which asking the filters about a pod takes about a dozen.
-_MOST_WORK, _FILTER_WORK = 60_000, 12
+# Asking the filters about a pod takes about a dozen passes over an array.
+_FILTER_WORK = 12
 _MOST_RETRIES = 3
 _MOST_IDLE_NODES = 100
 
@@ -91,7 +91,9 @@ class _Planner:
     def run(self) -> list[Replacement]:
         steps, failures = [], Counter[int]()
         order = self._survey()
-        while order and self._work + self._repacker.work + _FILTER_WORK * len(self._kinds.known) < _MOST_WORK:
+        while (
+            order and self._work + self._repacker.work + _FILTER_WORK * len(self._kinds.known) < self._limits.max_work
+        ):
             best = self._search(order)
             if best is None:
                 failures.update(dict.fromkeys(order[:_ALONE], _MOST_RETRIES))

@@ -12,6 +12,7 @@ from bursar._errors import BursarError
 if TYPE_CHECKING:
     from bursar._analysis.simulate.comparison import Comparison
     from bursar._analysis.simulate.trace import Trace
+    from bursar._analysis.snapshot.state import State
     from bursar._engine.profile import Profile
 
 _DEFAULT_FILE = "bursar-report.html"
@@ -24,10 +25,18 @@ _DEFAULT_FILE = "bursar-report.html"
 @click.option("--pods", type=FILE, help="The trace's pods.")
 @fleet_option
 @click.option("--currency", metavar="SIGN", default="", help="The currency that the prices are in, such as $ or EUR.")
+@click.option("--baseline", type=FILE, help="An earlier snapshot, to compare the cost of a requested CPU and GiB with.")
 @click.option(
-    "-o", "--output", type=click.Choice(["html", "json"], case_sensitive=False), default="html", help="Format."
+    "--by",
+    metavar="namespace|workload|LABEL",
+    help="What to divide the cost by. Default: namespace for CSV; otherwise both namespace and workload.",
+)
+@click.option("--exact", is_flag=True, help="Plan the savings of a large cluster on all its nodes, not on a sample.")
+@click.option(
+    "-o", "--output", type=click.Choice(["html", "json", "csv"], case_sensitive=False), default="html", help="Format."
 )
 def command(
+    *,
     file: str | None,
     snapshot: str | None,
     prices: str | None,
@@ -38,6 +47,9 @@ def command(
     pods: str | None,
     fleet: str,
     currency: str,
+    baseline: str | None,
+    by: str | None,
+    exact: bool,
     output: str,
 ) -> None:
     """Write one HTML page: what the cluster costs, what is idle, and what could be saved.
@@ -46,32 +58,49 @@ def command(
     """
     if (nodes is None) != (pods is None):
         raise click.UsageError("a trace needs both --nodes and --pods")
-    check_one_stdin(snapshot, prices, nodes, pods, *policies)
+    if output == "csv" and (nodes or baseline):
+        raise click.UsageError("-o csv gives only the cost by namespace, workload or label")
+    check_one_stdin(snapshot, baseline, prices, nodes, pods, *policies)
     file = file or (_DEFAULT_FILE if sys.stdout.isatty() and output == "html" else "-")
-    check_destination(file, snapshot, prices, nodes, pods, kubeconfig, *policies)
+    check_destination(file, snapshot, baseline, prices, nodes, pods, kubeconfig, *policies)
 
     import msgspec
 
-    from bursar._analysis.report.page import ClusterReport, as_html, as_json
+    from bursar._analysis.report.data import ClusterReport, as_csv
+    from bursar._analysis.report.page import as_html
     from bursar._analysis.simulate.files import read_trace
     from bursar._analysis.snapshot.policies import read_policies
     from bursar._engine.profile import Profile
 
     trace = read_trace(nodes, pods, lambda note: warn([note])) if nodes and pods else None
-    if trace is None or snapshot or kubeconfig or context or _has_a_cluster():
+    if trace is None or baseline or snapshot or kubeconfig or context or _has_a_cluster():
         state = load_state(snapshot, prices, policies, kubeconfig, context)
-        report, profiles = ClusterReport.of(state), list(state.policies.tried or [state.policies.default])
+        if output == "csv":
+            write_file(file, as_csv(state, by or "namespace").encode(errors="replace"))
+            return
+        known, then = len(state.notes), _load_baseline(baseline, state) if baseline else None
+        report = ClusterReport.of(state, by=by or "workload", then=then, exact=exact)
+        warn(state.notes[known:])
+        profiles = list(state.policies.tried or [state.policies.default])
         currency = "$" if state.estimated else currency
     else:
         warn(["there is no usable kubeconfig and no --snapshot, so the page shows the trace alone"])
         report, profiles = None, [profile for path in policies for profile in read_policies(path)] or [Profile()]
     comparison = _replay(trace, fleet, profiles) if trace else None
     if output == "json":
-        write_file(file, msgspec.json.format(msgspec.json.encode(as_json(report, comparison))) + b"\n")
+        figures = (report.as_json() if report else {}) | ({"trace": comparison.as_json()} if comparison else {})
+        write_file(file, msgspec.json.format(msgspec.json.encode(figures)) + b"\n")
     else:
         write_file(file, as_html(report, comparison, currency).encode(errors="replace"))
     if file != "-":
         click.echo(f"Wrote {file}", err=True)
+
+
+def _load_baseline(path: str, now: "State") -> "State":
+    from bursar._analysis.report.baseline import priced_like
+    from bursar._analysis.snapshot.file import read_snapshot
+
+    return priced_like(read_snapshot(path), now)
 
 
 def _has_a_cluster() -> bool:
