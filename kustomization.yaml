@@ -12,6 +12,7 @@ resources:
   # - manifests/optional/expander.yaml
   # - manifests/optional/reader.yaml
   # - manifests/optional/rebalancer.yaml
+  # - manifests/optional/replacer.yaml
 # patches:
 #   - path: manifests/patches/webhook.yaml
 #   - path: manifests/patches/expander.yaml

@@ -511,6 +511,19 @@ spec:
                   keepEmptyFor:
                     type: string
                     description: How long the schedulers avoid an emptied node, for an autoscaler to remove it.
+                  replace:
+                    type: object
+                    description: Also launch cheaper nodes in place of others. Off when absent.
+                    properties:
+                      maxExtraSpend:
+                        type: number
+                        description: The most by the hour for new nodes, together with emptied ones that have not gone yet.
+                      launchTimeout:
+                        type: string
+                        description: How long a new node may take to be Ready.
+                      restFor:
+                        type: string
+                        description: How long a group is not bought from after a launch has failed.
                   interval:
                     type: string
                     description: The time between runs, such as 30m.

@@ -5,7 +5,7 @@ import re
 import zoneinfo
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from bursar._api.base import Duration, Model, seconds
 
@@ -24,6 +24,15 @@ def _time_zone(name: str) -> str:
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
         raise ValueError(f"{name[:64]!r} is not a time zone; write it like Europe/Berlin or UTC") from error
     return name
+
+
+def _at_least_a_second(duration: str) -> str:
+    if seconds(duration) < 1:
+        raise ValueError("must be at least 1s")
+    return duration
+
+
+_Wait = Annotated[str, AfterValidator(_at_least_a_second)]
 
 
 class Window(Model):
@@ -69,6 +78,14 @@ class Allow(Model):
     )
 
 
+class Replace(Model):
+    max_extra_spend: float = Field(
+        10, ge=0, description="The most by the hour for new nodes, together with emptied ones that have not gone yet."
+    )
+    launch_timeout: _Wait = Field("15m", description="How long a new node may take to be Ready.")
+    rest_for: Duration = Field("30m", description="How long a group is not bought from after a launch has failed.")
+
+
 class RebalanceLimits(Model):
     max_moves: int = Field(200, ge=0, le=1_000_000, description="The most pods that one run evicts.")
     min_saving: float = Field(
@@ -76,23 +93,17 @@ class RebalanceLimits(Model):
     )
     max_parallel: int = Field(20, ge=1, le=200, description="The most moves at once, each of a different workload.")
     allow: Allow = Field(Allow(), description="Pods that may be moved although a restart harms them.")
-    timeout: Duration = Field(
+    timeout: _Wait = Field(
         "5m", description="How long one move may wait, for a disruption budget and for its replacement to be Ready."
     )
     keep_empty_for: Duration = Field(
         "30m", description="How long the schedulers avoid an emptied node, for an autoscaler to remove it."
     )
-
-    @field_validator("interval", "timeout", check_fields=False)
-    @classmethod
-    def _at_least_a_second(cls, duration: str) -> str:
-        if seconds(duration) < 1:
-            raise ValueError("must be at least 1s")
-        return duration
+    replace: Replace | None = Field(None, description="Also launch cheaper nodes in place of others. Off when absent.")
 
 
 class Rebalance(RebalanceLimits):
-    interval: Duration = Field(description="The time between runs, such as 30m.")
+    interval: _Wait = Field(description="The time between runs, such as 30m.")
     plan_only: bool = Field(False, description="Write each plan to status.rebalance.plan, and evict nothing.")
     paused: bool = Field(False, description="Evict nothing more, even in a run that is under way.")
     windows: tuple[Window, ...] = Field((), max_length=32, description="When pods may be evicted. Default: always.")

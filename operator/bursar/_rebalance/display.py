@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 
 from bursar._capacity.prices.money import HOURS_IN_A_MONTH
-from bursar._rebalance.plan import Plan
+from bursar._rebalance.plan import Plan, Step, Swap
 
 _MOST_KEPT = 10
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:
-    for step in plan.steps:
+    for swap in plan.swaps:
+        yield from _swap(swap)
+    for step in () if plan.swaps else plan.steps:
         yield f"Empty {step.node}, to save {step.saving:.4g} an hour:"
-        width = max(len(move.pod.key) for move in step.moves)
-        yield from (f"  {move.pod.key:{width}}  ->  {move.to}" for move in step.moves)
+        yield from _moves(step)
     if plan.kept:
         yield "Staying:"
         yield from (f"  {name}: {reason}" for name, reason in list(plan.kept.items())[:_MOST_KEPT])
@@ -22,8 +23,23 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         yield from _hand_over(plan.once_handed_over)
     else:
         yield f"Can empty {summary(plan)}." if plan.steps else "Nothing to move."
+    yield from plan.notes
     if plan.limited:
         yield "A higher --max-moves, or maxDisruptionsPerHour in the policy, might empty more."
+
+
+def _swap(swap: Swap) -> Iterator[str]:
+    old, new = ", ".join(step.node for step in swap.steps), len(swap.launches)
+    yield f"{f'Replace {old} with {new} new node(s)' if new else f'Empty {old}'}, to save {swap.saving:.4g} an hour:"
+    yield from (f"  Launch {name} from {group.name}, at {group.price:.4g} an hour" for name, group in swap.launches)
+    for step in swap.steps:
+        yield from _moves(step)
+    yield f"  Boot and overlap cost {swap.overlap:.2f} once, which leaves {swap.first_month:,.2f} in the first month."
+
+
+def _moves(step: Step) -> Iterator[str]:
+    width = max(len(move.pod.key) for move in step.moves)
+    return (f"  {move.pod.key:{width}}  ->  {move.to}" for move in step.moves)
 
 
 def _hand_over(plan: Plan) -> Iterator[str]:
@@ -35,7 +51,9 @@ def _hand_over(plan: Plan) -> Iterator[str]:
 
 
 def summary(plan: Plan) -> str:
+    launches = sum(len(swap.launches) for swap in plan.swaps)
     return (
-        f"{len(plan.steps):,} node(s) with {plan.moves:,} move(s), saving {plan.saving:,.3f} an hour "
+        f"{len(plan.steps):,} node(s) with {plan.moves:,} move(s){f' and {launches:,} launch(es)' * bool(launches)}, "
+        f"saving {plan.saving:,.3f} an hour "
         f"({plan.saving * HOURS_IN_A_MONTH:,.0f} a month) once an autoscaler removes them"
     )

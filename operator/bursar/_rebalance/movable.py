@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from bursar._api.rebalance import Allow, RebalanceLimits
-from bursar._cluster.disruption import is_being_removed, is_safe_to_evict, why_node_stays, why_pinned
+from bursar._capacity.groups import NodeGroup
+from bursar._cluster.disruption import evictable_pods, is_being_removed, is_safe_to_evict, why_node_stays, why_pinned
 from bursar._cluster.objects import CONTROLLERS
 from bursar._cluster.workloads import Health, Replicas, Workload, with_template_size, workload_of
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
+from bursar._rebalance.pools import why_pool_keeps
 from bursar.framework import GANG_LABEL, Cluster, Mask, Node, Pod, Selector
 
 
@@ -28,6 +30,15 @@ def with_room(profile: Profile, pod: Pod, nodes: Mask, cluster: Cluster) -> Mask
     return nodes
 
 
+def above_minimum(group: NodeGroup, cluster: Cluster) -> int:
+    """How many of a group's nodes are worth emptying. Those that are empty already will be the first to go."""
+    return sum(bool(evictable_pods(name, cluster)) for name in group.nodes) - group.min_size
+
+
+def at_minimum(group: NodeGroup) -> str:
+    return f"its group {group.name} has a minimum size of {group.min_size}"
+
+
 class Movable:
     """Answers for the cluster as it was when first asked: make a new one after it has changed."""
 
@@ -36,14 +47,20 @@ class Movable:
         self._health: dict[Workload | None, Health] = {}
 
     def why_node_stays(self, node: Node) -> str:
-        return why_node_stays(node) or ("it is about to be removed" if is_being_removed(node.taints) else "")
+        if is_being_removed(node.taints):
+            return "it is about to be removed"
+        return why_node_stays(node) or why_pool_keeps(node, self._cluster)
 
-    def why_it_stays_now(self, pod: Pod) -> str:
-        """Completes "the pod ...". Empty for a pod that could be evicted at once."""
+    def why_not_emptied(self, node: Node) -> str:
+        """Empty if the node could go, and each of its pods could be evicted at once."""
+        reasons = (f"{pod.key} {why}" for pod in evictable_pods(node.name, self._cluster) if (why := self._why(pod)))
+        return self.why_node_stays(node) or next(reasons, "")
+
+    def _why(self, pod: Pod) -> str:
         return self.why_pod_stays(pod) or self.why_not_now(pod) or why_pinned(pod, self._cluster)
 
     def why_pod_stays(self, pod: Pod) -> str:
-        """Empty for a pod that may be moved whenever its workload and its budget can spare it."""
+        """Completes "the pod ...". Empty if it may be moved when its workload and its budget can spare it."""
         cluster, profile = self._cluster, self.profiles.get(pod.spec.scheduler_name)
         if pod.uid in cluster.nominees:
             return "is about to be placed there"

@@ -3,13 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from bursar.framework import Pod
-
-
-class Move(NamedTuple):
-    pod: Pod
-    """As it was before the move."""
-    to: str
+from bursar._capacity.prices.money import HOURS_IN_A_MONTH
+from bursar._capacity.replacement.plan import Launch, Move
 
 
 class Step(NamedTuple):
@@ -22,6 +17,33 @@ class Step(NamedTuple):
     moves: list[Move]
 
 
+class Swap(NamedTuple):
+    """Nodes that are emptied together, once the new ones are Ready. There may be no new one."""
+
+    launches: list[Launch]
+    steps: list[Step]
+    overlap: float
+    """Paid once, while the new nodes boot and the old ones wait for removal."""
+
+    @property
+    def saving(self) -> float:
+        return sum(step.saving for step in self.steps)
+
+    @property
+    def first_month(self) -> float:
+        return self.saving * HOURS_IN_A_MONTH - self.overlap
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "launch": [{"name": name, "group": group.name, "price": group.price} for name, group in self.launches],
+            "empty": [step.node for step in self.steps],
+            "moves": sum(len(step.moves) for step in self.steps),
+            "saving": round(self.saving, 6),
+            "overlap": round(self.overlap, 6),
+            "savingInFirstMonth": round(self.first_month, 2),
+        }
+
+
 @dataclass
 class Plan:
     steps: list[Step] = field(default_factory=list)
@@ -29,6 +51,9 @@ class Plan:
     """Why each of the other nodes that have pods is not emptied."""
     limited: bool = False
     """Whether a higher limit on moves might empty more."""
+    swaps: list[Swap] = field(default_factory=list)
+    """With replacement on: the same steps, grouped with the launches that they wait for."""
+    notes: list[str] = field(default_factory=list)
     once_handed_over: "Plan | None" = None
     """For a plan with no steps: what it would be if bursar scheduled kube-scheduler's pods."""
 
@@ -60,5 +85,7 @@ class Plan:
                 }
                 for step in self.steps
             ],
+            "replacements": [swap.as_json() for swap in self.swaps],
+            "notes": self.notes,
             "kept": [{"name": name, "reason": reason} for name, reason in sorted(self.kept.items())],
         }

@@ -7,11 +7,13 @@ repeat until one finds nothing, and a pass depends on nothing but the cluster: t
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from bursar._api.rebalance import RebalanceLimits
+from bursar._capacity.groups import NodeGroup
+from bursar._capacity.replacement.plan import Move
 from bursar._cluster.disruption import about_to_be_removed, evictable_pods
 from bursar._cluster.quantity import CPU, MEMORY, is_extended
 from bursar._cluster.spec import Spec
@@ -20,35 +22,27 @@ from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
 from bursar._rebalance.keeping import Value
 from bursar._rebalance.marks import TAINT
-from bursar._rebalance.movable import Movable, no_worse, replacement_of, with_room
-from bursar._rebalance.plan import Move, Plan, Step
+from bursar._rebalance.movable import Movable, above_minimum, at_minimum, no_worse, replacement_of, with_room
+from bursar._rebalance.plan import Plan, Step
 from bursar.framework import Cluster, Mask, Node, Pod, Unschedulable
-
-_KUBE_SCHEDULER = "default-scheduler"
 
 
 class _Stays(Exception):
     """Why a node is not emptied."""
 
 
-def plan_rebalance(cluster: Cluster, profiles: Mapping[str, Profile], limits: RebalanceLimits | None = None) -> Plan:
-    """`profiles`, by scheduler name, are those whose pods may be moved."""
-    plan, limits = Plan(), limits or RebalanceLimits()
-    movable = Movable(cluster, profiles, limits)
-    with cluster.transaction():
-        while _Pass(cluster, movable, plan).run():
-            pass
-    return plan
-
-
-def plan_with_outlook(
-    cluster: Cluster, served: Mapping[str, Profile], default: Profile, limits: RebalanceLimits
+def plan_rebalance(
+    cluster: Cluster,
+    profiles: Mapping[str, Profile],
+    limits: RebalanceLimits | None = None,
+    groups: Sequence[NodeGroup] = (),
 ) -> Plan:
-    """Where there is nothing to move, it also finds what handing kube-scheduler's pods over would allow."""
-    plan = plan_rebalance(cluster, served, limits)
-    if not plan.steps and any(reason.endswith(_KUBE_SCHEDULER) for reason in plan.kept.values()):
-        outlook = plan_rebalance(cluster, {_KUBE_SCHEDULER: default, **served}, limits)
-        plan.once_handed_over = outlook if outlook.steps else None
+    """`profiles`, by scheduler name, are those whose pods may be moved. `groups` are read for their minimum sizes."""
+    plan, movable = Plan(), Movable(cluster, profiles, limits or RebalanceLimits())
+    bounded = {name: group for group in groups if group.min_size for name in group.nodes}
+    with cluster.transaction():
+        while _Pass(cluster, movable, bounded, plan).run():
+            pass
     return plan
 
 
@@ -58,7 +52,8 @@ def as_if_all_were_served(cluster: Cluster, served: Mapping[str, Profile], defau
 
 
 class _Pass:
-    def __init__(self, cluster: Cluster, movable: Movable, plan: Plan) -> None:
+    def __init__(self, cluster: Cluster, movable: Movable, bounded: Mapping[str, NodeGroup], plan: Plan) -> None:
+        self._bounded = bounded
         self._cluster, self._movable, self._plan = cluster, movable, plan
         self._profiles, self._limits = movable.profiles, movable.limits
         self._moves_left = self._limits.max_moves - plan.moves
@@ -114,14 +109,11 @@ class _Pass:
         return sorted(rows, key=lambda row: (-price[row], fullness[row], cluster.node_at(row).name))
 
     def _check(self, node: Node) -> None:
-        if reason := self._movable.why_node_stays(node):
+        if reason := self._movable.why_not_emptied(node):
             raise _Stays(reason)
         if not self._is_worth_it(node.price):
             raise _Stays(f"it would save less than the least saving of {self._limits.min_saving:g}")
-        for pod in (pods := evictable_pods(node.name, self._cluster)):
-            if reason := self._movable.why_it_stays_now(pod):
-                raise _Stays(f"{pod.key} {reason}")
-        self._check_limit(pods)
+        self._check_limit(evictable_pods(node.name, self._cluster))
 
     def _check_limit(self, pods: list[Pod]) -> None:
         if len(pods) > self._moves_left:
@@ -134,6 +126,8 @@ class _Pass:
     def _empty(self, node: Node) -> Step:
         """Moves the pods one after another. Call it in a transaction."""
         cluster = self._cluster
+        if (group := self._bounded.get(node.name)) and above_minimum(group, cluster) < 1:
+            raise _Stays(at_minimum(group))
         self._check_limit(pods := evictable_pods(node.name, cluster))
         others, in_use, saving, moves = self._open & ~cluster.named([node.name]), self._occupied.copy(), node.price, []
         usable = others & (in_use | (cluster.price < saving))

@@ -12,6 +12,7 @@ from bursar.framework import Node, Pod
 
 _MOVES = Counter("bursar_rebalance_moves", "Pods that a rebalance has evicted.")
 _FAILURES = Counter("bursar_rebalance_failures", "Moves and launches that a rebalance has given up.")
+_LAUNCHES = Counter("bursar_rebalance_launches", "New nodes that a rebalance has asked for and seen Ready.")
 _NODES = Counter("bursar_rebalance_nodes_emptied", "Nodes that a rebalance has emptied.")
 _SAVING = Counter(
     "bursar_rebalance_saved_dollars_per_hour", "What the emptied nodes cost, less those brought into use."
@@ -35,6 +36,7 @@ class Record:
     def emptied(self, step: Step, node: Node | None) -> None:
         self.done.steps.append(step)
         _NODES.inc()
+        _SAVING.inc(max(step.saving, 0))
         self.say(f"Emptied {step.node}")
         if node:
             note = (
@@ -42,8 +44,9 @@ class Record:
             )
             self.outbox.event(NODES, "", node.name, node.uid, reason="Emptied", action="Rebalancing", note=note)
 
-    def saved(self, saving: float) -> None:
-        _SAVING.inc(max(saving, 0))
+    def launched(self, node: str, group: str) -> None:
+        _LAUNCHES.inc()
+        self.say(f"Launched {node} from {group}")
 
     def left(self, node: str, reason: str) -> None:
         self.done.kept[node] = reason

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import secrets
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from bursar._api.base import seconds
 from bursar._api.rebalance import RebalanceLimits
+from bursar._capacity.replacement.plan import Move
 from bursar._engine.profile import Profile
 from bursar._engine.steering import move_text
 from bursar._errors import BursarError
@@ -16,11 +18,12 @@ from bursar._rebalance.jobs import Drain, Job, drains_of, why_drain_stops, why_m
 from bursar._rebalance.marks import RUN_ANNOTATION, BusyError, Mark
 from bursar._rebalance.movable import Movable
 from bursar._rebalance.permission import Halt, Permission
-from bursar._rebalance.plan import Move, Step
+from bursar._rebalance.plan import Step
+from bursar._rebalance.pools import disruptions_left, pool_of, why_pool_keeps
 from bursar._rebalance.record import Record
 from bursar.framework import Cluster
 
-_WATCH_POLL_SECONDS = 0.02
+_WATCH_POLL_SECONDS, _POOL_POLL_SECONDS = 0.02, 0.25
 # So many failures suggest a fault of the cluster's, which would take a replica from every workload that is moved.
 _MOST_FAILURES = 3
 
@@ -54,25 +57,39 @@ class Run:
         self._jobs: list[Job] = []
         self._under_way: set[Job] = set()
         self._failed: list[Job] = []
+        self._draining: Counter[str] = Counter()
 
     @property
     def problem(self) -> str:
         """Empty if nothing failed and nothing stopped the run."""
         return "; ".join([*self.record.failures[:_MOST_FAILURES], *([str(self.halt)] if self.halt else [])])
 
-    async def empty(self, steps: Sequence[Step], why: str = "") -> bool:
-        """True if it emptied them all. Even when cancelled, it leaves no node that is closed to pods."""
+    async def empty(self, steps: Sequence[Step], reasons: Mapping[str, str] | None = None) -> None:
+        """`reasons`, by node, are for the Events. Even when cancelled, it leaves no node that is closed to pods."""
         drains, nodes = drains_of(steps), asyncio.Semaphore(self.limits.max_parallel)
         self._jobs += [job for drain in drains for job in drain.jobs]
         async with asyncio.TaskGroup() as tasks:
             for drain in drains:  # In order, so that what a move waits for has always begun.
                 await nodes.acquire()
-                tasks.create_task(self._drain(drain, why)).add_done_callback(lambda _: nodes.release())
-        return not any(drain.given_up for drain in drains)
+                step, pool = drain.step, await self._take_from_pool(drain)
+                why = (reasons or {}).get(step.node) or f"emptying {step.node} saves {step.saving:.4g} an hour"
+                tasks.create_task(self._drain(drain, pool, why)).add_done_callback(lambda _: nodes.release())
 
-    async def _drain(self, drain: Drain, why: str) -> None:
+    async def _take_from_pool(self, drain: Drain) -> str:
+        """Waits until the budgets of the node's NodePool, if it has one, allow one more node to be drained."""
+        node = self.cluster.nodes.get(drain.step.node)
+        pool, waited = pool_of(node), 0.0
+        while node and disruptions_left(pool, self.cluster) <= self._draining[pool] and not self.halt:
+            waited = 0 if self._draining[pool] else waited + _POOL_POLL_SECONDS
+            if why_pool_keeps(node, self.cluster) or waited > seconds(self.limits.timeout):
+                drain.given_up = f"the budgets of its NodePool {pool} allow no more disruptions"
+                break
+            await asyncio.sleep(_POOL_POLL_SECONDS)
+        self._draining[pool] += 1
+        return pool
+
+    async def _drain(self, drain: Drain, pool: str, reason: str) -> None:
         step = drain.step
-        reason = why or f"emptying {step.node} saves {step.saving:.4g} an hour"
         try:
             async with Mark(self.client, step.node, self.name) as mark:
                 async with asyncio.TaskGroup() as tasks:
@@ -83,12 +100,12 @@ class Run:
                     mark.keep_empty(seconds(self.limits.keep_empty_for))
         except BursarError as error:
             self.record.failed(str(error))
+        self._draining[pool] -= 1
         if drain.given_up:
             self.record.left(step.node, drain.given_up)
         else:
             moves = [Move(job.pod, job.landed_on) for job in drain.jobs if job.landed_on]
             self.record.emptied(step._replace(moves=moves), self.cluster.nodes.get(step.node))
-            self.record.saved(0 if why else step.saving)
 
     async def _do(self, job: Job, drain: Drain, mark: Mark, why: str) -> None:
         try:

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from bursar._api.installation import own_namespace
 from bursar._api.rebalance import RebalanceLimits
 from bursar._cluster.informers import Informers
 from bursar._engine.profile import Profile
@@ -13,6 +14,8 @@ from bursar._errors import BursarError
 from bursar._kube.client import Client
 from bursar._kube.credentials import Credentials
 from bursar._kube.outbox import Outbox
+from bursar._rebalance.launching.launcher import carry_out, settle_leftovers
+from bursar._rebalance.launching.lease import LaunchLease
 from bursar._rebalance.marks import remove_leftovers
 from bursar._rebalance.permission import Halt, LeaderWatch, Permission
 from bursar._rebalance.plan import Plan
@@ -32,17 +35,21 @@ class Result(NamedTuple):
     """Why it did not finish, if it did not."""
 
 
-async def clean_up(credentials: Credentials, say: Say) -> None:
-    async with Client(credentials) as client:
-        await remove_leftovers(client, say)
+async def clean_up(client: Client, say: Say, *, launches: bool) -> None:
+    await remove_leftovers(client, say)
+    if launches:
+        await settle_leftovers(client, own_namespace(), say)
 
 
-async def narrowed(limits: RebalanceLimits, credentials: Credentials, profiles: Iterable[Profile]) -> RebalanceLimits:
+async def resting(client: Client) -> dict[str, str]:
+    return await LaunchLease(client, own_namespace()).resting()
+
+
+async def narrowed(client: Client, limits: RebalanceLimits, profiles: Iterable[Profile]) -> RebalanceLimits:
     """The limits, within what is left of each policy's disruptions for the hour."""
-    async with Client(credentials) as client:
-        for profile in profiles:
-            with contextlib.suppress(Halt):  # That stops the run only if it comes to one of this policy's pods.
-                limits = await Permission(client).narrowed(limits, profile)
+    for profile in profiles:
+        with contextlib.suppress(Halt):  # That stops the run only if it comes to one of this policy's pods.
+            limits = await Permission(client).narrowed(limits, profile)
     return limits
 
 
@@ -79,4 +86,4 @@ async def _work(run: Run, plan: Plan, informers: Informers) -> None:
         if failed := next((informer for informer in unsynced if informer.error), None):
             raise BursarError(f"cannot watch {failed.resource.plural}: {failed.error}")
         await asyncio.sleep(0.05)
-    await run.empty(plan.steps)
+    await carry_out(plan, run, own_namespace())

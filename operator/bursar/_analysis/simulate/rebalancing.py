@@ -13,7 +13,7 @@ from bursar._api.rebalance import Rebalance
 from bursar._cluster.disruption import evictable_pods
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
-from bursar._rebalance.planner import plan_rebalance
+from bursar._rebalance.planner import as_if_all_were_served, plan_rebalance
 
 _INTERVAL = "15m"
 
@@ -51,8 +51,8 @@ class RebalancingReplay(IdlingReplay):
 def rebalanced(state: State) -> Layout:
     """A snapshot after one run, as if bursar scheduled every pod, and with all its empty nodes switched off."""
     cluster, default = state.cluster, state.policies.default
-    profiles = dict.fromkeys({pod.spec.scheduler_name for pod in cluster.pods.values()}, default)
-    plan = plan_rebalance(cluster, profiles | state.policies.by_scheduler_name, default.spec.rebalance)
+    profiles = as_if_all_were_served(cluster, state.policies.by_scheduler_name, default)
+    plan = plan_rebalance(cluster, profiles, default.spec.rebalance, state.node_groups())
     empty = {name for name in cluster.nodes if not evictable_pods(name, cluster)}
     for step in plan.steps:
         empty -= {move.to for move in step.moves}

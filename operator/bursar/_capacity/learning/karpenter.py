@@ -46,7 +46,7 @@ class Pool:
             Taint(t["key"], t.get("value", ""), t["effect"]) for t in template["spec"].get("taints") or ()
         )
         self._labels = {
-            **{each.key: min(each.values) for each in self._requirements if _is_chosen(each)},
+            **{each.key: min(each.values) for each in self._requirements if is_chosen(each)},
             **((template.get("metadata") or {}).get("labels") or {}),
             NODE_POOL: self.name,
         }
@@ -164,7 +164,7 @@ def _name(pool: str, offering: Offering) -> str:
     return "/".join(filter(None, (pool, *offering)))
 
 
-def _is_chosen(requirement: Requirement) -> bool:
+def is_chosen(requirement: Requirement) -> bool:
     """Whether Karpenter gives a node one of the listed values, whatever its instance type."""
     key = requirement.key
     is_given = key.startswith(_PROVIDERS) or key in (ARCH, CAPACITY_TYPE)

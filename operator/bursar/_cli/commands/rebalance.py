@@ -65,6 +65,20 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
 )
 @click.option("--allow-single-replicas", is_flag=True, help="Also move a workload's only replica.")
 @click.option("--allow-controller", multiple=True, metavar="KIND", help="Also move the pods of this kind, such as Job.")
+@click.option("--replace", is_flag=True, help="Also launch cheaper nodes in place of others, through the autoscaler.")
+@click.option(
+    "--max-extra-spend",
+    type=click.FloatRange(0),
+    callback=_finite,
+    metavar="PRICE",
+    help="With --replace: the most by the hour for new nodes, and emptied ones that have not gone yet. Default: 10.",
+)
+@click.option(
+    "--launch-timeout",
+    callback=_duration,
+    metavar="DURATION",
+    help="With --replace: how long a new node may take to be Ready. Default: 15m.",
+)
 @output_option
 def command(
     *,
@@ -76,33 +90,40 @@ def command(
     apply: bool,
     allow_single_replicas: bool,
     allow_controller: tuple[str, ...],
+    replace: bool,
     output: str,
     **flags: float | str | None,
 ) -> None:
-    """Find the nodes whose pods all fit on other running nodes, and with --apply empty them."""
+    """Find the nodes whose pods all fit on other running nodes, or on cheaper new ones, and with --apply empty them."""
     if apply and (snapshot or policies):
         raise click.UsageError("--apply acts on the cluster as it is, so it does not go with --snapshot or --policy")
+    given = {name: value for name, value in flags.items() if value is not None}
+    launching = {name: given.pop(name) for name in ("max_extra_spend", "launch_timeout") if name in given}
+    if launching and not replace:
+        raise click.UsageError("--max-extra-spend and --launch-timeout need --replace")
 
     import asyncio
 
     from bursar._api.rebalance import Allow, RebalanceLimits
+    from bursar._kube.client import with_client
     from bursar._kube.credentials import Credentials
     from bursar._rebalance import display, terminal
-    from bursar._rebalance.planner import plan_with_outlook
+    from bursar._rebalance.planning import make_plan
 
     def say(line: str) -> None:
         with contextlib.suppress(OSError):  # A closed terminal must not stop a run halfway through a move.
             click.echo(printable(line), err=output == "json")
 
     if apply:
-        asyncio.run(terminal.clean_up(Credentials(kubeconfig, context), say))
+        with_client(kubeconfig, context, lambda client: terminal.clean_up(client, say, launches=replace))
     state = load_state(snapshot, prices, policies, kubeconfig, context)
     profiles = state.policies.by_scheduler_name
     allow = Allow(single_replicas=allow_single_replicas, controllers=allow_controller[:64])
-    limits = RebalanceLimits.model_validate({name: v for name, v in flags.items() if v is not None} | {"allow": allow})
+    limits = RebalanceLimits.model_validate({**given, "allow": allow, "replace": launching if replace else None})
     if apply:
-        limits = asyncio.run(terminal.narrowed(limits, Credentials(kubeconfig, context), profiles.values()))
-    plan = plan_with_outlook(state.cluster, profiles, state.policies.default, limits)
+        limits = with_client(kubeconfig, context, lambda client: terminal.narrowed(client, limits, profiles.values()))
+    resting = with_client(kubeconfig, context, terminal.resting) if replace and not snapshot else {}
+    plan = make_plan(state.cluster, profiles, state.policies.default, limits, state.node_groups(), resting)
     answer, stopped = plan.as_json(), ""
     for line in display.plan_lines(plan) if output == "table" else ():
         say(line)
