@@ -53,10 +53,15 @@ class Movable:
 
     def why_not_emptied(self, node: Node) -> str:
         """Empty if the node could go, and each of its pods could be evicted at once."""
-        reasons = (f"{pod.key} {why}" for pod in evictable_pods(node.name, self._cluster) if (why := self._why(pod)))
+        reasons = (
+            f"{pod.key} {why}"
+            for pod in evictable_pods(node.name, self._cluster)
+            if (why := self.why_it_stays_now(pod))
+        )
         return self.why_node_stays(node) or next(reasons, "")
 
-    def _why(self, pod: Pod) -> str:
+    def why_it_stays_now(self, pod: Pod) -> str:
+        """Empty for a pod that could be evicted at once."""
         return self.why_pod_stays(pod) or self.why_not_now(pod) or why_pinned(pod, self._cluster)
 
     def why_pod_stays(self, pod: Pod) -> str:

@@ -90,7 +90,7 @@ class _Search:
         cluster, policies, limits = self._cluster, self._state.policies, RebalanceLimits(max_moves=_MOST_MOVES)
         served = policies.by_scheduler_name
         profiles = as_if_all_were_served(cluster, served, policies.default)
-        plan, empty = plan_rebalance(cluster, profiles, limits, self._state.node_groups()), self._empty & self._open
+        plan, empty = plan_rebalance(cluster, profiles, limits, self._groups), self._empty & self._open
         freed = set(empty)
         for step in plan.steps:  # A later step may fill a node that an earlier one emptied.
             freed = (freed | {step.node}) - {move.to for move in step.moves}
