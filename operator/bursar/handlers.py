@@ -11,7 +11,7 @@ import kopf
 
 from bursar._errors import BursarError
 from bursar._kube.credentials import Credentials
-from bursar._operator import kopf_setup, logs
+from bursar._operator import kopf_private, kopf_setup, logs
 from bursar._operator.operator import Operator
 from bursar._operator.settings import ADMISSION_ADDRESS
 from bursar._operator.tasks import die
@@ -27,7 +27,7 @@ async def _start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
     kopf_setup.configure(settings)
     try:
         memo.operator = Operator(Credentials(memo.get("kubeconfig"), memo.get("context")))
-        kopf_setup.harden_watches(memo.operator.kopf_watch)
+        kopf_private.patch_kopf(memo.operator.kopf_watch, _refresh_node_costs)
         await memo.operator.start()
         settings.admission.server = memo.operator.admission_server()
     except BursarError as error:
@@ -73,7 +73,3 @@ if os.environ.get(ADMISSION_ADDRESS):  # kopf does not start with an admission h
 @kopf.on.cleanup()
 async def _stop(memo: Any, **_: Any) -> None:
     await memo.operator.stop()
-
-
-kopf_setup.drop_timer_finalizers()
-kopf_setup.forget_pods()

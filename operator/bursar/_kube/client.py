@@ -59,14 +59,14 @@ class _FencedBody(aiohttp.BytesPayload):
 
     def __init__(self, data: bytes, in_time: Callable[[], bool]) -> None:
         super().__init__(data)
-        self._in_time = in_time
+        self._data, self._in_time = data, in_time
         self.withheld = False
 
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
         if not self._in_time():
             self.withheld = True
             raise ConnectionAbortedError("too late to send")
-        await writer.write(self._value)
+        await writer.write(self._data)
 
 
 class _Response(aiohttp.ClientResponse):

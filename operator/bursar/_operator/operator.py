@@ -17,7 +17,7 @@ from bursar._kube.credentials import Credentials
 from bursar._kube.outbox import Outbox
 from bursar._operator import controllers, health
 from bursar._operator.context import Context
-from bursar._operator.kopf_setup import PendingWatch
+from bursar._operator.kopf_private import PendingWatch
 from bursar._operator.leader import Leader
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices

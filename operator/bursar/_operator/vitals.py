@@ -8,7 +8,7 @@ from prometheus_client import Gauge, Histogram
 
 from bursar._cluster.informers import Informers
 from bursar._kube.silence import Silence, stuck_watches
-from bursar._operator.kopf_setup import PendingWatch
+from bursar._operator.kopf_private import PendingWatch
 from bursar._operator.leader import Leader
 from bursar._scheduler import metrics
 from bursar._scheduler.queue import State
