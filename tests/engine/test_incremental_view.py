@@ -1,6 +1,7 @@
 """After any sequence of events, a cluster kept one change at a time decides as one built from scratch does."""
 
 import contextlib
+import dataclasses
 import random
 
 import pytest
@@ -158,3 +159,22 @@ def test_a_cluster_that_is_rolled_back_equals_a_fresh_one(seed):
         change(rng, kept, state, 15)
         what_if(rng, kept, 0)
         assert_as_fresh(rng, kept, state)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_reusing_scores_gives_the_choice_that_scoring_every_node_gives(seed):
+    rng, kept, profile = random.Random(seed), cluster_of(*STORAGE), Profile()
+    shapes = [random_pod(rng, "shape") for _ in range(4)]
+    change(rng, kept, {}, 40)
+    for number in range(80):
+        change(rng, kept, {}, rng.randrange(3))
+        incoming = dataclasses.replace(Pod.parse(rng.choice(shapes)), uid=f"p{number % 50}")
+        kept.drop_pod(incoming.uid)
+        fresh = kept.copier()()
+        reused, scored = decide(profile, incoming, kept), decide(Profile(), incoming, fresh)
+        assert reused.node == scored.node
+        if reused.node:
+            assert {n: reused.total[row] for n, row in kept.row_of.items()} == {
+                n: scored.total[row] for n, row in fresh.row_of.items()
+            }
+            reserve(profile, incoming, reused.node, kept)

@@ -17,13 +17,14 @@ from bursar._cluster.objects import object_key, trim_object
 from bursar._cluster.pod import Pod
 from bursar._cluster.quantity import PODS
 from bursar._cluster.transaction import Journal, Transaction
-from bursar._cluster.types import Floats, Ints, Json, Labels, Mask
+from bursar._cluster.types import Floats, Ints, Json, Labels, Mask, Rows
 
 T = TypeVar("T")
 P = ParamSpec("P")
 IndexT = TypeVar("IndexT", bound="Index")
 
 _MOST_MEMOS = 256
+_MOST_ROW_MEMOS = 32
 _MOST_LABEL_COLUMNS = 128
 
 
@@ -89,6 +90,7 @@ class Cluster:
         self._pods_on: dict[str, dict[str, Pod]] = {}
         self._labels: Recent[str, Domains[str]] = Recent(_MOST_LABEL_COLUMNS)
         self._memos: Recent[Hashable, Any] = Recent(_MOST_MEMOS)
+        self._row_memos: Recent[Hashable, tuple[Floats, Ints]] = Recent(_MOST_ROW_MEMOS)
         self._indexes: dict[type[Index], Index] = {}
         self._name_rank: Ints | None = None
         self._journal = Journal()
@@ -138,6 +140,16 @@ class Cluster:
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Remembers something that depends on the nodes alone, until one changes. Do not write to the result."""
         return cast(T, self._memos.fetch(key, compute))
+
+    def memo_by_row(self, key: Hashable, compute: Callable[[Rows], Floats]) -> Floats:
+        """Remembers a column whose entries each depend on one row's node and pods alone. Do not write to the result.
+
+        `compute` gives the entries of the rows that have changed since the last call with this key.
+        """
+        column, revision = self._row_memos.fetch(key, lambda: (compute(slice(None)), self.revision.copy()))
+        if len(rows := (revision != self.revision).nonzero()[0]):
+            column[rows], revision[rows] = compute(rows), self.revision[rows]
+        return column
 
     def index(self, kind: type[IndexT]) -> IndexT:
         if kind not in self._indexes:
@@ -315,6 +327,7 @@ class Cluster:
         for columns in (*growing, *self._indexes.values()):
             columns.grow(size)
         self.size = size
+        self._row_memos.clear()
         # Freeing one large block teaches glibc to keep that much at hand. Otherwise it returns each decision's
         # temporary arrays to the kernel, and on 50,000 nodes the page faults cost more than the decision.
         np.empty(min(48 * size, 4_000_000))

@@ -12,3 +12,5 @@ Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int32]
+Rows = slice | NDArray[np.intp]
+"""An index into a column: all its rows, or some."""

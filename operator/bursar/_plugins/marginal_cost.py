@@ -19,6 +19,7 @@ from bursar.framework import (
     Node,
     Occupancy,
     Pod,
+    Rows,
     Score,
     Scores,
     about_to_be_removed,
@@ -91,21 +92,28 @@ class MarginalCost(Score[Args]):
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores:
         claimable, occupancy = dra.accelerators(cluster), cluster.index(Occupancy)
         fleet = cluster.memo((_Fleet, claimable and claimable.version), lambda: _Fleet.of(cluster, claimable))
-        share, fullness = _share_and_fullness(pod, occupancy, fleet, claimable)
-        cost = fleet.price * share * _keeping(pod, cluster, occupancy)
-        cost /= 1 + _FULLNESS * fullness + _EACH_POD * occupancy.used[PODS]
-        return _ranked(cost, fleet, feasible)
+        pinning = hold_of(pod)
+
+        def cost_on(rows: Rows) -> Floats:
+            share, fullness = _share_and_fullness(pod, occupancy, fleet, claimable, rows)
+            cost: Floats = fleet.price[rows] * share * _PINNING[pinning].take(occupancy.hold[rows])
+            return cost / (1 + _FULLNESS * fullness + _EACH_POD * occupancy.used[PODS][rows])
+
+        # A bind changes one node, so the next pod of this shape costs the same on all the others.
+        shape = (MarginalCost, pinning, *pod.requests.items(), *fleet.devices)
+        cost = cost_on(slice(None)) if claimable else cluster.memo_by_row(shape, cost_on)
+        return _ranked(_with_surplus(cost, cluster, occupancy), fleet, feasible)
 
 
 def _share_and_fullness(
-    pod: Pod, occupancy: Occupancy, fleet: _Fleet, claimable: dra.Accelerators | None
+    pod: Pod, occupancy: Occupancy, fleet: _Fleet, claimable: dra.Accelerators | None, rows: Rows
 ) -> tuple[Floats, Floats]:
     """The part of each node that the pod is charged for, and how full of CPU and memory the node would then be."""
-    requests = {**pod.requests, PODS: 1}
-    largest, peak_before, peak_after, fullness, idle_devices = np.zeros((5, occupancy.cluster.size))
+    requests, discount = {**pod.requests, PODS: 1}, fleet.leftover_discount[rows]
+    largest, peak_before, peak_after, fullness, idle_devices = np.zeros((5, len(discount)))
     for resource in sorted({*requests, *occupancy.used, *fleet.devices}):
-        per_unit = occupancy.per_unit(resource)
-        used = occupancy.used[resource] * per_unit
+        per_unit = occupancy.per_unit(resource)[rows]
+        used = occupancy.used[resource][rows] * per_unit
         np.maximum(peak_before, used, out=peak_before)
         if request := requests.get(resource):
             asked = request * per_unit
@@ -124,20 +132,19 @@ def _share_and_fullness(
         np.maximum(peak_after, (used + asked) * (asked > 0), out=peak_after)
         np.maximum(idle_devices, ((per_unit > 0) - used) * (asked == 0), out=idle_devices)
     share = np.maximum(largest, 1e-9)  # Never 0, even on a spare row: a cost gets divided by.
-    share -= fleet.leftover_discount * (share - np.maximum(peak_after - peak_before, 0))
+    share -= discount * (share - np.maximum(peak_after - peak_before, 0))
     return share * (1 + _STRANDING * idle_devices), fullness / 2
 
 
-def _keeping(pod: Pod, cluster: Cluster, occupancy: Occupancy) -> Floats:
-    """The factor for keeping a node that an autoscaler could otherwise remove."""
-    factor: Floats = _PINNING[hold_of(pod)].take(occupancy.hold)
+def _with_surplus(cost: Floats, cluster: Cluster, occupancy: Occupancy) -> Floats:
+    """Adds the cost of keeping an empty node that an autoscaler could otherwise remove."""
     in_service = cluster.present & ~cluster.unschedulable
     empty = in_service & (occupancy.used[PODS] == 0) & (occupancy.hold == Hold.NONE.value)
     empty_share = int(np.count_nonzero(empty)) / max(int(np.count_nonzero(in_service)), 1)
     if empty_share > _HEADROOM:
         surplus = min((empty_share - _HEADROOM) / (_SURPLUS - _HEADROOM), 1)
-        factor *= 1 + empty * (surplus * (_KEEPING_A_SURPLUS_NODE - 1))
-    return factor
+        cost = cost * (1 + empty * (surplus * (_KEEPING_A_SURPLUS_NODE - 1)))
+    return cost
 
 
 def _ranked(cost: Floats, fleet: _Fleet, feasible: Mask) -> Scores:

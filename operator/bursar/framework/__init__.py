@@ -31,7 +31,7 @@ from bursar._cluster.requests import Requests
 from bursar._cluster.selectors import Requirement, Selector, SelectorIndex
 from bursar._cluster.spec import Spec
 from bursar._cluster.tallies import TalliesByName, tally
-from bursar._cluster.types import Counts, Floats, Ints, Json, Labels, Mask
+from bursar._cluster.types import Counts, Floats, Ints, Json, Labels, Mask, Rows
 from bursar._cluster.workloads import (
     Workload,
     controller_of,
@@ -126,6 +126,7 @@ __all__ = [
     "Requirement",
     "Reserve",
     "ResourceFilter",
+    "Rows",
     "Score",
     "Scores",
     "Selector",
