@@ -70,6 +70,12 @@ bench-availability: venv ## Compare how replicas are spread, and the bill, with 
 bench-explain: venv ## Time `bursar explain` on a large cluster
 	$(BIN)/python -m benchmarks.explain $(ARGS)
 
+bench-report: venv ## Time `bursar report` on a large cluster
+	$(BIN)/python -m benchmarks.report $(ARGS)
+
+bench-webhook: venv ## Time the routing webhook, and send it a burst of pods
+	$(BIN)/python -m benchmarks.webhook $(ARGS)
+
 bench-cost: venv ## Compare the bills of several policies on a trace (DATA=a folder with nodes.csv and pods.csv)
 	$(BIN)/python -m benchmarks.cost $(DATA)
 

@@ -8,7 +8,7 @@ import pytest
 
 from bursar._analysis.report.costs import Costs
 from bursar._analysis.report.ledger import Ledger, Line
-from bursar._analysis.report.savings import savings
+from bursar._analysis.report.savings import find_savings
 from bursar._analysis.snapshot.contents import Snapshot
 from bursar._analysis.snapshot.state import build_state
 from bursar._rebalance.planner import plan_rebalance
@@ -41,6 +41,7 @@ CPU, MEMORY, GPU = 4 * 0.031611, 16 * 0.004237, 0.95
         pytest.param(
             {"nvidia.com/gpu": 1}, {"cpu": "4", "memory": "16Gi"}, 1 - GPU / (CPU + MEMORY + GPU), id="idle-gpu"
         ),
+        pytest.param({"nvidia.com/gpu": 2}, {"cpu": "1", "resources": {"nvidia.com/gpu": 2}}, 1, id="all-gpus"),
         pytest.param({"vpc.amazonaws.com/pod-eni": 38}, {"cpu": "4", "memory": "16Gi"}, 1, id="unpaid-resource"),
     ],
 )
@@ -78,7 +79,7 @@ def test_savings_are_those_of_a_cluster_worked_by_hand():
     movable = {"owner": "Job", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
     pods = [pod(name, cpu="1", nodeName=name, schedulerName="other", **movable) for name in ("cheap", "dear")]
     state = state_of(*nodes, *pods, pod("agent", nodeName="empty", owner="DaemonSet"))
-    found = {each.name: (each.amount, each.nodes) for each in savings(state)}
+    found = {each.name: (each.amount, each.nodes) for each in find_savings(state).options}
     assert found == {"Switch off empty nodes": (5, 1), "Rebalance": (8, 2), "Policy bursar": (8, 2)}
     assert {each.name: each.node for each in state.cluster.pods.values()}["dear"] == "dear"
 
@@ -86,13 +87,13 @@ def test_savings_are_those_of_a_cluster_worked_by_hand():
 def test_rebalance_saves_what_its_plan_says_even_where_emptied_nodes_are_filled_again():
     state = state_of(*company(36))
     plan = plan_rebalance(state.cluster, state.policies.by_scheduler_name)
-    assert {each.name: each.amount for each in savings(state)}["Rebalance"] == pytest.approx(plan.saving)
+    assert {each.name: each.amount for each in find_savings(state).options}["Rebalance"] == pytest.approx(plan.saving)
 
 
 def test_no_saving_is_claimed_for_pods_that_may_not_move():
     pinned = {"owner": "ReplicaSet", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
     state = state_of(node("a", price=1), node("b", price=3), pod("p", nodeName="a"), pod("q", nodeName="b", **pinned))
-    assert {each.name: each.amount for each in savings(state)} == {"Rebalance": 0, "Policy bursar": 0}
+    assert {each.name: each.amount for each in find_savings(state).options} == {"Rebalance": 0, "Policy bursar": 0}
 
 
 def test_report_of_a_cluster_equals_that_of_its_snapshot(kube, bursar):

@@ -67,7 +67,7 @@ def test_parts_on_the_page_add_up_to_its_total(open_report):
     extra = [pod(f"x{n}", namespace=f"team-{n}", cpu="7m", nodeName="node-1") for n in range(20)]
     page = open_report([*company(36), *extra, node("mystery")], "--currency", "€")
     assert page.locator("#total b").inner_text() == "€12,190"
-    for table in ("#namespaces > table", "#namespaces details table", "#types > table"):
+    for table in ("#namespaces > table", "#namespaces details table", "#breakdown > table", "#types > table"):
         for number in (3, 4, 5, 6):
             assert [sum(column(page, f"{table} tbody tr", number))] == column(page, f"{table} tfoot tr", number)
         assert column(page, f"{table} tfoot tr", 5) == [Decimal("12189.54")]
@@ -94,6 +94,7 @@ def test_names_and_labels_stay_text(open_report, tmp_path):
     )
     assert page.locator("img, #injected").count() == 0
     assert page.locator(".tiles i").get_attribute("title").startswith(MARKUP)
+    page.locator("#savings summary").click()
     for section in ("#savings", "#namespaces", "#types", "#unpriced", "#trace", "#assumptions"):
         assert MARKUP in page.locator(section).inner_text()
 
@@ -102,8 +103,8 @@ def test_one_node_can_be_found_among_5000(open_report):
     page = open_report(
         [each for each in company(5000) if each["kind"] == "Node" or each["metadata"]["name"][-3:] == "0-0"]
     )
-    assert page.locator(".tiles i").count() == 5000
-    assert page.evaluate("document.documentElement.scrollHeight") < 3500
+    sides = page.locator(".tiles i").evaluate_all("tiles => tiles.map(tile => tile.offsetWidth)")
+    assert (len(sides) < 200, min(sides) >= 8, page.locator("#nodes").bounding_box()["height"] < 800) == (True,) * 3
     page.locator("#all-nodes summary").click()
     page.locator("#search").fill("NODE-4321")
     assert page.locator("#all-nodes tbody tr:not([hidden]) th").all_inner_texts() == ["node-4321"]

@@ -40,6 +40,10 @@ class Shares:
         taken = sum((part * cluster.requested[name] for name, part in parts.items()), np.zeros(cluster.size))
         for name, part in parts.items():
             self._per_unit[name] = rest * part / np.maximum(np.maximum(devices, taken), 1e-9)
+        self.requested: Floats = np.minimum(
+            sum((each * cluster.requested[name] for name, each in self._per_unit.items()), np.zeros(cluster.size)), 1
+        )
+        """The share of each node that its pods take together."""
 
     def of(self, requests: Mapping[str, int], row: int) -> float:
         """From 0 to 1."""

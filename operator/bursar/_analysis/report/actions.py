@@ -1,5 +1,6 @@
 """The three things most worth doing, each with its commands."""
 
+import math
 import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,10 +9,10 @@ from bursar._analysis.report.headline import Part
 from bursar._analysis.report.savings import Savings, counted
 from bursar._analysis.snapshot.state import State
 from bursar._api.installation import SCHEDULER_LABEL
+from bursar._api.rebalance import RebalanceLimits
 from bursar._capacity.prices.cloud.providers import AWS, AZURE, cloud_of
 
 _MOST_ACTIONS, _MOST_NAMES = 3, 6
-_REBALANCE = "bursar rebalance --apply"
 
 
 class Action(NamedTuple):
@@ -44,12 +45,18 @@ def _that_save(state: State, savings: Savings) -> Iterator[Action]:
         first = f" bursar moves only its own pods, so first label {count} and restart their workloads."
     moving, types, spot = headline.moving, headline.types, headline.spot
     why = f"It restarts {counted(moving.moves, 'pod')}, one replica of a workload at a time.{first}"
-    yield Action(f"Pack the pods onto {counted(moving.nodes, 'fewer node')}", why, [*adopt, _REBALANCE], moving.amount)
-    replace = [*adopt, f"{_REBALANCE} --replace"]
+    yield Action(
+        f"Pack the pods onto {counted(moving.nodes, 'fewer node')}", why, [*adopt, _rebalance(moving)], moving.amount
+    )
     why = f"It buys {_bought(types)}. Your autoscaler needs a node group for each of these."
-    yield Action(f"Replace {counted(types.nodes, 'node')} with types that fit better", why, replace, types.amount)
+    yield Action(
+        f"Replace {counted(types.nodes, 'node')} with types that fit better",
+        why,
+        [*adopt, f"{_rebalance(types)} --replace"],
+        types.amount,
+    )
     why = f"A choice with a risk, as set out above. Give your autoscaler node groups for {_bought(spot)}."
-    yield Action("Run more on spot nodes", why, replace, spot.amount)
+    yield Action("Run more on spot nodes", why, [*adopt, f"{_rebalance(spot)} --replace"], spot.amount)
 
 
 def _that_help(state: State) -> Iterator[Action]:
@@ -70,6 +77,11 @@ def _that_help(state: State) -> Iterator[Action]:
         "Requests that are too high are paid for.",
         ["bursar report --by workload -o csv"],
     )
+
+
+def _rebalance(part: Part) -> str:
+    limit = f" --max-moves {math.ceil(part.moves / 100) * 100}" * (part.moves > RebalanceLimits().max_moves)
+    return f"bursar rebalance --apply{limit}"
 
 
 def _bought(part: Part) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from statistics import fmean
 from typing import NamedTuple
 
 from bursar._analysis.report.costs import Costs, NodeCost
@@ -9,28 +10,44 @@ from bursar._analysis.simulate.bill import HOUR
 from bursar._analysis.simulate.comparison import Comparison, saving
 from bursar._analysis.simulate.replay import Outcome
 
-_MOST_GROUPS = 12
+_MOST_GROUPS, _MOST_TILES = 12, 160
 # In pixels: all the tiles together, and the side of one.
-_AREA, _LARGEST, _SMALLEST = 160_000, 64, 5
+_AREA, _LARGEST, _SMALLEST = 160_000, 64, 8
 WIDTH, HEIGHT = 800, 260
 _COLOURS = ("#0f766e", "#7c3aed", "#be185d", "#1d4ed8", "#4d7c0f", "#0e7490")
 
 
 class Tile(NamedTuple):
-    node: NodeCost
+    nodes: list[NodeCost]
+    price: float
+    fill: float
     side: float
 
 
-def tiles(costs: Costs) -> dict[str, list[Tile]]:
-    """A square for each node, by type and the fullest first. Its area stands for its price."""
-    highest = costs.nodes[0].price if costs.nodes else 0
-    area_of_a_unit = min(_AREA / costs.total, _LARGEST**2 / highest) if highest else 0
+class NodeMap(NamedTuple):
+    groups: dict[str, list[Tile]]
+    nodes_in_a_tile: int
+
+
+def node_map(costs: Costs) -> NodeMap:
+    """Squares by type, the fullest first, whose area stands for their price. In a large cluster each is several nodes."""
+    size = math.ceil(_step(len(costs.nodes) / _MOST_TILES * 6)) if len(costs.nodes) > _MOST_TILES else 1
     named = {part.name for part in costs.types[:_MOST_GROUPS]}
-    groups: defaultdict[str, list[Tile]] = defaultdict(list, {part.name: [] for part in costs.types[:_MOST_GROUPS]})
+    by_type: defaultdict[str, list[NodeCost]] = defaultdict(
+        list, {part.name: [] for part in costs.types[:_MOST_GROUPS]}
+    )
     for node in sorted(costs.nodes, key=lambda node: -node.fill):
-        side = max(math.sqrt(node.price * area_of_a_unit), _SMALLEST)
-        groups[node.type if node.type in named else "Other types"].append(Tile(node, side))
-    return groups
+        by_type[node.type if node.type in named else "Other types"].append(node)
+    bunches = {name: [nodes[at : at + size] for at in range(0, len(nodes), size)] for name, nodes in by_type.items()}
+    highest = max((sum(node.price for node in bunch) for each in bunches.values() for bunch in each), default=0)
+    area_of_a_unit = min(_AREA / costs.total, _LARGEST**2 / highest) if highest else 0
+
+    def tile(nodes: list[NodeCost]) -> Tile:
+        price = sum(node.price for node in nodes)
+        fill = 1 - sum(node.idle for node in nodes) / price if price else fmean(node.fill for node in nodes)
+        return Tile(nodes, price, max(fill, 0), max(math.sqrt(price * area_of_a_unit), _SMALLEST))
+
+    return NodeMap({name: list(map(tile, each)) for name, each in bunches.items()}, size)
 
 
 class Curve(NamedTuple):

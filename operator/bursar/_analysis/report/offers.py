@@ -21,7 +21,7 @@ _MOST_GROUPS, _SIZE_RATIO = 6, 4
 def other_types(groups: Sequence[NodeGroup], prices: PriceList) -> Iterator[NodeGroup]:
     """Karpenter's pools already offer all that they may buy."""
     running = {well_known(group.template, "instanceType") for group in groups}
-    unused = sorted(set(prices.instance_types()) - running)
+    unused = [name for name in prices.instance_types() if name not in running]
     for group in _largest(groups):
         current = well_known(group.template, "instanceType")
         if (series := _series(current)) and (size := prices.shape(current)) and not size.gpus:

@@ -51,7 +51,7 @@ def as_html(report: ClusterReport | None, comparison: Comparison | None, currenc
         values |= {
             "costs": costs,
             "ledger": ledger,
-            "tiles": charts.tiles(costs),
+            "node_map": charts.node_map(costs),
             "node_lines": sorted(zip(costs.nodes, ledger.nodes, strict=True), key=lambda each: -each[0].idle),
             "sources": Counter(node.source for node in costs.nodes).most_common(),
             "headline": report.savings.headline,

@@ -108,7 +108,7 @@ class _Search:
     def _policy(self, profile: Profile) -> Saving:
         name = f"Policy {profile.name}"
         try:
-            packing = pack(self._cluster, profile)
+            packing = pack(self._cluster, profile, keep_apart=True)
         except PluginError as error:
             return Saving(name, f"It could not be worked out: {error}.", None)
         if packing.unplaced:

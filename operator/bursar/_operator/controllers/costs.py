@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Iterator
 
+import numpy as np
 from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -30,16 +31,16 @@ class _Costs(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         cluster = self._cluster
         by_node = GaugeMetricFamily("bursar_node_price_per_hour", "A node's price, if it is known.", labels=["node"])
-        prices, idle = [], []
         with cluster.without(list(cluster.nominees.values())):
-            shares = Shares(cluster)
-            for name, row in cluster.row_of.items():
-                if not math.isnan(price := float(cluster.price[row])):
-                    requested = {resource: int(column[row]) for resource, column in cluster.requested.items()}
-                    by_node.add_metric([name], price)
-                    prices.append(price)
-                    idle.append(price * max(1 - shares.of(requested, row), 0))
+            idle = float(np.nansum(cluster.price * (1 - Shares(cluster).requested)))
+        column = cluster.price.tolist()
+        prices = {name: column[row] for name, row in cluster.row_of.items() if not math.isnan(column[row])}
+        for name, price in prices.items():
+            by_node.add_metric([name], price)
+        unpriced = sum(not cluster.nodes[name].is_virtual for name in cluster.nodes.keys() - prices.keys())
         yield by_node
-        yield GaugeMetricFamily("bursar_cluster_cost_per_hour", "The sum of the nodes' prices.", math.fsum(prices))
-        yield GaugeMetricFamily("bursar_idle_cost_per_hour", "The cost of what no pod requests.", math.fsum(idle))
-        yield GaugeMetricFamily("bursar_unpriced_nodes", "Nodes with no known price.", len(cluster.nodes) - len(prices))
+        yield GaugeMetricFamily(
+            "bursar_cluster_cost_per_hour", "The sum of the nodes' prices.", math.fsum(prices.values())
+        )
+        yield GaugeMetricFamily("bursar_idle_cost_per_hour", "The cost of what no pod requests.", idle)
+        yield GaugeMetricFamily("bursar_unpriced_nodes", "Nodes with no known price.", unpriced)

@@ -1,0 +1,66 @@
+"""What the routing webhook adds to the creation of a pod, and whether a burst costs bursar its Lease.
+
+Pods are made in turn in a labelled namespace and in one with no label, which the API server does not ask about.
+"""
+
+import argparse
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from bursar._sandbox.control_plane import ControlPlane
+from bursar._sandbox.process import free_port
+from tests.support import ROOT, eventually, node, pod
+from tests.support.kube import Kube
+from tests.support.objects import namespace
+from tests.support.operator import Operator, install
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=300)
+    parser.add_argument("--burst", type=int, default=5000)
+    parser.add_argument("--clients", type=int, default=8, help="Each has 8 connections.")
+    options = parser.parse_args()
+    with ControlPlane() as control_plane:
+        kubeconfig, kube, address = install(control_plane), Kube(control_plane), f"127.0.0.1:{free_port()}"
+        kube.kubectl("apply", "-f", ROOT / "manifests/optional/webhook.yaml")
+        config = {"name": "route.bursar.dev", "clientConfig": {"service": None, "url": f"https://{address}/route"}}
+        kube.patch("mutatingwebhookconfigurations", "bursar", {"webhooks": [config]}, kind="strategic-merge")
+        kube.create(namespace("routed", {"bursar.dev/scheduler": "bursar"}))
+        kube.create_many([node(f"node-{n}", cpu=64, memory="256Gi") for n in range(options.burst // 100 + 1)])
+        operator = Operator(control_plane, kubeconfig, env={"BURSAR_ADMISSION_ADDRESS": address}).wait_ready()
+
+        def try_out(where):
+            began = time.perf_counter()
+            made = kube.request(
+                "POST", kube.path("pods", None, where), pod(namespace=where, schedulerName=None), dryRun="All"
+            )
+            return (time.perf_counter() - began) * 1000, made["spec"]["schedulerName"]
+
+        eventually(lambda: try_out("routed")[1] == "bursar")
+        pairs = [(try_out("routed")[0], try_out("default")[0]) for _ in range(options.pairs)]
+        routed, plain = map(statistics.median, zip(*pairs, strict=True))
+        print(
+            f"median to create a pod: {routed:.2f} ms routed, {plain:.2f} ms not; the webhook adds {routed - plain:.2f} ms"
+        )
+
+        bodies = [pod(f"burst-{n}", namespace="routed", schedulerName=None) for n in range(options.burst)]
+        began = time.perf_counter()
+        with ThreadPoolExecutor(options.clients) as pool:
+            shares = (bodies[n :: options.clients] for n in range(options.clients))
+            made = [
+                each
+                for share in pool.map(lambda share: Kube(control_plane).create_many(share), shares)
+                for each in share
+            ]
+        count = sum(each["spec"]["schedulerName"] == "bursar" for each in made)
+        kept = "No longer leading" not in operator.log()
+        print(
+            f"burst: {count} of {len(made)} routed in {time.perf_counter() - began:.1f} s; Lease {'kept' if kept else 'LOST'}"
+        )
+        operator.stop()
+
+
+if __name__ == "__main__":
+    main()
