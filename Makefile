@@ -6,7 +6,8 @@ JOBS ?= 2
 
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system test-peers lint format generate check-install conformance chaos \
-	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost lock
+	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost \
+	bench-report bench-webhook lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)

@@ -31,9 +31,8 @@ def main():
             print(f"{program}: {sorted(run(program)[0] for _ in range(3))[1]:.1f} s, the median of three")
         for flags in ((), ("--exact",)):
             seconds, printed = run(SCRIPTS / "bursar", "-o", "json", *flags)
-            print(
-                f"{' '.join(flags) or 'sampled'}: saves {json.loads(printed)['headline']['saving']:.2f} an hour; {seconds:.1f} s"
-            )
+            saving = json.loads(printed)["headline"]["saving"]
+            print(f"{' '.join(flags) or 'sampled'}: saves {saving:.2f} an hour; {seconds:.1f} s")
 
 
 if __name__ == "__main__":

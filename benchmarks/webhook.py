@@ -41,9 +41,7 @@ def main():
         eventually(lambda: try_out("routed")[1] == "bursar")
         pairs = [(try_out("routed")[0], try_out("default")[0]) for _ in range(options.pairs)]
         routed, plain = map(statistics.median, zip(*pairs, strict=True))
-        print(
-            f"median to create a pod: {routed:.2f} ms routed, {plain:.2f} ms not; the webhook adds {routed - plain:.2f} ms"
-        )
+        print(f"median: {routed:.2f} ms routed, {plain:.2f} ms not; the webhook adds {routed - plain:.2f} ms")
 
         bodies = [pod(f"burst-{n}", namespace="routed", schedulerName=None) for n in range(options.burst)]
         began = time.perf_counter()
@@ -55,10 +53,8 @@ def main():
                 for each in share
             ]
         count = sum(each["spec"]["schedulerName"] == "bursar" for each in made)
-        kept = "No longer leading" not in operator.log()
-        print(
-            f"burst: {count} of {len(made)} routed in {time.perf_counter() - began:.1f} s; Lease {'kept' if kept else 'LOST'}"
-        )
+        lease = "LOST" if "No longer leading" in operator.log() else "kept"
+        print(f"burst: {count} of {len(made)} routed in {time.perf_counter() - began:.1f} s; Lease {lease}")
         operator.stop()
 
 

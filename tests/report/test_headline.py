@@ -45,9 +45,8 @@ def web(*homes, name="web", **fields):
 def test_packing_tells_what_an_autoscaler_would_do_from_what_bursar_adds():
     nodes = [node("a", price=1, cpu=16), node("b", price=1, cpu=16), node("sparse", price=2), node("empty", price=8)]
     found = figures(*nodes, node("busy", price=4), *web("a", "b", "sparse"), *web("a", "busy", name="api", cpu="3"))
-    assert found["headline"] | {"moreSpot": 0} == {
-        "saving": 14, "packing": 14, "otherTypes": 0, "byAutoscaler": 10, "addedByBursar": 4, "moreSpot": 0, "sampled": None,
-    }  # fmt: skip
+    expected = {"saving": 14, "packing": 14, "otherTypes": 0, "byAutoscaler": 10, "addedByBursar": 4}
+    assert {key: found["headline"][key] for key in expected} == expected
     actions = [(each["saving"], each["commands"][0]) for each in found["actions"]]
     assert actions[:2] == [(8, "kubectl drain --ignore-daemonsets -- empty"), (6, "bursar rebalance --apply")]
     assert len(actions) == 3

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bursar._analysis.status.facts import list_policies, served_names
 from bursar._analysis.status.leader import read_leader
-from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL
+from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL, own_namespace
 from bursar._cluster.node import PRICE_ANNOTATION, PRICE_SOURCE_ANNOTATION, USER_PRICE_ANNOTATIONS
 from bursar._errors import BursarError
 from bursar._kube.client import MERGE_PATCH, ApiError, Client
@@ -20,6 +20,7 @@ from bursar._kube.resources import (
     SUPPORTING,
     Resource,
 )
+from bursar._rebalance.launching.launcher import settle_leftovers
 from bursar.framework import Json
 
 _OURS = "bursar.dev/"
@@ -57,6 +58,11 @@ async def hand_back(
         _pods(client, namespaces, schedulers),
     ]
     failures, count = [], 0
+    if not namespaces and not dry_run:
+        try:
+            await settle_leftovers(client, own_namespace(), say)
+        except BursarError as error:
+            failures.append(f"the launches that a rebalance had left: {error}")
     for phase in phases if namespaces else [*phases, _marks(client)]:
         for step in [step async for step in phase]:
             count += 1

@@ -20,7 +20,7 @@ from bursar._rebalance.pools import consolidating, pool_of
 from bursar.framework import Cluster, Mask, Pod
 
 
-class _SafeMoves(MoveRules):
+class SafeMoves(MoveRules):
     def replacement_of(self, pod: Pod, cluster: Cluster) -> Pod:
         return replacement_of(pod, cluster)
 
@@ -57,7 +57,7 @@ def plan_with_launches(
         plan.notes.append("No node can be launched: `bursar groups` lists the groups, and why none can be bought from.")
     lingering = math.fsum(node.price for node in cluster.nodes.values() if is_emptied(node) and node.price > 0)
     bounds = Limits(limits.max_moves, limits.min_saving, max(settings.max_extra_spend - lingering, 0))
-    for each in plan_replacement(cluster, groups, candidates, _SafeMoves(profiles), bounds, history):
+    for each in plan_replacement(cluster, groups, candidates, SafeMoves(profiles), bounds, history):
         plan.swaps.append(swap := _as_swap(each))
         plan.steps += swap.steps
         for step in swap.steps:

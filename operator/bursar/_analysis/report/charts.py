@@ -30,7 +30,7 @@ class NodeMap(NamedTuple):
 
 
 def node_map(costs: Costs) -> NodeMap:
-    """Squares by type, the fullest first, whose area stands for their price. In a large cluster each is several nodes."""
+    """Squares by type, the fullest first, whose area stands for their price. Each may be several nodes."""
     size = math.ceil(_step(len(costs.nodes) / _MOST_TILES * 6)) if len(costs.nodes) > _MOST_TILES else 1
     named = {part.name for part in costs.types[:_MOST_GROUPS]}
     by_type: defaultdict[str, list[NodeCost]] = defaultdict(

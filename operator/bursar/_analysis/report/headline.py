@@ -9,13 +9,16 @@ import numpy as np
 
 from bursar._analysis.report import offers
 from bursar._analysis.snapshot.state import State
-from bursar._capacity.groups import KARPENTER, NodeGroup
+from bursar._capacity.groups import NodeGroup
 from bursar._capacity.learning.nodes import kind_of
-from bursar._capacity.replacement.plan import Limits, MoveRules
+from bursar._capacity.replacement.plan import Limits
 from bursar._capacity.replacement.planner import plan_replacement
+from bursar._cluster.capacity_type import as_spot
 from bursar._cluster.disruption import evictable_pods
-from bursar._rebalance.movable import Movable, no_worse, replacement_of
+from bursar._rebalance.movable import Movable
 from bursar._rebalance.plan import Plan
+from bursar._rebalance.pools import consolidating, pool_of
+from bursar._rebalance.replacing import SafeMoves
 from bursar.framework import CPU, MEMORY, Cluster, Index, Mask, Node, Pod
 
 # cluster-autoscaler drains a node whose requests are below this share.
@@ -66,20 +69,10 @@ class Headline:
         return self.empty.anyway + self.moving.anyway + self.types.anyway
 
 
-class _Rules(MoveRules):
-    def __init__(self, movable: Movable, *, more_spot: bool) -> None:
-        super().__init__(movable.profiles)
-        self._more_spot = more_spot
-
-    def replacement_of(self, pod: Pod, cluster: Cluster) -> Pod:
-        return replacement_of(pod, cluster)
-
+class _NoMoreSpot(SafeMoves):
     def destinations(self, replacement: Pod, origin: str, cluster: Cluster) -> Mask:
-        profile = self.profiles[replacement.spec.scheduler_name]
-        masks = [cluster.present, *(nodes for _, nodes in no_worse(profile, replacement, origin, cluster))]
-        if not self._more_spot and not cluster.nodes[origin].is_spot:
-            masks.append(~cluster.index(_Spot).nodes)
-        return np.asarray(np.logical_and.reduce(masks))
+        allowed = super().destinations(replacement, origin, cluster)
+        return allowed if cluster.nodes[origin].is_spot else allowed & ~cluster.index(_Spot).nodes
 
 
 class _Spot(Index):
@@ -97,8 +90,7 @@ class Stages:
     def __init__(self, state: State, groups: Sequence[NodeGroup], movable: Movable, scale: float) -> None:
         self._state, self._cluster, self._groups = state, state.cluster, list(groups)
         self._movable, self._scale = movable, scale
-        self._by_karpenter = {name for group in groups if _consolidates(group, state.cluster) for name in group.nodes}
-        self._by_pool = {name for group in groups if group.autoscaler == KARPENTER for name in group.nodes}
+        self._consolidating = consolidating(state.cluster)
 
     def run(self, headline: Headline, plan: Plan, empty: Collection[str]) -> None:
         """`plan` is the rebalancer's, and `empty` are the nodes that are counted as saved already."""
@@ -142,16 +134,17 @@ class Stages:
     def _replace(self, part: Part, packing: Part | None, *, more_spot: bool) -> None:
         """A step that buys nothing goes to `packing`."""
         cluster, movable = self._cluster, self._movable
-        staying = (name for name, node in cluster.nodes.items() if not movable.why_node_stays(node))
-        pods = {name: evictable_pods(name, cluster) for name in staying}
+        pods = {name: evictable_pods(name, cluster) for name, node in cluster.nodes.items() if not node.unschedulable}
         candidates = {
-            name: each for name, each in pods.items() if each and not any(map(movable.why_it_stays_now, each))
+            name: each for name, each in pods.items() if each and not movable.why_not_emptied(cluster.nodes[name])
         }
+        rules = (SafeMoves if more_spot else _NoMoreSpot)(movable.profiles)
+        candidates = self._allowed_on_spot(candidates) if more_spot else candidates
         if not candidates:
             return
         limits = Limits(max_moves=_MOST_REPLACING_MOVES, max_work=_MOST_WORK)
-        for step in plan_replacement(cluster, self._groups, candidates, _Rules(movable, more_spot=more_spot), limits):
-            anyway = len(step.launches) <= 1 and all(node.name in self._by_karpenter for node in step.emptied)
+        for step in plan_replacement(cluster, self._groups, candidates, rules, limits):
+            anyway = len(step.launches) <= 1 and all(map(self._karpenter_consolidates, step.emptied))
             counted = packing if packing and not step.launches else part
             counted.add(
                 step.saving * self._scale, len(step.emptied) * self._scale, len(step.moves) * self._scale, anyway=anyway
@@ -166,9 +159,31 @@ class Stages:
             self._move(step.moves)
             self._remove({node.name for node in step.emptied})
 
+    def _allowed_on_spot(self, candidates: dict[str, list[Pod]]) -> dict[str, list[Pod]]:
+        """Nodes whose pods could all go to spot together. The planner would ask about each pod on its own."""
+        cluster, profiles, allowed = self._cluster, self._movable.profiles, {}
+        with cluster.transaction():
+            cluster.put_node(Node("spot/any", labels=as_spot({})))
+            for name in sorted(candidates, key=lambda name: -cluster.nodes[name].price):
+                with cluster.transaction() as attempt:
+                    for pod in candidates[name]:
+                        cluster.drop_pod(pod.uid)
+                        if not profiles[pod.spec.scheduler_name].spot_allowed(pod, cluster):
+                            break
+                        self._move([(pod, "spot/any")])
+                    else:
+                        allowed[name] = candidates[name]
+                        attempt.commit()
+        return {name: pods for name, pods in allowed.items() if not cluster.nodes[name].is_spot}
+
+    def _karpenter_consolidates(self, node: Node) -> bool:
+        """A pool that the data lacks is taken to do so, as pools do by default."""
+        pool = pool_of(node)
+        return bool(pool) and (pool in self._consolidating or pool not in self._cluster.objects["NodePool"])
+
     def _autoscaler_would_drain(self, node: Node) -> bool:
-        if node.name in self._by_pool:
-            return node.name in self._by_karpenter
+        if pool_of(node):
+            return self._karpenter_consolidates(node)
         cluster, row = self._cluster, self._cluster.row_of[node.name]
         resources = node.accelerators.per_unit.keys() or (CPU, MEMORY)
         return all(
@@ -188,12 +203,6 @@ class Stages:
             else dataclasses.replace(group, nodes=tuple(name for name in group.nodes if name not in names), target=0)
             for group in self._groups
         ]
-
-
-def _consolidates(group: NodeGroup, cluster: Cluster) -> bool:
-    pool = cluster.objects["NodePool"].get(group.pool) or {}
-    policy = ((pool.get("spec") or {}).get("disruption") or {}).get("consolidationPolicy")
-    return (group.autoscaler == KARPENTER or "karpenter.sh/nodepool" in group.template.labels) and policy != "WhenEmpty"
 
 
 def _fit(moves: Sequence[tuple[Pod, str]], cluster: Cluster) -> bool:

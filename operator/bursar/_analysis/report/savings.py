@@ -94,8 +94,6 @@ class _Search:
         freed = set(empty)
         for step in plan.steps:  # A later step may fill a node that an earlier one emptied.
             freed = (freed | {step.node}) - {move.to for move in step.moves}
-        allowed = _above_minimum(freed | self._empty - self._open, self._groups, self._prices, first=self._empty)
-        plan.steps = [step for step in plan.steps if step.node in allowed or step.node not in freed]
         Stages(self._state, self._groups, Movable(cluster, profiles, limits), self._scale).run(
             self._found.headline, plan, empty
         )
