@@ -62,7 +62,7 @@ bench-overfill: venv ## Count the nodes that bursar and kube-scheduler overfill 
 bench-growth: venv ## Time one decision as nodes and bound pods grow, with no API server
 	$(BIN)/python -m benchmarks.growth $(ARGS)
 
-bench-churn: venv ## Measure the memory of an operator that 100,000 pods pass through
+bench-churn: venv ## Measure the memory of an operator that 300,000 pods pass through
 	$(BIN)/python -m benchmarks.churn $(ARGS)
 
 bench-availability: venv ## Compare how replicas are spread, and the bill, with kube-scheduler on a generated fleet

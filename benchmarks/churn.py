@@ -19,16 +19,16 @@ def _come_and_go(arena: Arena, numbers: range) -> None:
     # The template has another scheduler's name, or it could be bound before it is copied.
     template = pod("pod-iiiiii", labels=labels, affinity=affinity, schedulerName="ssssss")
     arena.clone(template, ({"iiiiii": name, "ssssss": BURSAR} for name in names))
-    eventually(lambda: arena.etcd.count("/registry/events/default/pod-0") >= len(names), timeout=300)
+    eventually(lambda: arena.etcd.count("/registry/events/default/pod-") >= len(names), timeout=300)
     arena.etcd.write((f"/registry/pods/default/pod-{name}", None) for name in names)
     in_batches = Etcd(arena.control_plane)  # Nothing watches Events.
     in_batches.write((key, None) for key in in_batches.revisions("/registry/events/default/"))
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--pods", default=100_000, type=click.IntRange(10 * _BATCH, 100_000))
+@click.option("--pods", default=300_000, type=click.IntRange(12 * _BATCH, 900_000))
 def main(pods: int) -> None:
-    """Print the operator's resident memory after each tenth of the pods."""
+    """Print the operator's resident memory after each twelfth of the pods."""
     with ControlPlane() as control_plane:
         arena, sizes = Arena(control_plane), []
         arena.etcd = Etcd(control_plane, batch=1)
@@ -36,10 +36,10 @@ def main(pods: int) -> None:
         with arena.running(BURSAR) as operator:
             for done in range(_BATCH, pods + 1, _BATCH):
                 _come_and_go(arena, range(done - _BATCH, done))
-                if done * 10 // pods > len(sizes):
+                if done * 12 // pods > len(sizes):
                     sizes.append(psutil.Process(operator.pid).memory_info().rss / 2**20)
                     click.echo(f"{done:>9,} pods  {sizes[-1]:6.1f} MiB  {sizes[-1] / sizes[0]:.2f} of the first")
-            click.echo(f"{operator.log().count('Successfully assigned default/pod-0'):,} were bound")
+            click.echo(f"{operator.log().count('Successfully assigned default/pod-'):,} were bound")
 
 
 if __name__ == "__main__":

@@ -75,10 +75,14 @@ class Informers:
             with contextlib.suppress(ApiError):
                 pod_version = await self._client.latest_version(PODS)
         # On a large cluster some pod soon changes, which proves the watch current, and spares a long list.
-        deadline = time.monotonic() + _CATCH_UP_SECONDS
-        while pod_version is not None and time.monotonic() < deadline:
-            if int(self._pods.version or 0) >= pod_version:
+        deadline, reached = 0.0, -1
+        while pod_version is not None:
+            if (version := int(self._pods.version or 0)) >= pod_version:
                 return
+            if version > reached:  # On a busy machine the watch may be behind, and a list would take longer still.
+                deadline, reached = time.monotonic() + _CATCH_UP_SECONDS, version
+            elif time.monotonic() > deadline:
+                break
             await asyncio.sleep(0.02)
         await self._pods.resync()
 

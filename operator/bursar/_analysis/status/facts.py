@@ -14,6 +14,7 @@ from bursar._api.policy import DEFAULT_SCHEDULER_NAME
 from bursar._cluster.pod import Pod, scheduled_condition, timestamp
 from bursar._cluster.routing import follows_namespace
 from bursar._kube.client import ApiError, Client
+from bursar._kube.discovery import newer_than_known
 from bursar._kube.resources import (
     CONFIG_MAPS,
     NAMESPACES,
@@ -46,6 +47,7 @@ class Facts:
     not_routed: list[Pod] = field(default_factory=list)
     """Pods that the webhook would route if they were made now."""
     forbidden: list[str] = field(default_factory=list)
+    version_warning: str = ""
 
     @property
     def served(self) -> set[str]:
@@ -84,6 +86,7 @@ async def read_facts(client: Client) -> Facts:
             facts.forbidden.append(what)
             return None
 
+    facts.version_warning = await newer_than_known(client)
     facts.policies = await list_policies(client)
     facts.nodes = [Node.parse(raw) async for raw in client.items(NODES)]
     async for raw in client.items(NAMESPACES):

@@ -35,6 +35,8 @@ def _installation(facts: Facts) -> Iterator[Problem]:
     if facts.forbidden:
         fix = "have the ClusterRole bursar-reader bound to you (bursar manifests --with reader)"
         yield Problem(f"you may not read {' or '.join(sorted(facts.forbidden))}, so this is not the whole picture", fix)
+    if facts.version_warning:
+        yield Problem(facts.version_warning, "until then, keep pods that use its new features on kube-scheduler")
     if facts.policies is None:
         yield Problem(
             "the SchedulingPolicy CRD is not installed", "bursar manifests --image IMAGE | kubectl apply -f -"
