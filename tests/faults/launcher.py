@@ -16,7 +16,7 @@ from prometheus_client import Counter
 
 from bursar._cli.main import main
 from bursar._engine.registry import all_plugins
-from bursar._operator.operator import Operator
+from bursar._operator.prices import Prices
 from bursar.framework import Args, Filter, Permit, Reserve, Score, Wait
 
 
@@ -53,8 +53,8 @@ class Faulty(Filter[Args], Score[Args], Reserve[Args], Permit[Args]):
 
 
 def _count_ticks():
-    ticks, tick = Counter("test_ticks", "Calls of the kopf timer."), Operator.tick
-    Operator.tick = lambda *arguments: (ticks.inc(), tick(*arguments))
+    ticks, tick = Counter("test_ticks", "Calls of the kopf timer."), Prices.refresh_node_costs
+    Prices.refresh_node_costs = lambda *arguments: ticks.inc() or tick(*arguments)
 
 
 def _count_kopf_records(path):
