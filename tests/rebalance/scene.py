@@ -25,7 +25,7 @@ class Scene:
         # The watch that records the history may see one event later than another.
         self._floor = Floor(dict.fromkeys(apps, replicas), min_ready * 0.75)
         threading.Thread(target=self._record, daemon=True).start()
-        self.kube.create(*nodes)
+        self.kube.create_many(nodes)
         self.kube.create(*(controller(app, replicas, cpu=cpu, spec={"minReadySeconds": min_ready}) for app in apps))
         eventually(lambda: self.fill().total() == len(apps) * replicas)
         eventually(
