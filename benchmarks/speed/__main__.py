@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import report, workloads
+from benchmarks.speed import devices, report, workloads
 from benchmarks.speed.arena import SCHEDULERS, Arena
 from benchmarks.speed.turns import Turn, api_server_limit
 from bursar._errors import BursarError
@@ -21,6 +21,7 @@ WORKLOADS = {
     "preferred-affinity": (workloads.preferred_affinity, Turn.throughput),
     "blocked": (workloads.blocked, Turn.throughput_while_nodes_change),
     "preemption": (workloads.preemption, Turn.throughput),
+    "devices": (devices.claims, Turn.throughput),
     "latency": (workloads.empty, Turn.latency),
     "idle": (workloads.empty, Turn.idle),
     "memory": (workloads.populated, Turn.footprint),

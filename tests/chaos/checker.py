@@ -1,4 +1,4 @@
-"""Judges a history of pods and nodes. It imports nothing from bursar, and knows the rules that the workload uses."""
+"""Judges a history of pods, nodes and devices. It imports nothing from bursar, and knows the workload's rules."""
 
 import re
 from collections import Counter, defaultdict
@@ -20,11 +20,18 @@ class World:
         self._last_seen, self._once_deleted = {}, set()
         self._nominations, self._preempted = {}, set()
         self._gangs = defaultdict(Counter)
+        self._devices, self._claims = {}, {}
 
     def apply(self, event):
         gone, body = event["type"] == "DELETED", event["object"]
         if body["kind"] == "Node":
             self._apply_node(body, gone)
+        elif body["kind"] == "ResourceSlice":
+            self._devices[body["spec"]["nodeName"]] = len(body["spec"]["devices"])
+        elif body["kind"] == "ResourceClaim":
+            self._claims[body["metadata"]["name"]] = body.get("status", {})
+            if gone or "allocation" not in body.get("status", ()):
+                del self._claims[body["metadata"]["name"]]
         else:
             self._apply_pod(body, gone, event["type"] == "ADDED")
 
@@ -103,13 +110,32 @@ class World:
             (self.on[name] if name else self.pending)[uid] = pod
 
     def _judge_bind(self, pod, name, gang):
-        broken = self.broken_rules(pod, name)
+        broken = self.broken_rules(pod, name) + self._broken_claim(pod, name)
+        self.counts["device binds"] += "resourceClaims" in pod["spec"]
         if gang and self._gangs[gang]["created"] < int(pod["metadata"]["annotations"][GANG_SIZE]):
             broken.append("bound before its gang was whole")
         self.counts.update({"binds": 1, "gang binds": bool(gang), "affinity binds": "affinity" in pod["spec"]})
         self._nominations.pop((pod["metadata"]["uid"], name), None)
         for rule in broken:
             self._violation(pod, f"on {name}: {rule}")
+
+    def _broken_claim(self, pod, name):
+        if "resourceClaims" not in pod["spec"]:
+            return []
+        status = self._claims.get(_claim(pod), {})
+        if all(consumer["uid"] != pod["metadata"]["uid"] for consumer in status.get("reservedFor", ())):
+            return ["its claim is not reserved for it"]
+        if any(pool != name for pool, _ in _held(status)):
+            return ["its device is on another node"]
+        others = (self._claims.get(_claim(other), {}) for other in self.on[name].values())
+        return ["its device was given out twice" for other in others if _held(other) & _held(status)]
+
+    def _has_device(self, pod, name):
+        """A claim asks for one device, and a node's pool has the node's name."""
+        if "resourceClaims" not in pod["spec"]:
+            return True
+        held = [pool for claim, status in self._claims.items() if claim != _claim(pod) for pool, _ in _held(status)]
+        return held.count(name) < self._devices.get(name, 0)
 
     def _judge_preemption(self, victim, name):
         if victim["metadata"]["uid"] not in self._preempted:
@@ -132,7 +158,9 @@ class World:
 
     def _first_fit(self, pod):
         once_deleted, self._once_deleted = self._once_deleted, set()  # With all calm there is no race.
-        found = next((name for name in self.nodes if not self.broken_rules(pod, name)), None)
+        found = next(
+            (name for name in self.nodes if not self.broken_rules(pod, name) and self._has_device(pod, name)), None
+        )
         self._once_deleted = once_deleted
         return found
 
@@ -169,6 +197,16 @@ def _requests(pod):
         for container in pod["spec"]["containers"]:
             pod["_requests"].update(_amounts(container["resources"].get("requests", {})))
     return pod["_requests"]
+
+
+def _claim(pod):
+    return next((each["resourceClaimName"] for each in pod["status"].get("resourceClaimStatuses", ())), None)
+
+
+def _held(status):
+    return {
+        (each["pool"], each["device"]) for each in status.get("allocation", {}).get("devices", {}).get("results", ())
+    }
 
 
 def _labels(pod):

@@ -14,6 +14,7 @@ from tests.chaos.replicas import Pair
 from tests.chaos.workload import TOLERANT, Workload
 from tests.faults.scene import refuse_binds
 from tests.support import ROOT, eventually, node, pod, policy
+from tests.support.devices import claim, resource_slice
 from tests.support.kube import Kube
 from tests.support.operator import install
 
@@ -47,6 +48,7 @@ def run(*, seed, pods, faults, nodes, bug=None, patience=90, say=print):
         since = kube.request("GET", kube.path("nodes"))["metadata"]["resourceVersion"]
         workload = Workload(kube, Random(seed), nodes)
         workload.set_up()
+        controller = control_plane.start_controller_manager("resourceclaim-controller")
         kube.create(*refuse_binds("banned"))
         kube.kubectl("delete", "-f", ROOT / "crds")
         with Pair(kube, [f"--bug={bug}"] if bug else []) as pair, Faults(kube, pair, workload, Random(seed)) as storm:
@@ -62,6 +64,7 @@ def run(*, seed, pods, faults, nodes, bug=None, patience=90, say=print):
                 say(f"{number:4} {name:24} {workload.created:6} pods {time.monotonic() - began:5.1f} s")
             storm.wait_over()
             _calm_down(kube, pair, workload, patience)
+        controller.kill()
         flags.append("--watch-cache=false")  # Watches are then served by etcd, which has kept every revision.
         control_plane.restart_api_server()
         world = checker.replay(_history(kube, since))
@@ -93,7 +96,11 @@ def _calm_down(kube, pair, workload, patience):
 def _wait_calm(kube, patience):
     deadline, before = time.monotonic() + patience, None
     while True:
-        listed = [body | {"kind": kind} for kind in ("Node", "Pod") for body in kube.list(f"{kind.lower()}s")]
+        listed = [
+            body | {"kind": kind}
+            for kind in ("Node", "Pod", "ResourceSlice", "ResourceClaim")
+            for body in kube.list(f"{kind.lower()}s")
+        ]
         world = checker.replay({"type": "ADDED", "object": body} for body in listed)
         now = [
             (each["metadata"]["uid"], each["spec"].get("nodeName"), each["metadata"].get("deletionTimestamp"))
@@ -106,8 +113,8 @@ def _wait_calm(kube, patience):
 
 
 def _history(kube, since):
-    kube.create(node("the-end"), pod("the-end"))
-    for resource in ("nodes", "pods"):
+    kube.create(node("the-end"), pod("the-end"), claim("the-end"), resource_slice("the-end", name="the-end"))
+    for resource in ("nodes", "pods", "resourceslices", "resourceclaims"):
         events = kube.watch(resource, resourceVersion=since)
         with contextlib.closing(events):
             yield from itertools.takewhile(lambda event: event["object"]["metadata"]["name"] != "the-end", events)

@@ -22,12 +22,17 @@ def test_a_short_storm_breaks_no_rule():
     faults = ["gone_410", "land_binds_late", "terminate_leader", "remake_node", "fail_500", "silence_watches"]
     result = run(seed=1, pods=360, faults=faults, nodes=10)
     assert result.violations == []
-    assert min(result.counts[what] for what in ("binds", "affinity binds")) > 0
+    assert min(result.counts[what] for what in ("binds", "affinity binds", "device binds")) > 0
 
 
 def test_the_checker_catches_a_bug_put_in_on_purpose():
     result = run(seed=1, pods=200, faults=["silence_watches"], nodes=5, bug="release-on-bind", patience=0)
     assert any("overfilled" in violation for violation in result.violations)
+
+
+def test_the_checker_catches_a_device_that_is_given_out_twice():
+    result = run(seed=1, pods=200, faults=["gone_410"], nodes=10, bug="forget-devices", patience=0)
+    assert any("given out twice" in violation for violation in result.violations)
 
 
 def test_the_full_run_has_every_kind_of_fault():

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.checker import GANG_LABEL, GANG_SIZE, HOSTNAME
 from tests.support import node, pod, priority_class
+from tests.support.devices import claim_template, device_class, resource_slice
 from tests.support.kube import ApiError
 
 ZONE, GPU = "topology.kubernetes.io/zone", "nvidia.com/gpu"
@@ -50,7 +51,8 @@ class Workload:
             pod(f"anchor-{n}", labels={"app": f"anchor-{n}"}, nodeName=f"n{n}", priorityClassName="anchor")
             for n in range(2)
         ]
-        self._kube.create(*classes, *self.nodes, *anchors)
+        self._kube.create(*classes, *self.nodes, *anchors, device_class(), claim_template())
+        self._kube.create(*(resource_slice(f"n{number}", 2) for number in range(1, len(self.nodes), 2)))
 
     def churn(self, count):
         """Creates at least this many pods, and deletes random others to keep the demand level."""
@@ -130,6 +132,7 @@ class Workload:
             "node affinity": (8, {"affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [in_zones]}}}}),
             "tolerant": (8, TOLERANT),
             "gpu": (4, {"resources": {GPU: random.choice((1, 2))}, **TOLERANT}),
+            "device": (8, {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "template"}]}),
             "port": (4, {"container": {"ports": [{"containerPort": 80, "hostPort": 80}]}}),
             "near": (8, _pod_rule("podAffinity", f"anchor-{random.randrange(2)}", ZONE)),
             "apart": (8, _pod_rule("podAntiAffinity", app, HOSTNAME)),

@@ -9,11 +9,14 @@ import yaml
 
 from bursar._sandbox.control_plane import ControlPlane
 from tests.conformance.compare import Tally, differences
+from tests.conformance.devices import PARTITIONS, SHARES, TAINTS
 from tests.conformance.oracle import Oracle
 from tests.conformance.shrink import shrink
 from tests.conformance.worlds import generate
+from tests.support.devices import API_SERVER_FLAGS
 
 _CASES_A_WORLD = 100
+_GATES = ("", "", TAINTS, "", "", PARTITIONS, "", "", SHARES)
 _REGRESSIONS = Path(__file__).parent / "regressions"
 
 
@@ -24,9 +27,9 @@ _REGRESSIONS = Path(__file__).parent / "regressions"
 def main(cases, seed, shrinks):
     """Compare bursar with the real kube-scheduler on random clusters. Exits with 1 if they differ."""
     tally, found, started = Tally(), 0, time.monotonic()
-    with ControlPlane() as control_plane, Oracle(control_plane) as oracle:
+    with ControlPlane(api_server_flags=API_SERVER_FLAGS) as control_plane, Oracle(control_plane) as oracle:
         for world_seed, done in enumerate(range(0, cases, _CASES_A_WORLD), start=seed):
-            world = generate(world_seed, min(_CASES_A_WORLD, cases - done))
+            world = generate(world_seed, min(_CASES_A_WORLD, cases - done), _GATES[world_seed % len(_GATES)])
             different = list(differences(oracle.ask(world), tally))
             for difference in different[:3]:
                 click.echo(f"seed {world_seed}, {difference}")
@@ -47,6 +50,7 @@ def _keep(world, seed):
 
 def _report(tally):
     click.echo("cases that fit " + ", ".join(f"{kind}: {count}" for kind, count in sorted(tally.cases.items())))
+    click.echo(f"cases where only bursar heeds a nominated pod's anti-affinity or exclusive claim: {tally.stricter}")
     click.echo(f"\n{'nodes refused by':<34}{'first':>8}{'alone':>8}")
     for name, count in tally.first.most_common():
         click.echo(f"{name:<34}{count:>8}{tally.alone[name]:>8}")

@@ -1,6 +1,8 @@
 """Puts the same questions to bursar, and lists where its answers differ."""
 
+import copy
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,12 +11,15 @@ import yaml
 
 from bursar._cluster.objects import object_key
 from bursar._engine.decision import decide
+from bursar._engine.filtering import run_filters
 from bursar._engine.profile import STANDARD_FILTERS, Profile
-from bursar._engine.reservation import reserve
-from bursar.framework import Cluster, Node, Pod, Unschedulable
+from bursar._engine.reservation import placed_on, reserve
+from bursar._plugins.devices.kinds import RESERVATION, reservation_key
+from bursar.framework import Cluster, Node, Pod, PreFilterRefusal, Unschedulable
 from tests.support import ROOT
 
 POLICY = yaml.safe_load((ROOT / "manifests/examples/kube-scheduler.yaml").read_text())["spec"]
+_DISKS = {"awsElasticBlockStore", "gcePersistentDisk", "iscsi", "rbd"}
 
 
 class Difference(NamedTuple):
@@ -40,6 +45,9 @@ class Tally:
     ranked: Counter = field(default_factory=Counter)
     """By score, the cases in which it told feasible nodes apart."""
 
+    stricter: int = 0
+    """The cases that were compared without a filter: see `_skipped_upstream`."""
+
     def add(self, answer, verdict):
         self.cases[("no node", "one node", "several nodes")[min(len(answer.feasible), 2)]] += 1
         for plugin, refusal in verdict.first_refusals():
@@ -60,10 +68,18 @@ def profile_for(args):
 def differences(record, tally=None):
     profile = profile_for(record.args)
     cluster = _load(record, profile)
-    for answer in record.answers:
-        pod = Pod.parse(answer.pod)
+    pods = [Pod.parse(answer.pod) for answer in record.answers]
+    for pod in pods:
+        if pod.nominated_node:
+            cluster.put_pod(placed_on(pod, pod.nominated_node, cluster), nominated=True)
+    for pod, answer in zip(pods, record.answers, strict=True):
         decision = decide(profile, pod, cluster)
+        if skipped := _skipped_upstream(pod, decision.verdict, cluster):
+            lenient = copy.copy(profile)
+            lenient.filters = [plugin for plugin in profile.filters if plugin not in skipped]
+            decision = decide(lenient, pod, cluster)
         if tally:
+            tally.stricter += bool(skipped)
             tally.add(answer, decision.verdict)
         for what, theirs, ours in _comparisons(answer, decision, profile, cluster):
             if theirs != ours:
@@ -71,15 +87,75 @@ def differences(record, tally=None):
                 break
         if answer.feasible:
             try:
-                reserve(profile, pod, cluster.nodes[answer.node], cluster)
+                _take_their_devices(reserve(profile, pod, cluster.nodes[answer.node], cluster), record, cluster)
             except Unschedulable as refusal:
                 yield Difference(pod.name, "reservation", answer.node, str(refusal))
                 return
+        elif "nodes are available" not in answer.message:
+            cluster.drop_pod(pod.uid)  # An error ends a nomination. With no preemption, nothing else does.
+
+
+def _take_their_devices(placed, record, cluster):
+    """So that the pods that follow meet the same cluster."""
+    if reservation := cluster.objects[RESERVATION].get(reservation_key(placed)):
+        claims = [
+            each | {"allocation": record.allocations[each["key"]]} if each["new"] else each
+            for each in reservation["claims"]
+        ]
+        cluster.put_object(RESERVATION, reservation | {"claims": claims})
+
+
+def _skipped_upstream(pod, verdict, cluster):
+    """The filters that refuse a node for its nominated pods alone, where kube-scheduler would not have run them.
+
+    It decides in PreFilter, from the bound pods, that they have nothing to check. bursar does not copy that, since the
+    pod would then take from a preemptor the node that was emptied for it.
+    """
+    has_rules = {
+        "InterPodAffinity": any(term.weight is None for term in pod.spec.pod_terms),
+        "VolumeRestrictions": any(volume.keys() & _DISKS for volume in pod.spec.volumes),
+    }
+    with cluster.without(list(cluster.nominees.values())):
+        return [
+            plugin
+            for plugin in verdict.refusals
+            if not has_rules.get(plugin.name, True)
+            and not run_filters([plugin], pod, cluster, cluster.present).refusals
+        ]
+
+
+def _is_counted_otherwise(decision, cluster):
+    """Whether a nomination makes kube-scheduler count a refused node under another of its reasons.
+
+    It filters the pod's nominated node even if PreFilter set that aside; and it meets an affinity that only a
+    nominated pod satisfies last, when it filters without that pod.
+    """
+    pod, refusals = decision.pod, decision.verdict.first_refusals()
+    attracting = [term for term in pod.spec.pod_terms if term.weight is None and not term.anti]
+    return (pod.nominated_node and any(isinstance(each, PreFilterRefusal) for _, each in refusals)) or (
+        attracting and any(all(t.selector.matches(n.labels) for t in attracting) for n in cluster.nominees.values())
+    )
+
+
+def _outcome(message):
+    """Both stop a pod whose claim has an error, and word it differently."""
+    return (
+        "an error in a claim" if re.search('"DynamicResources" filter plugin|available: claim ', message) else message
+    )
 
 
 def _comparisons(answer, decision, profile, cluster):
     rows = {name: row for name, row in sorted(cluster.row_of.items()) if decision.verdict.feasible[row]}
-    yield "feasible nodes", sorted(answer.feasible) or answer.message, list(rows) or decision.verdict.message()
+    if not rows and _is_counted_otherwise(decision, cluster):
+        yield "feasible nodes", sorted(answer.feasible), []
+        return
+    if decision.pod.nominated_node in rows:  # kube-scheduler then looks at no other.
+        rows = {decision.node.name: None}
+    yield (
+        "feasible nodes",
+        sorted(answer.feasible) or _outcome(answer.message),
+        list(rows) or _outcome(decision.verdict.message()),
+    )
     if len(rows) < 2:
         return
     weights = {plugin.name: weight for plugin, weight in profile.scores}

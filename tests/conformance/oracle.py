@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from bursar._kube.resources import BOUND_PODS, NODES, PENDING_PODS, POD_GROUPS, PODS, SUPPORTING
+from bursar._kube.resources import BOUND_PODS, NODES, OPTIONAL, PENDING_PODS, POD_GROUPS, PODS, SUPPORTING
 from tests.conformance.dice import thing
 from tests.conformance.worlds import is_case
 from tests.support.checkpoint import Checkpoint
@@ -23,6 +23,9 @@ from tests.support.kube import Kube
 _ATTEMPT = re.compile(r'"Attempting to schedule pod" pod="(.+?)"')
 _REFUSAL = re.compile(r'"(?:Unable to schedule pod;|Error scheduling pod;).*')
 _SCORE = re.compile(r'"Plugin scored node for pod".* pod="(.+?)" plugin="(\w+)" node="(.+?)" score=(\d+)')
+_ALLOCATION = re.compile(
+    r'"Reserved resource in allocation result"[^\n]* claim="(.+?)"[^\n]* allocation=<\n(.*?)\n >', re.DOTALL
+)
 _RBAC = "rbac.authorization.k8s.io"
 
 
@@ -48,6 +51,8 @@ class Record:
     """(kind, object) pairs as the API server returned them, less the pending pods."""
     answers: list
     """In the order in which the pods were tried."""
+    allocations: dict = field(default_factory=dict)
+    """What kube-scheduler reserved for each claim. Of several devices that would do, it takes any."""
 
 
 def steer(pod, nodes):
@@ -114,12 +119,13 @@ class Oracle:
             objects = self._read()
             pending = self._kube.list("pods", fieldSelector=PENDING_PODS)
             assert len(pending) == sum(map(is_case, world["objects"]))
-            return Record(world["args"], objects, self._answers(world["args"], pending) if pending else [])
+            return Record(world["args"], objects, *self._answers(world, pending) if pending else ([], {}))
         finally:
             self._empty.restore()
 
     def _build(self, objects):
-        stages = {"Namespace": 0, "RuntimeClass": 0, "PersistentVolumeClaim": 2}  # A claim may need its pod's uid.
+        stages = dict.fromkeys(("Namespace", "RuntimeClass", "PriorityClass"), 0)
+        stages |= dict.fromkeys(("PersistentVolumeClaim", "ResourceClaim"), 2)  # A claim may need its pod's uid.
         uids = {}
         for stage in range(3):
             batch = [raw for raw in objects if stages.get(raw["kind"], 1) == stage]
@@ -147,13 +153,15 @@ class Oracle:
             return [(resource.kind, raw) for raw in self._kube.request("GET", resource.path(), **query)["items"]]
 
         resources = [NODES, PODS, *(each for each in SUPPORTING.values() if each != POD_GROUPS)]
+        resources += [OPTIONAL[kind][0] for kind in ("DeviceClass", "ResourceSlice", "ResourceClaim")]
         return [pair for pairs in self._threads.map(read, resources) for pair in pairs]
 
-    def _answers(self, args, pending):
+    def _answers(self, world, pending):
         extender = self._extender
         extender.feasible, extender.bound = {}, set()
-        flags = ["--vmodule=schedule_one=10", "--feature-gates=SchedulerPopFromBackoffQ=false"]
-        scheduler = self._control_plane.start_scheduler(self._config(args), flags)
+        flags = ["--vmodule=schedule_one=10,dynamicresources=5", "--feature-gates=SchedulerPopFromBackoffQ=false"]
+        flags += [f"--feature-gates={world['gate']}=true"] if world.get("gate") else []
+        scheduler = self._control_plane.start_scheduler(self._config(world["args"]), flags)
 
         def done():
             return len(extender.bound) + len(_REFUSAL.findall(scheduler.log())) >= len(pending)
@@ -172,7 +180,7 @@ class Oracle:
         for key, plugin, node, score in _SCORE.findall(log):
             answers[key].scores.setdefault(plugin, {})[node] = int(score)
         assert all(bool(each.scores) == (len(each.feasible) > 1) for each in answers.values()), "scores are missing"
-        return list(answers.values())
+        return list(answers.values()), {claim: json.loads(text) for claim, text in _ALLOCATION.findall(log)}
 
     def _config(self, args):
         verbs = {f"{verb}Verb": verb for verb in ("filter", "prioritize", "bind")}

@@ -10,7 +10,14 @@ _OPTIONAL = {
     "Pod": (
         *("spec.affinity", "spec.affinity.nodeAffinity", "spec.affinity.podAffinity", "spec.affinity.podAntiAffinity"),
         *("spec.topologySpreadConstraints", "spec.volumes", "spec.tolerations", "spec.nodeSelector", "spec.resources"),
-        *("spec.initContainers", "spec.runtimeClassName", "status", "metadata.ownerReferences", "metadata.labels"),
+        *(
+            "spec.resourceClaims",
+            "spec.initContainers",
+            "spec.runtimeClassName",
+            "status",
+            "metadata.ownerReferences",
+            "metadata.labels",
+        ),
     ),
     "Node": ("spec.taints", "spec.unschedulable", "status.images"),
 }
@@ -22,8 +29,11 @@ def shrink(oracle, world, difference):
     def still_differs(args, objects):
         if not any(map(is_case, objects)) or not any(raw["kind"] == "Node" for raw in objects):
             return False
+        claims = {raw["metadata"]["name"] for raw in objects if raw["kind"] == "ResourceClaim"}
+        if not all(_has_its_claims(raw, claims) for raw in objects):
+            return False  # kube-scheduler would never try the pod.
         try:
-            record = oracle.ask({"args": args, "objects": objects})
+            record = oracle.ask(world | {"args": args, "objects": objects})
         except ApiError:  # A pod has lost its namespace or its RuntimeClass.
             return False
         return any(found.what == difference.what for found in differences(record))
@@ -36,7 +46,13 @@ def shrink(oracle, world, difference):
     fields = [each for each in fields if _without(objects, [each]) != objects]
     needed = least(fields, lambda kept: still_differs(args, _without(objects, set(fields) - set(kept))))
     objects = _without(objects, set(fields) - set(needed))
-    return {"args": args, "objects": least(objects, lambda kept: still_differs(args, kept))}
+    return world | {"args": args, "objects": least(objects, lambda kept: still_differs(args, kept))}
+
+
+def _has_its_claims(raw, claims):
+    made = {each["name"]: each["resourceClaimName"] for each in raw.get("status", {}).get("resourceClaimStatuses", ())}
+    entries = raw.get("spec", {}).get("resourceClaims", ())
+    return all((each.get("resourceClaimName") or made.get(each["name"])) in claims for each in entries)
 
 
 def least(items, holds):

@@ -14,10 +14,8 @@ from tests.conformance.worlds import generate
 from tests.support import node, pod
 
 REGRESSIONS = sorted((Path(__file__).parent / "regressions").glob("*.yaml"))
-# kube-scheduler never queues a pod that names its node, and bursar does not allocate devices.
-COMPARED_FILTERS = [
-    name for name in STANDARD_FILTERS if name not in ("NodeDeclaredFeatures", "NodeName", "DynamicResources")
-]
+# kube-scheduler never queues a pod that names its node, and 1.34 has no declared features.
+COMPARED_FILTERS = [name for name in STANDARD_FILTERS if name not in ("NodeDeclaredFeatures", "NodeName")]
 
 
 @pytest.fixture
@@ -64,6 +62,8 @@ def test_a_filter_that_passes_everything_is_caught(records, monkeypatch, name):
         ("VolumeBinding", "available persistent volumes"),
         ("VolumeBinding", "free storage"),
         ("PodTopologySpread", "missing required label"),
+        ("DynamicResources", "cannot allocate"),
+        ("DynamicResources", "not available on the node"),
         ("InterPodAffinity", "pod affinity"),
         ("InterPodAffinity", "match pod anti-affinity"),
         ("InterPodAffinity", "existing pods"),
@@ -76,8 +76,14 @@ def test_a_filter_that_forgets_one_rule_is_caught(records, monkeypatch, name, ru
     assert is_caught(records, "feasible nodes")
 
 
-def test_forgetting_the_volumes_of_reserved_pods_is_caught(records, monkeypatch):
-    monkeypatch.setattr(all_plugins()["VolumeBinding"], "reserve", lambda *_: None)
+@pytest.mark.parametrize("name", ["VolumeBinding", "DynamicResources"])
+def test_forgetting_what_reserved_pods_hold_is_caught(records, monkeypatch, name):
+    monkeypatch.setattr(all_plugins()[name], "reserve", lambda *_: None)
+    assert is_caught(records, "feasible nodes")
+
+
+def test_forgetting_the_room_of_nominated_pods_is_caught(records, monkeypatch):
+    monkeypatch.setattr("bursar._cluster.nominees.outranked", lambda pod, cluster, name: cluster.nominated[name])
     assert is_caught(records, "feasible nodes")
 
 

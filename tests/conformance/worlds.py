@@ -1,12 +1,15 @@
 """Random worlds. A world is `args`, each plugin's settings, and `objects`; its pods with no node are the cases."""
 
 from tests.conformance import dice as words
+from tests.conformance.devices import Devices
 from tests.conformance.dice import GPU, HOSTNAME, HUGE_PAGES, NAMESPACES, POD_LABELS, ZONE, Dice, thing
 from tests.conformance.pods import TAINTS, Pods
 from tests.conformance.storage import Storage
+from tests.support import priority_class
 
 
-def generate(seed, cases):
+def generate(seed, cases, gate=""):
+    """A `gate` needs an API server with `tests.support.devices.API_SERVER_FLAGS`."""
     dice = Dice(seed)
     nodes = [_node(dice, f"n{number}") for number in range(dice.randint(6, 20))]
     names = [node["metadata"]["name"] for node in nodes]
@@ -21,7 +24,31 @@ def generate(seed, cases):
     overhead = {"podFixed": {"cpu": "150m", "memory": "100M"}}
     sandbox = thing("node.k8s.io/v1", "RuntimeClass", "sandbox", handler="sandbox", overhead=overhead)
     objects = [*namespaces, sandbox, *nodes, *workloads, *storage.objects, *placed, *pending]
-    return {"args": _args(dice, pods), "objects": objects}
+    world = {"args": _args(dice, pods), "objects": objects, "gate": gate}
+    if gate or dice.chance(0.6):
+        devices = Devices(dice, names, gate)
+        for pod in pending:
+            if dice.chance(0.4):
+                devices.give_claims(pod)
+        for namespace in namespaces:
+            namespace["metadata"]["labels"]["resource.kubernetes.io/admin-access"] = "true"
+        objects += devices.objects
+    if dice.chance(0.5):
+        objects += _nominate(dice, pending, names)
+    return world
+
+
+def _nominate(dice, pending, nodes):
+    """A nomination holds room until its own pod is tried, against the pods of the same or a lower priority."""
+    priorities = {"low": -5, "high": 100}
+    for pod in pending:
+        pod["spec"] |= dice.maybe(0.3, priorityClassName=dice.choice(list(priorities)))
+        # In kube-scheduler, a nominated pod's faulty ephemeral claim is an error for other pods too.
+        # And it misses, by chance, the nomination of a pod that it sees before that pod's ResourceClaim.
+        own_claims = "resourceClaims" in pod["spec"] or any("ephemeral" in v for v in pod["spec"].get("volumes", ()))
+        if dice.chance(0.3) and not own_claims:
+            pod.setdefault("status", {})["nominatedNodeName"] = dice.choice(nodes)
+    return [priority_class(name, value) for name, value in priorities.items()]
 
 
 def is_case(raw):

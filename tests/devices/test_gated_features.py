@@ -6,8 +6,8 @@ from bursar._sandbox.control_plane import ControlPlane
 from tests.support import eventually
 from tests.support.checkpoint import Checkpoint
 from tests.support.devices import (
+    API_SERVER_FLAGS,
     DRIVER,
-    GATES,
     claim,
     claiming,
     device,
@@ -26,7 +26,7 @@ GPU = "example.com/gpu"
 
 @pytest.fixture(scope="module")
 def _installation():
-    with ControlPlane(api_server_flags=[GATES, "--runtime-config=resource.k8s.io/v1alpha3=true"]) as control_plane:
+    with ControlPlane(api_server_flags=API_SERVER_FLAGS) as control_plane:
         yield control_plane, install(control_plane), Checkpoint(control_plane)
 
 

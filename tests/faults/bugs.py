@@ -21,4 +21,11 @@ def _never_release():
     Bindings.release = lambda *_: None
 
 
-BUGS = {"release-on-bind": _release_on_bind, "never-release": _never_release}
+def _forget_devices():
+    """Takes every device to be free."""
+    from bursar._plugins.devices.inventory import Inventory
+
+    Inventory._count_allocation = lambda *_: None
+
+
+BUGS = {"forget-devices": _forget_devices, "release-on-bind": _release_on_bind, "never-release": _never_release}

@@ -16,6 +16,7 @@ GATES = "--feature-gates=" + ",".join(
     )
 )
 """What Kubernetes 1.34 offers behind gates, and later releases by default."""
+API_SERVER_FLAGS = (GATES, "--runtime-config=resource.k8s.io/v1alpha3=true")
 
 
 def _object(kind, name, spec, **meta):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from bursar._plugins.devices.what_if import copy_slices, slices_of
 from bursar.framework import HOSTNAME, Cluster, Node
 
 CLUSTER_AUTOSCALER, KARPENTER = "cluster-autoscaler", "karpenter"
@@ -83,8 +84,9 @@ class NodeGroup:
         return dataclasses.replace(self.template, name=name, uid=name, labels=labels, allocatable=self.usable)
 
     def add_node(self, cluster: Cluster, name: str) -> Node:
-        """Call it in a transaction."""
+        """It has devices like those of the nodes that run. Call it in a transaction."""
         cluster.put_node(node := self.new_node(name))
+        copy_slices(next(filter(None, (slices_of(each, cluster) for each in self.nodes)), []), name, cluster)
         return node
 
 

@@ -42,6 +42,13 @@ def resized_requests(container: Json, status: Json, *, infeasible: bool) -> Json
     return merged
 
 
+def summed(resource_lists: list[Json | None]) -> Json:
+    total: dict[str, int] = {}
+    for name, quantity in (pair for each in resource_lists for pair in (each or {}).items()):
+        total[name] = total.get(name, 0) + millis(quantity)
+    return {name: f"{value}m" for name, value in total.items()}
+
+
 def _stated(holder: Json) -> dict[str, int]:
     requests = (holder.get("resources") or {}).get("requests") or {}
     return {name: millis(quantity) for name, quantity in requests.items()}

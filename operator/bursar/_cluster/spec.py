@@ -56,6 +56,8 @@ def trim_spec(spec: Json, status: Json) -> Json:
     if (wanted := (spec.get("resources") or {}).get("requests")) and status.get("resources") is not None:
         resized = requests.resized_requests(spec, status, infeasible=_resize_is_infeasible(status))
         trimmed["resources"] = spec["resources"] | {"requests": {k: v for k, v in resized.items() if k in wanted}}
+    if claimed := status.get("nodeAllocatableResourceClaimStatuses"):  # Another scheduler gave it CPUs as devices.
+        trimmed["overhead"] = requests.summed([spec.get("overhead"), *(each.get("resources") for each in claimed)])
     if spec.get("hostNetwork") and spec.get("hostUsers") is False:
         trimmed |= {"hostNetwork": True, "hostUsers": False}
     volumes = [

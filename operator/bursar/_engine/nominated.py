@@ -18,10 +18,10 @@ def filter_nodes(filters: Sequence[Filter[Any]], pod: Pod, cluster: Cluster, nod
     verdict = run_filters(filters, pod, cluster, nodes)
     if not cluster.nominees:
         return verdict
-    if in_the_way := _outranked_in_the_way(verdict, pod, cluster):
+    again = needing_other_pods([plugin for plugin in filters if not plugin.ranks_nominees], pod, cluster)
+    if in_the_way := _outranked_in_the_way(verdict, again, pod, cluster):
         with cluster.without(in_the_way):
             verdict = run_filters(filters, pod, cluster, nodes)
-    again = needing_other_pods([plugin for plugin in filters if not plugin.ranks_nominees], pod, cluster)
     if again and verdict.feasible.any():  # A nominated pod may never arrive.
         with cluster.without(_minded(again, pod, cluster.nominees.values(), cluster)):
             for plugin, refusals in run_filters(again, pod, cluster, verdict.feasible.copy()).refusals.items():
@@ -30,10 +30,10 @@ def filter_nodes(filters: Sequence[Filter[Any]], pod: Pod, cluster: Cluster, nod
     return verdict
 
 
-def _outranked_in_the_way(verdict: Verdict, pod: Pod, cluster: Cluster) -> list[Pod]:
-    refusing = [plugin for plugin in verdict.refusals if not plugin.ranks_nominees]
+def _outranked_in_the_way(verdict: Verdict, needing: list[Filter[Any]], pod: Pod, cluster: Cluster) -> list[Pod]:
+    affected = needing + [plugin for plugin in verdict.refusals if not plugin.ranks_nominees]
     lower = (other for other in cluster.nominees.values() if other.spec.priority < pod.spec.priority)
-    return _minded(refusing, pod, lower, cluster) if refusing else []
+    return _minded(affected, pod, lower, cluster) if affected else []
 
 
 def _minded(filters: Sequence[Filter[Any]], pod: Pod, others: Iterable[Pod], cluster: Cluster) -> list[Pod]:

@@ -2,6 +2,8 @@
 
 from bursar._analysis.snapshot.contents import Snapshot
 from bursar._cluster.types import Json
+from bursar._errors import BursarError
+from bursar._files.text import quoted
 from bursar._plugins.volumes.storage import (
     BIND_COMPLETED,
     CLAIM,
@@ -42,3 +44,20 @@ def _bind(claim: Json, snapshot: Snapshot) -> None:
         snapshot.note("new claims that do not wait for their pod are taken to get a volume that every node can reach")
     meta["annotations"] = annotations_of(claim) | {BIND_COMPLETED: "yes"}
     claim["status"] = {"phase": "Bound"}
+
+
+def add_resource_claims(pod: Json, owner: Json, snapshot: Snapshot) -> None:
+    """Makes the pod's claims from their templates, and names them in its status."""
+    namespace, statuses = pod["metadata"]["namespace"], []
+    for entry in pod["spec"].get("resourceClaims") or ():
+        if wanted := entry.get("resourceClaimTemplateName"):
+            template = snapshot.find("ResourceClaimTemplate", wanted, namespace)
+            if template is None:
+                raise BursarError(f"its ResourceClaimTemplate {quoted(wanted)} does not exist")
+            name = f"{owner['name']}-{entry['name']}-{owner['uid'].replace('/', '-')}"
+            meta = {"name": name, "namespace": namespace, "uid": f"new/{name}", "ownerReferences": [owner]}
+            claim = {"apiVersion": template.get("apiVersion"), "metadata": meta, "spec": template["spec"]["spec"]}
+            snapshot.put("ResourceClaim", claim)
+            statuses.append({"name": entry["name"], "resourceClaimName": name})
+    if statuses:
+        pod["status"] = {"resourceClaimStatuses": statuses}

@@ -11,6 +11,7 @@ from bursar._files.text import quoted
 WORKLOAD = ("replicas", "parallelism", "completions", "template", "volumeClaimTemplates")
 POD = (
     *("affinity", "hostNetwork", "initContainers", "nodeName", "nodeSelector", "priorityClassName"),
+    "resourceClaims",
     *("runtimeClassName", "schedulerName", "tolerations", "topologySpreadConstraints", "volumes"),
 )
 CONTAINER = ("resources", "ports", "restartPolicy")

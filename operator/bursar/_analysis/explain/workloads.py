@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from bursar._analysis.explain.admission import admit
-from bursar._analysis.explain.claims import add_claim
+from bursar._analysis.explain.claims import add_claim, add_resource_claims
 from bursar._analysis.explain.spelling import WORKLOAD, check_spelling
 from bursar._analysis.snapshot.checks import checked_pod
 from bursar._analysis.snapshot.contents import KINDS, MALFORMED, Snapshot, cause, describe
@@ -23,6 +23,7 @@ MAX_PODS = 10_000
 
 _WORKLOADS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "ReplicationController", "Job", "CronJob")
 _NAMESPACED = ("Service", "PersistentVolumeClaim", "PodDisruptionBudget", "LimitRange", "PodGroup", *_WORKLOADS)
+_NAMESPACED_IF_OFFERED = ("ResourceClaim", "ResourceClaimTemplate", "NativePodGroup", "Workload")
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Manifests:
             return
         meta = raw["metadata"]
         meta["name"] = meta.get("name") or meta["generateName" if "generateName" in meta else "name"]
-        if kind in _NAMESPACED:
+        if kind in _NAMESPACED + _NAMESPACED_IF_OFFERED:
             meta["namespace"] = meta.get("namespace") or self.namespace
         if kind == "Namespace":
             meta["labels"] = (meta.get("labels") or {}) | {"kubernetes.io/metadata.name": meta["name"]}
@@ -88,6 +89,7 @@ class Manifests:
             if "ephemeral" in volume:
                 template = volume["ephemeral"]["volumeClaimTemplate"]
                 add_claim(template, f"{meta['name']}-{volume['name']}", meta["namespace"], snapshot, owner)
+        add_resource_claims(raw, owner, snapshot)
         pod = checked_pod(Pod.parse(raw))
         pod.created = snapshot.taken
         return pod

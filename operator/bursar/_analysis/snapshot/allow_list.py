@@ -10,10 +10,14 @@ from bursar._cluster.pod import KEPT_ANNOTATIONS
 from bursar._cluster.spec import trim_spec
 from bursar._cluster.types import Json
 from bursar._engine.registry import built_in_plugins
+from bursar._plugins.devices.pools import DEVICE_FIELDS, SLICE_FIELDS
 from bursar._plugins.volumes.storage import DEFAULT_CLASS
 
 Shape = dict[str, Any]
 """Field names, each with the shape of its value (or of each item, for a list), or None to keep the value whole."""
+
+
+_OTHERS = "*"
 
 
 def fields(names: str = "", /, **nested: Shape) -> Shape:
@@ -25,7 +29,13 @@ def keep(shape: Shape | None, value: Any) -> Any:
         return value
     if isinstance(value, list):
         return [keep(shape, item) for item in value]
-    return {name: keep(shape[name], inner) for name, inner in value.items() if name in shape}
+    kept = {name: keep(shape[name], inner) for name, inner in value.items() if name in shape}
+    return {name: True for name, inner in value.items() if inner is not None} | kept if _OTHERS in shape else kept
+
+
+def naming_others(names: str, /, **nested: Shape) -> Shape:
+    """For where an unknown field keeps a pod pending: its name is kept, but not its value."""
+    return fields(f"{names} {_OTHERS}", **nested)
 
 
 _METADATA = fields(
@@ -34,7 +44,33 @@ _METADATA = fields(
 )
 _CONDITIONS = fields("type status reason lastTransitionTime")
 _SELECTING = fields(spec=fields("selector"))
+_NO_CONFIG = fields()  # A driver's parameters may hold anything.
+_REQUEST = naming_others("name deviceClassName selectors allocationMode count adminAccess tolerations capacity")
+_CLAIM_SPEC = naming_others(
+    "",
+    devices=naming_others(
+        "",
+        requests=naming_others("name", exactly=_REQUEST, firstAvailable=_REQUEST),
+        constraints=naming_others("requests matchAttribute distinctAttribute"),
+        config=_NO_CONFIG,
+    ),
+)
+_RESULT = "request driver pool device adminAccess shareID consumedCapacity bindingConditions bindingFailureConditions"
 _SHAPES = {
+    "DeviceClass": fields(spec=naming_others("selectors extendedResourceName", config=_NO_CONFIG)),
+    "DeviceTaintRule": fields(spec=fields("deviceSelector taint")),
+    "ResourceSlice": fields(spec=naming_others(" ".join(SLICE_FIELDS), devices=naming_others(" ".join(DEVICE_FIELDS)))),
+    "ResourceClaimTemplate": fields(spec=fields(spec=_CLAIM_SPEC)),
+    "ResourceClaim": fields(
+        spec=_CLAIM_SPEC,
+        status=fields(
+            "reservedFor",
+            allocation=fields("nodeSelector allocationTimestamp", devices=fields(results=fields(_RESULT))),
+            devices=fields("driver pool device shareID", conditions=_CONDITIONS),
+        ),
+    ),
+    "NativePodGroup": fields(spec=naming_others("schedulingPolicy")),
+    "Workload": fields(spec=fields(podGroups=fields("name policy"))),
     "Node": fields(
         spec=fields("providerID unschedulable taints"),
         status=fields("allocatable capacity images declaredFeatures", conditions=_CONDITIONS),
@@ -42,7 +78,7 @@ _SHAPES = {
     "Pod": fields(
         spec=fields("nodeName priorityClassName"),
         status=fields(
-            "phase nominatedNodeName startTime",
+            "phase nominatedNodeName startTime resourceClaimStatuses extendedResourceClaimStatus",
             containerStatuses=fields("name", state=fields(running=fields("startedAt"))),
             conditions=_CONDITIONS,
         ),
@@ -115,7 +151,12 @@ def allowed(kind: str, raw: Json) -> Json:
         annotations |= trim_object(kind, raw)["metadata"].get("annotations", {})
     if annotations:
         meta["annotations"] = annotations
-    kept: Json = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": meta, **keep(_SHAPES[kind], raw)}
+    kept: Json = {
+        "apiVersion": KINDS[kind].api_version,
+        "kind": KINDS[kind].kind,
+        "metadata": meta,
+        **keep(_SHAPES[kind], raw),
+    }
     if kind in (*CONTROLLERS, "DaemonSet"):
         kept |= {key: value for key, value in trim_object(kind, raw).items() if key != "metadata"}
     if kind == "Pod":

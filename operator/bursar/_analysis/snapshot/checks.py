@@ -8,6 +8,7 @@ from bursar._cluster.requests import pod_requests
 from bursar._cluster.selectors import Selector
 from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
+from bursar._plugins.devices import checks as devices
 
 _SELECT_BY_LABELS = ("Service", "ReplicationController")
 _SELECT_BY_SELECTOR = ("ReplicaSet", "StatefulSet", "PodDisruptionBudget")
@@ -16,6 +17,7 @@ _SELECT_BY_SELECTOR = ("ReplicaSet", "StatefulSet", "PodDisruptionBudget")
 def checked_pod(pod: Pod) -> Pod:
     _expect(str, pod.uid, pod.name, pod.nominated_node)
     _check_spec(pod.spec)
+    hash(pod.claims)
     return pod
 
 
@@ -24,6 +26,8 @@ def _check_spec(spec: Spec) -> None:
     _expect(str, spec.scheduler_name, *spec.images, *(each.topology_key for each in spec.pod_terms))
     _expect(int, spec.priority, *(each.weight or 0 for each in spec.pod_terms), *(p.port for p in spec.host_ports))
     _expect(int, *(each.max_skew for each in spec.spread))
+    for entry in spec.resource_claims:
+        _expect(str, entry["name"], entry.get("resourceClaimName") or "")
     hash((spec.tolerations, spec.node_rules, spec.pod_terms, spec.spread, spec.host_ports))
     if min(spec.requests.values(), default=0) < 0:
         raise ValueError("a request is negative")
@@ -44,6 +48,7 @@ def checked_object(kind: str, raw: Json) -> Json:
         numbers = (kept["spec"].get(name, 0) for name in ("replicas", "minReadySeconds"))
         _expect(int, *numbers, meta.get("generation", 0), kept.get("status", {}).get("observedGeneration", 0))
         pod_requests(kept["spec"].get("template", {}).get("spec", {}))
+    devices.check(kind, raw)
     if kind == "PodDisruptionBudget":
         _expect(int, (raw.get("status") or {}).get("disruptionsAllowed", 0))
     return raw

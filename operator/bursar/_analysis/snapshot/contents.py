@@ -12,15 +12,19 @@ from bursar._files.text import quoted
 from bursar._kube.objects import rfc3339
 from bursar._kube.resources import CONFIG_MAPS, NODE_METRICS, NODES, OPTIONAL, PODS, POLICIES, SUPPORTING, Resource
 
-# What the API server reads to complete a new pod, which `explain -f` must do in its place.
+# What Kubernetes reads to complete a new pod, which `explain -f` must do in its place.
 ADMISSION = (
     Resource("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"),
     Resource("RuntimeClass", "node.k8s.io/v1", "runtimeclasses"),
     Resource("LimitRange", "v1", "limitranges"),
+    OPTIONAL["ResourceClaim"][0]._replace(kind="ResourceClaimTemplate", plural="resourceclaimtemplates"),
 )
 # What node groups are learnt from. Of the ConfigMaps, only two are ever read.
 CAPACITY = (*OPTIONAL["DaemonSet"], *OPTIONAL["NodePool"], CONFIG_MAPS)
 KINDS = {each.kind: each for each in (NODES, PODS, POLICIES, NODE_METRICS, *SUPPORTING.values(), *ADMISSION, *CAPACITY)}
+# Of the kinds that a cluster may lack, those that a decision reads.
+CARRIED = ("DeviceClass", "DeviceTaintRule", "ResourceSlice", "ResourceClaim", "NativePodGroup", "Workload")
+KINDS |= {kind: OPTIONAL[kind][0] for kind in CARRIED}
 
 # What raw JSON of the wrong shape raises in code that takes the API's shapes for granted.
 MALFORMED = (BursarError, LookupError, TypeError, ValueError, AttributeError, OverflowError)
@@ -100,6 +104,14 @@ def cause(error: Exception) -> str:
     if isinstance(error, KeyError):
         return f"it lacks the field {error}"
     return str(error) if isinstance(error, BursarError) else f"a field has the wrong type or form ({error})"[:200]
+
+
+def kind_kept_as(kind: str, raw: Json) -> str:
+    """Several APIs have a PodGroup or a Workload."""
+    is_native = str(raw.get("apiVersion")).startswith("scheduling.k8s.io/")
+    if kind == "Workload" and not is_native:
+        return f"{kind} of another API"
+    return "NativePodGroup" if kind == "PodGroup" and is_native else kind
 
 
 def is_finished(pod: Json) -> bool:

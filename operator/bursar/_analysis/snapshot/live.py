@@ -4,13 +4,14 @@ import asyncio
 import time
 
 from bursar._analysis.snapshot.allow_list import allowed
-from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_worth_keeping
+from bursar._analysis.snapshot.contents import CARRIED, KINDS, Snapshot, is_worth_keeping
 from bursar._capacity.learning import config_maps
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.credentials import Credentials
-from bursar._kube.resources import CONFIG_MAPS, NODE_METRICS, NODES, PODS, Resource
+from bursar._kube.discovery import Discovery
+from bursar._kube.resources import CONFIG_MAPS, NODE_METRICS, NODES, OPTIONAL, PODS, Resource
 
 _BULKY = ("Pod", "ReplicaSet", "StatefulSet", "ReplicationController", "Service")
 
@@ -25,11 +26,12 @@ def take_snapshot(credentials: Credentials) -> Snapshot:
 
 async def list_cluster(client: Client) -> Snapshot:
     snapshot = Snapshot(time.time())
-    results = await asyncio.gather(*(_list(client, each) for each in KINDS.values()), return_exceptions=True)
+    discovery = Discovery(client)
+    results = await asyncio.gather(*(_list(client, discovery, kind) for kind in KINDS), return_exceptions=True)
     forbidden = []
-    for resource, result in zip(KINDS.values(), results, strict=True):
+    for (kind, resource), result in zip(KINDS.items(), results, strict=True):
         if isinstance(result, list):
-            snapshot.objects[resource.kind] = result
+            snapshot.objects[kind] = result
         elif not isinstance(result, ApiError):
             raise result
         elif result.status == 403 and resource not in (NODES, PODS):
@@ -48,11 +50,16 @@ async def list_cluster(client: Client) -> Snapshot:
     return snapshot
 
 
-async def _list(client: Client, resource: Resource) -> list[Json]:
+async def _list(client: Client, discovery: Discovery, kind: str) -> list[Json]:
+    resource: Resource | None = KINDS[kind]
     if resource == CONFIG_MAPS:
         found = [await config_maps.fetch(client, name) for name in config_maps.locations()]
         return [kept for raw in found if raw and (kept := config_maps.digest(raw))]
-    kind, objects = resource.kind, []
+    if kind in (*CARRIED, "ResourceClaimTemplate"):
+        resource = await discovery.served(OPTIONAL.get(kind) or [KINDS[kind]])
+    if resource is None:
+        return []
+    objects = []
     async for raw in client.items(resource):
         if kind == "Pod" and not is_worth_keeping(raw):
             continue

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from bursar._analysis.snapshot.contents import kind_kept_as
 from bursar._cluster.types import Json
 from bursar._files.documents import load_documents
 from bursar._files.text import display_name, read_text
@@ -24,4 +25,4 @@ def objects_in(values: list[Any], implied_kind: str = "") -> Iterator[tuple[str,
             if isinstance(value.get("items"), list):  # The API server leaves the kind off the items of a PodList.
                 yield from objects_in(value["items"], kind.removesuffix("List") if kind.endswith("List") else "")
             else:
-                yield kind, value
+                yield kind_kept_as(kind, value), value

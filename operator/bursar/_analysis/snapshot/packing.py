@@ -9,6 +9,7 @@ from bursar._cluster.disruption import why_node_stays, why_pinned
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement, reserve
+from bursar._plugins.devices.what_if import free_devices
 from bursar.framework import Cluster, Node, Pod, Unschedulable
 
 _MOST_ROUNDS = 3
@@ -68,6 +69,7 @@ def _place(
 ) -> tuple[dict[str, str | None], set[str]]:
     placements: dict[str, str | None] = {}
     with cluster.without(pods):
+        free_devices(pods, cluster)
         off = {name for name in optional if all(pod.is_daemon for pod in cluster.pods_on(name))}
         on = ~cluster.named(() if standby else off)
         billed = ~cluster.named(name for name, node in cluster.nodes.items() if node.is_virtual)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bursar._analysis.snapshot.checks import checked_object, checked_pod
-from bursar._analysis.snapshot.contents import CAPACITY, MALFORMED, Snapshot, is_finished, is_worth_keeping
+from bursar._analysis.snapshot.contents import CAPACITY, CARRIED, MALFORMED, Snapshot, is_finished, is_worth_keeping
 from bursar._analysis.snapshot.policies import Policies
 from bursar._capacity.groups import NodeGroup
 from bursar._capacity.learning.groups import node_groups
@@ -52,7 +52,7 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     snapshot.notes += priced.notes
     for node in priced.nodes:
         cluster.put_node(node)
-    for kind in (*SUPPORTING, NODE_METRICS.kind, *(each.kind for each in CAPACITY)):
+    for kind in (*SUPPORTING, *CARRIED, NODE_METRICS.kind, *(each.kind for each in CAPACITY)):
         for raw in snapshot.objects[kind]:
             with snapshot.skipping(kind, raw):
                 cluster.put_object(kind, checked_object(kind, raw))
@@ -60,6 +60,12 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     claims = (volume for pod in (*cluster.pods.values(), *pending) for volume in pod.spec.volumes)
     if not snapshot.objects["PersistentVolumeClaim"] and any("persistentVolumeClaim" in volume for volume in claims):
         snapshot.note("pods use claims, but none is listed, so those fit nowhere else; with kubectl, get pvc,pv,sc too")
+    if not snapshot.objects["ResourceSlice"] and any(
+        p.spec.resource_claims for p in (*cluster.pods.values(), *pending)
+    ):
+        snapshot.note(
+            "pods claim devices, but none is listed; with kubectl, get resourceslices,resourceclaims,deviceclasses too"
+        )
     return State(cluster, pending, policies, snapshot, priced.estimated, priced.price_list, table)
 
 

@@ -1,5 +1,9 @@
 """Allocating a pod's ResourceClaims, as kube-scheduler's plugin of the same name does."""
 
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
 import numpy as np
 from pydantic import Field
 
@@ -8,7 +12,7 @@ from bursar._plugins.devices import allocation, kinds, writes
 from bursar._plugins.devices.claims import claims_of
 from bursar._plugins.devices.extended import backed_requests
 from bursar._plugins.devices.inventory import Inventory, reaching
-from bursar._plugins.devices.plan import Part, leftover_claims, plan_for
+from bursar._plugins.devices.plan import Part, Plan, leftover_claims, plan_for
 from bursar._plugins.devices.requests import spec_of
 from bursar._plugins.devices.survey import CANNOT_ALLOCATE, MOST_SUBREQUESTS
 from bursar.framework import (
@@ -17,12 +21,14 @@ from bursar.framework import (
     Cluster,
     ConflictFilter,
     FatalRefusal,
+    Ints,
     Json,
     Mask,
     Node,
     Pod,
     PostFilter,
     PreBind,
+    Preference,
     Refusal,
     Reserve,
     Score,
@@ -100,9 +106,20 @@ class DynamicResources(
             return None
         if plan is None or not any(part.survey.preference.any() for part in plan.parts):
             return None
-        points = sum(part.survey.preference * part.nodes for part in plan.parts)
-        points = np.asarray(points + sum(_preference(*each) for each in plan.allocated))
+        points = _points(plan, cluster)
         return floor_divide(points * 100, max(points[feasible].max(), 1))
+
+    def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
+        if not pod.claims.anew or not pod.claims.generated:
+            return
+        with contextlib.suppress(Unschedulable):
+            plan = plan_for(pod, cluster)
+            old = claims_of(dataclasses.replace(pod, claims=pod.claims._replace(anew=False)), cluster)
+            held = [(claim, each) for claim in old if (each := kinds.allocation_of(claim))]
+            if plan and (before := sum(_preference(*each) for each in held)):
+                # Its old node can offer less only because the old pod still holds the devices.
+                home = np.all([reaching(cluster, kinds.node_terms(each.get("nodeSelector"))) for _, each in held], 0)
+                yield Preference(home | (_points(plan, cluster) >= before), "the order of its firstAvailable")
 
     def reserve(self, pod: Pod, node: Node, cluster: Cluster) -> None:
         if not pod.spec.resource_claims and not backed_requests(pod, cluster):
@@ -190,6 +207,11 @@ def _records(pod: Pod, cluster: Cluster) -> list[Json]:
     reservations = cluster.objects.get(kinds.RESERVATION)
     reservation = reservations.get(kinds.reservation_key(pod)) if reservations else None
     return reservation["claims"] if reservation else []
+
+
+def _points(plan: Plan, cluster: Cluster) -> Ints:
+    settled = np.full(cluster.size, sum(_preference(*each) for each in plan.allocated))
+    return sum((part.survey.preference * part.nodes for part in plan.parts), settled)
 
 
 def _preference(claim: Json, held: Json) -> int:

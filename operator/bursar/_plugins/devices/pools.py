@@ -19,8 +19,8 @@ Place = str | tuple[NodeTerm, ...] | None
 INCOMPLETE, INVALID = "being updated", "invalid"
 
 _PLACE = ("nodeName", "nodeSelector", "allNodes")
-_SLICE_FIELDS = frozenset((*_PLACE, "driver", "pool", "devices", "perDeviceNodeSelection", "sharedCounters"))
-_DEVICE_FIELDS = frozenset(
+SLICE_FIELDS = frozenset((*_PLACE, "driver", "pool", "devices", "perDeviceNodeSelection", "sharedCounters"))
+DEVICE_FIELDS = frozenset(
     (
         *(*_PLACE, "name", "attributes", "capacity", "consumesCounters", "taints", "allowMultipleAllocations"),
         *("bindsToNode", "bindingConditions", "bindingFailureConditions"),
@@ -53,7 +53,7 @@ class Device:
         self.place = place_of(place)
         self.shareable = bool(raw.get("allowMultipleAllocations"))
         self.capacity = {name: millis(each["value"]) for name, each in (raw.get("capacity") or {}).items()}
-        self.unsupported = unknown_field(raw, _DEVICE_FIELDS) or unknown_field(spec, _SLICE_FIELDS)
+        self.unsupported = unknown_field(raw, DEVICE_FIELDS) or unknown_field(spec, SLICE_FIELDS)
         parts: dict[tuple[str, str], float] = {}
         for counter, used in counters.items():
             parts[counter[:2]] = max(parts.get(counter[:2], 0), used / max(pool.counters[counter], 1))

@@ -40,7 +40,9 @@ class Option:
     constraints: Sequence[tuple[int, Constraint]]
     """Each with the claim's number, because two claims may have equal constraints."""
     error: str = ""
-    """Raised if these devices do not suffice: a selector fails on the next one."""
+    """Raised if these devices do not suffice, and the pod has not taken all of `failing`."""
+    failing: Sequence[Device] = ()
+    """Those on which a selector fails. `devices` has only those that kube-scheduler would try before them."""
 
 
 class Pick(NamedTuple):
@@ -94,7 +96,7 @@ class _Search:
                 if fill(number, option, list(option.devices), option.count):
                     return True
                 self._sizes[option.claim] -= option.count
-            if option.error:
+            if option.error and not all(self._claims.get(each) and not each.shareable for each in option.failing):
                 raise ClaimError(option.claim, option.error)
         return False
 

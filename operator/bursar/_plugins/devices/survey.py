@@ -194,13 +194,14 @@ class Survey:
     def _option(self, alternative: _Alternative, matches: list[Match], usage: dict[Pool, Usage]) -> Option:
         claim, rank, matcher = alternative
         request, count = matcher.request, matcher.request.count or 0
-        free, error = [], ""
+        free, failing = [], []
         for match in matches:
             device, used = match.device, usage[match.device.pool]
             available = request.admin or device.name not in used.taken
             if match.error and (available or request.count is None):
-                error = match.error
-                break
+                failing.append(match)
+            if failing:
+                continue
             drawn = charges(device, match.consumed, used) if device.shareable or device.counters else ()
             if available and not (match.tainted or device.unsupported) and all(n <= left for _, n, left in drawn):
                 free.append(match)
@@ -209,7 +210,10 @@ class Survey:
         free.sort(key=lambda match: match.device.value)
         constraints = [(claim, each) for each in self._specs[claim].constraints if request.is_among(each.requests)]
         devices = {match.device: match.consumed for match in free}
-        return Option(claim, request, rank, count, devices, list(dict.fromkeys(constraints)), error)
+        option = Option(claim, request, rank, count, devices, list(dict.fromkeys(constraints)))
+        if failing:
+            option.error, option.failing = failing[0].error, [match.device for match in failing]
+        return option
 
 
 def _why_not(case: _Case) -> str:

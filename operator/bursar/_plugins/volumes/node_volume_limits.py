@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from bursar._plugins.volumes import storage
 from bursar._plugins.volumes.attached import Attached, inline_volumes, resolve_claim
 from bursar._plugins.volumes.csi import PORTWORX, PORTWORX_DRIVER, Attachable, CsiNodes
-from bursar.framework import Args, Change, Cluster, ConflictFilter, Counts, Mask, Pod, Refusal
+from bursar.framework import Args, Change, Cluster, Counts, Filter, Mask, Pod, Refusal
 
 _REASON = "node(s) exceed max volume count"
 
 
-class NodeVolumeLimits(ConflictFilter[Args]):
+class NodeVolumeLimits(Filter[Args]):
     """Refuses nodes where the pod's volumes would take a CSI driver past the limit in the node's CSINode.
 
     Where the CSIDriver has `preventPodSchedulingIfMissing`, it also refuses nodes that lack the driver.
@@ -33,6 +33,14 @@ class NodeVolumeLimits(ConflictFilter[Args]):
             f"would have {total[row]} volumes of {driver}, at most {limit[row]}"
             for driver, over, total, limit in _demands(pod, cluster)
             if over[row]
+        )
+
+    def needs_other_pods(self, pod: Pod, cluster: Cluster) -> bool:
+        """A node that is over its limit passes only while other pods have all of this pod's volumes attached."""
+        demands = _demands(pod, cluster) if pod.spec.volumes else ()
+        return any(
+            ((total > limit) & ~over & cluster.index(CsiNodes).limits(driver)[0]).any()
+            for driver, over, total, limit in demands
         )
 
     def minds(self, pod: Pod, other: Pod, cluster: Cluster) -> bool:
