@@ -30,7 +30,7 @@ def replace_two_large_nodes(kube, scene):
     def nodes():
         return {each["metadata"]["name"]: each["metadata"]["labels"][TYPE] for each in kube.list("nodes")}
 
-    eventually(lambda: list(nodes().values()) == ["small"], timeout=200)
+    eventually(lambda: list(nodes().values()) == ["small"], timeout=150)
     settled = nodes()
     consistently(lambda: nodes() == settled, duration=15)
     floor = scene.floor()

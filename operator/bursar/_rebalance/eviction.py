@@ -5,11 +5,13 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
+from bursar._cluster.objects import CONTROLLERS
 from bursar._cluster.pod import scheduled_condition
 from bursar._cluster.workloads import Replicas, controller_of, is_available, min_ready_seconds
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
-from bursar._kube.resources import PENDING_PODS, PODS
+from bursar._kube.resources import PENDING_PODS, PODS, SUPPORTING
+from bursar._rebalance.marks import read
 from bursar._rebalance.permission import Halt
 from bursar.framework import Cluster, Pod
 
@@ -17,6 +19,8 @@ _POLL_SECONDS = 0.1
 _ASK_SECONDS = 0.5
 # A replacement that was refused gets this long to be tried again, in case it only came too early.
 _PATIENCE_SECONDS = 3
+# A controller's status follows its pods by a moment.
+_CONFIRM_SECONDS = 5
 
 
 class Eviction:
@@ -53,6 +57,22 @@ class Eviction:
                 if error.status not in (409, 429) or time.monotonic() > self._deadline:
                     raise BursarError(f"cannot evict {pod.key}: {error}") from error
             await asyncio.sleep(_ASK_SECONDS)
+
+    async def is_confirmed(self) -> bool:
+        """Whether the controller's own status shows all its replicas Ready. It holds even if a watch has stalled."""
+        owner, deadline = self._pod.owner, time.monotonic() + _CONFIRM_SECONDS
+        while owner and owner.kind in CONTROLLERS:
+            raw = await read(self._client, SUPPORTING[owner.kind], owner.name, self._pod.namespace) or {}
+            status = raw.get("status") or {}
+            if "observedGeneration" not in status:  # No controller manager has seen it.
+                break
+            is_current = status["observedGeneration"] >= raw["metadata"]["generation"]
+            if is_current and status.get("readyReplicas", 0) >= raw["spec"]["replicas"]:
+                break
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(_ASK_SECONDS / 2)
+        return True
 
     def replacement(self) -> Pod | None:
         """Once it has been given a node."""

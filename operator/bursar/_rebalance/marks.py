@@ -168,9 +168,9 @@ class Mark:
         )
 
 
-async def read(client: Client, resource: Resource, name: str) -> Json | None:
+async def read(client: Client, resource: Resource, name: str, namespace: str = "") -> Json | None:
     """By a list, which is all that the operator's role allows."""
-    found = [raw async for raw in client.items(resource, fields=f"metadata.name={name}")]
+    found = [raw async for raw in client.items(resource, namespace, f"metadata.name={name}")]
     return found[0] if found else None
 
 

@@ -136,6 +136,8 @@ class Run:
 
             async def check() -> None:
                 nonlocal counted
+                if job.eviction and not await job.eviction.is_confirmed():
+                    raise _Leave(f"{pod.key} belongs to {job.workload}, whose status shows a replica that is not Ready")
                 await self.permission.check(profile, count=not counted)
                 counted = True
                 self._check(job, drain)

@@ -58,8 +58,13 @@ def kind_of(node: Node) -> str:
 
 def selector_of(name: str, template: Node) -> dict[str, str]:
     """The labels that name the group, its pool or its instance type."""
-    naming = (*POOL_LABELS, INSTANCE_TYPE if INSTANCE_TYPE in template.labels else BETA_INSTANCE_TYPE)
-    return {key: value for key, value in template.labels.items() if key in naming or value == name}
+    naming = (*POOL_LABELS, INSTANCE_TYPE, BETA_INSTANCE_TYPE)
+    selector = {key: value for key, value in template.labels.items() if key in naming or value == name}
+    if (
+        INSTANCE_TYPE in selector
+    ):  # cluster-autoscaler adds the old spelling to a template, though its nodes may lack it.
+        selector.pop(BETA_INSTANCE_TYPE, None)
+    return selector
 
 
 def assign(nodes: Iterable[Node], ids: Collection[str], templates: Mapping[str, Node]) -> dict[str, list[Node]]:
