@@ -1,4 +1,4 @@
-"""Judges a history of pods, nodes and devices. It imports nothing from bursar, and knows the workload's rules."""
+"""Judges a history of pods, nodes, volumes and devices. It imports nothing from bursar."""
 
 import re
 from collections import Counter, defaultdict
@@ -6,6 +6,10 @@ from fractions import Fraction
 
 GANG_LABEL, GANG_SIZE = "scheduling.x-k8s.io/pod-group", "bursar.dev/gang-size"
 HOSTNAME = "kubernetes.io/hostname"
+GROUP_SIZE, MAY_GET = "example.com/group-size", "example.com/may-get"
+"""Annotations: how many pods a spread counts at most, and the schedulers that the webhook may leave a pod with."""
+VOLUMES_A_NODE = 2
+_SERVED = ("bursar", "faulty", "services")
 _UNITS = {"": 1, "m": Fraction(1, 1000), "k": 1000, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 
 
@@ -21,11 +25,15 @@ class World:
         self._nominations, self._preempted = {}, set()
         self._gangs = defaultdict(Counter)
         self._devices, self._claims = {}, {}
+        self._storage = {"PersistentVolume": {}, "PersistentVolumeClaim": {}}
+        self._calm = False
 
     def apply(self, event):
         gone, body = event["type"] == "DELETED", event["object"]
         if body["kind"] == "Node":
             self._apply_node(body, gone)
+        elif body["kind"] in self._storage:
+            self._storage[body["kind"]][body["metadata"]["name"]] = body["spec"]
         elif body["kind"] == "ResourceSlice":
             self._devices[body["spec"]["nodeName"]] = len(body["spec"]["devices"])
         elif body["kind"] == "ResourceClaim":
@@ -51,10 +59,12 @@ class World:
         terms = _required(pod, "nodeAffinity") or {}
         if not spec.get("nodeSelector", {}).items() <= labels.items():
             broken.append("node selector")
-        if terms and not any(_matches(term, labels) for term in terms["nodeSelectorTerms"]):
+        if terms and not _admits(terms, node):
             broken.append("node affinity")
         tolerated = {toleration.get("key") for toleration in spec.get("tolerations", ())}
-        if any(taint["key"] not in tolerated for taint in node["spec"].get("taints", ())):
+        # A bind may cross a rebalance's taint.
+        taints = (each["key"] for each in node["spec"].get("taints", ()) if not each["key"].startswith("bursar.dev/"))
+        if any(key not in tolerated for key in taints):
             broken.append("taint")
         if any(_ports(pod) & _ports(other) for other in self.on[name].values()):
             broken.append("host port")
@@ -68,6 +78,47 @@ class World:
             for other in self._neighbours(name, key) if key.endswith(("hostname", "zone")) else ():
                 if any(t["topologyKey"] == key and _selects(t, pod) for t in _required(other, "podAntiAffinity")):
                     broken.append("another pod's anti-affinity")
+        if spec["schedulerName"] not in _SERVED:
+            broken.append("it is another scheduler's")
+        return broken + self._broken_spread(pod, name) + self._broken_volume(pod, name)
+
+    def _broken_spread(self, pod, name):
+        """Binds land in any order, so until all is calm a zone is held only to what the group's size allows."""
+        for rule in pod["spec"].get("topologySpreadConstraints", ()):
+            key, zones = rule["topologyKey"], Counter()
+            for other, node in self._last_seen.items():
+                if other == name or (other in self.nodes and other not in self._once_deleted):
+                    pods = (each for each in self.on[other].values() if "deletionTimestamp" not in each["metadata"])
+                    zones[node["metadata"]["labels"].get(key)] += sum(_selects(rule, each) for each in pods)
+            here = zones[self._last_seen[name]["metadata"]["labels"].get(key)]
+            counts = [count for zone, count in zones.items() if zone]
+            least = min(counts) if len(counts) >= rule["minDomains"] else 0
+            if here > (
+                least if self._calm else (int(pod["metadata"]["annotations"][GROUP_SIZE]) - 1) // rule["minDomains"]
+            ):
+                return ["topology spread"]
+        return []
+
+    def _broken_volume(self, pod, name):
+        if not (wanted := _volume_claim(pod)):
+            return []
+        claim, volumes = self._storage["PersistentVolumeClaim"][wanted], self._storage["PersistentVolume"]
+        broken, attached = [], set(map(_volume_claim, self.on[name].values())) - {None}
+        if "volumeName" in claim:
+            choice = [volumes[claim["volumeName"]]]
+        elif self._calm:
+            choice = [each for each in volumes.values() if each.get("claimRef", {}).get("name") == wanted]
+            choice = choice or [each for each in volumes.values() if "claimRef" not in each]
+        else:
+            return ["its volume claim is not bound"]
+        if not any(_admits(each["nodeAffinity"]["required"], self._last_seen[name]) for each in choice):
+            broken.append("out of its volume's reach")
+        if wanted not in attached and len(attached) >= VOLUMES_A_NODE:
+            broken.append("too many volumes")
+        nodes = (other for other in self.nodes if other == name or other not in self._once_deleted)
+        users = (each for other in nodes for each in self.on[other].values() if _volume_claim(each) == wanted)
+        if claim["accessModes"] == ["ReadWriteOncePod"] and any(users):
+            broken.append("its volume is for one pod, and is in use")
         return broken
 
     def unfinished(self):
@@ -96,6 +147,10 @@ class World:
     def _apply_pod(self, pod, gone, new):
         uid, name = pod["metadata"]["uid"], pod["spec"].get("nodeName")
         self.counts["pods"] += new
+        if new and (allowed := pod["metadata"].get("annotations", {}).get(MAY_GET)):
+            self.counts["routed"] += pod["spec"]["schedulerName"] == "bursar"
+            if pod["spec"]["schedulerName"] not in allowed.split():
+                self._violation(pod, f"was routed to {pod['spec']['schedulerName']}")
         if gang := _labels(pod).get(GANG_LABEL):
             self._gangs[gang].update(created=new, deleted=gone)
         if self.pending.pop(uid, None) and name:
@@ -111,6 +166,8 @@ class World:
 
     def _judge_bind(self, pod, name, gang):
         broken = self.broken_rules(pod, name) + self._broken_claim(pod, name)
+        self.counts["volume binds"] += bool(_volume_claim(pod))
+        self.counts["spread binds"] += "topologySpreadConstraints" in pod["spec"]
         self.counts["device binds"] += "resourceClaims" in pod["spec"]
         if gang and self._gangs[gang]["created"] < int(pod["metadata"]["annotations"][GANG_SIZE]):
             broken.append("bound before its gang was whole")
@@ -158,10 +215,11 @@ class World:
 
     def _first_fit(self, pod):
         once_deleted, self._once_deleted = self._once_deleted, set()  # With all calm there is no race.
+        self._calm = True
         found = next(
             (name for name in self.nodes if not self.broken_rules(pod, name) and self._has_device(pod, name)), None
         )
-        self._once_deleted = once_deleted
+        self._once_deleted, self._calm = once_deleted, False
         return found
 
     def _running(self, gang):
@@ -203,6 +261,10 @@ def _claim(pod):
     return next((each["resourceClaimName"] for each in pod["status"].get("resourceClaimStatuses", ())), None)
 
 
+def _volume_claim(pod):
+    return next((each["persistentVolumeClaim"]["claimName"] for each in pod["spec"].get("volumes", ())), None)
+
+
 def _held(status):
     return {
         (each["pool"], each["device"]) for each in status.get("allocation", {}).get("devices", {}).get("results", ())
@@ -225,8 +287,12 @@ def _selects(term, pod):
     return term["labelSelector"]["matchLabels"].items() <= _labels(pod).items()
 
 
-def _matches(term, labels):
-    return all(
-        (labels.get(each["key"]) in each["values"]) == {"In": True, "NotIn": False}[each["operator"]]
-        for each in term["matchExpressions"]
+def _admits(selector, node):
+    values = node["metadata"]["labels"] | {"metadata.name": node["metadata"]["name"]}
+    return any(
+        all(
+            (values.get(each["key"]) in each["values"]) == {"In": True, "NotIn": False}[each["operator"]]
+            for each in (*term.get("matchExpressions", ()), *term.get("matchFields", ()))
+        )
+        for term in selector["nodeSelectorTerms"]
     )

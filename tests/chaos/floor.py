@@ -47,3 +47,18 @@ class Floor:
             self.violations.append(f"{what} with {available} of {self._replicas[app]} replicas Ready")
         if len({each["metadata"]["labels"].get("pod-template-hash") for each in self._pods[app].values()}) > 1:
             self.violations.append(f"{what} during a rollout")
+
+
+def evicted_too_early(events):
+    """Evictions for a node that was not Ready. The node that is being emptied says where each of its pods is to go."""
+    nodes, found = {}, {}
+    for event in events:
+        body, conditions = event["object"], event["object"].get("status", {}).get("conditions", ())
+        if body["kind"] == "Node":
+            nodes[body["metadata"]["name"]] = body
+        elif body["kind"] == "Pod" and any(each.get("reason") == "EvictionByEvictionAPI" for each in conditions):
+            owner, moves = body["metadata"]["ownerReferences"][0]["name"], nodes[body["spec"]["nodeName"]]["metadata"]
+            targets = [text.split()[1] for text in moves["annotations"].values() if f"/{owner} " in text]
+            booting = [name for name in targets if nodes[name]["status"]["conditions"][0]["status"] != "True"]
+            found.setdefault(body["metadata"]["name"], booting)
+    return [f"{pod} was evicted before {booting[0]} was Ready" for pod, booting in found.items() if booting]

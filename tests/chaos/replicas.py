@@ -2,6 +2,7 @@
 
 import re
 
+from bursar._sandbox.process import free_port
 from tests.support import ROOT, eventually
 from tests.support.operator import Operator
 from tests.support.proxy import Proxy
@@ -15,6 +16,7 @@ class Replica:
     def __init__(self, control_plane, arguments):
         self.proxy = Proxy(control_plane)
         self.complaints = []
+        self.webhook = f"127.0.0.1:{free_port()}"
         self._control_plane, self._arguments = control_plane, arguments
         self._kubeconfig = None
         self.rotate_token()
@@ -43,7 +45,9 @@ class Replica:
 
     def _start(self):
         command = ["python", _LAUNCHER, *self._arguments]
-        self.operator = Operator(self._control_plane, self._kubeconfig, command=command)
+        self.operator = Operator(
+            self._control_plane, self._kubeconfig, command=command, env={"BURSAR_ADMISSION_ADDRESS": self.webhook}
+        )
 
 
 class Pair:

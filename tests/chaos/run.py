@@ -10,8 +10,11 @@ from random import Random
 from bursar._sandbox.control_plane import ControlPlane
 from tests.chaos import checker
 from tests.chaos.faults import SLOW, Faults
+from tests.chaos.floor import Floor, evicted_too_early
 from tests.chaos.replicas import Pair
-from tests.chaos.workload import TOLERANT, Workload
+from tests.chaos.routing import Routing
+from tests.chaos.services import Services
+from tests.chaos.workload import TOLERANT, Workload, zonal_volume
 from tests.faults.scene import refuse_binds
 from tests.support import ROOT, eventually, node, pod, policy
 from tests.support.devices import claim, resource_slice
@@ -20,6 +23,8 @@ from tests.support.operator import install
 
 _QUICK_FAULTS_A_SLOW_ONE = 11
 _MOST_SECONDS_TO_CATCH_UP = 2
+_CONTROLLERS = ("resourceclaim-controller", "persistentvolume-binder", "deployment", "replicaset")
+_KINDS = ("Node", "Pod", "ResourceSlice", "ResourceClaim", "PersistentVolume", "PersistentVolumeClaim")
 
 
 @dataclass
@@ -40,36 +45,53 @@ def plan(count, random):
     return [next(quick if number % (_QUICK_FAULTS_A_SLOW_ONE + 1) else slow) for number in range(1, count + 1)]
 
 
-def run(*, seed, pods, faults, nodes, bug=None, patience=90, say=print):
-    """`faults` are names. `patience` is how many seconds the calm may take."""
+def run(*, seed, pods, faults, nodes, bugs=(), patience=90, say=print):
+    """`faults` are names. `patience` is how many seconds the calm may take. An even seed has Karpenter."""
     flags = ["--etcd-compaction-interval=0"]
     with ControlPlane(api_server_flags=flags) as control_plane, contextlib.closing(Kube(control_plane)) as kube:
         install(control_plane)
         since = kube.request("GET", kube.path("nodes"))["metadata"]["resourceVersion"]
         workload = Workload(kube, Random(seed), nodes)
         workload.set_up()
-        controller = control_plane.start_controller_manager("resourceclaim-controller")
+        services = Services(kube, karpenter=seed % 2 == 0)
+        controller = control_plane.start_controller_manager(*_CONTROLLERS)
         kube.create(*refuse_binds("banned"))
         kube.kubectl("delete", "-f", ROOT / "crds")
-        with Pair(kube, [f"--bug={bug}"] if bug else []) as pair, Faults(kube, pair, workload, Random(seed)) as storm:
+        with (
+            services,
+            Pair(kube, [f"--bug={bug}" for bug in bugs]) as pair,
+            Faults(kube, pair, workload, Random(seed)) as storm,
+        ):
+            routing = Routing(kube, pair.replicas[0].webhook)
             pair.wait_ready()
             kube.kubectl("apply", "-f", ROOT / "crds")
             eventually(lambda: kube.create(policy("faulty", filters=["Faulty"], scores=["Faulty"], permits=["Faulty"])))
+            kube.create(services.policy())
             for number, name in enumerate(faults, 1):
                 began = time.monotonic()
                 pair.leader()
+                services.churn()
                 for _ in getattr(storm, name)():
+                    routing.churn()
                     workload.churn(max(pods * number // len(faults) - workload.created, 1))
                 _let_catch_up(workload, pods // len(faults) // 2)
                 say(f"{number:4} {name:24} {workload.created:6} pods {time.monotonic() - began:5.1f} s")
             storm.wait_over()
+            pair.leader()
+            undone = services.finish(patience) + routing.finish(patience)
             _calm_down(kube, pair, workload, patience)
         controller.kill()
         flags.append("--watch-cache=false")  # Watches are then served by etcd, which has kept every revision.
         control_plane.restart_api_server()
-        world = checker.replay(_history(kube, since))
+        history = sorted(_history(kube, since), key=lambda event: int(event["object"]["metadata"]["resourceVersion"]))
+    world, floor = checker.replay(history), Floor(services.replicas)
+    for event in history:
+        if event["object"]["kind"] == "Pod":
+            floor.apply(event)
+    world.counts.update(evictions=len(floor.evicted), launches=services.launches)
     complaints = [complaint for replica in pair.replicas for complaint in replica.complaints]
-    return Result(world.violations + world.unfinished() + complaints, world.counts, Counter(faults))
+    violations = world.violations + floor.violations + evicted_too_early(history)
+    return Result(violations + world.unfinished() + undone + complaints, world.counts, Counter(faults))
 
 
 def _let_catch_up(workload, backlog):
@@ -86,7 +108,7 @@ def _calm_down(kube, pair, workload, patience):
     pair.leader()
     world = _wait_calm(kube, patience)
     for name in world.nodes:
-        if (free := world.free(name)["cpu"]) > 0:
+        if (free := world.free(name)["cpu"]) > 0 and "tier" not in world.nodes[name]["metadata"]["labels"]:
             pinned = {"nodeSelector": {checker.HOSTNAME: name}, **TOLERANT}
             kube.create(pod(f"probe-{name}", cpu=f"{free}m", memory=None, **pinned))
     _wait_calm(kube, patience)
@@ -96,11 +118,7 @@ def _calm_down(kube, pair, workload, patience):
 def _wait_calm(kube, patience):
     deadline, before = time.monotonic() + patience, None
     while True:
-        listed = [
-            body | {"kind": kind}
-            for kind in ("Node", "Pod", "ResourceSlice", "ResourceClaim")
-            for body in kube.list(f"{kind.lower()}s")
-        ]
+        listed = [body | {"kind": kind} for kind in _KINDS for body in kube.list(f"{kind.lower()}s")]
         world = checker.replay({"type": "ADDED", "object": body} for body in listed)
         now = [
             (each["metadata"]["uid"], each["spec"].get("nodeName"), each["metadata"].get("deletionTimestamp"))
@@ -114,7 +132,8 @@ def _wait_calm(kube, patience):
 
 def _history(kube, since):
     kube.create(node("the-end"), pod("the-end"), claim("the-end"), resource_slice("the-end", name="the-end"))
-    for resource in ("nodes", "pods", "resourceslices", "resourceclaims"):
-        events = kube.watch(resource, resourceVersion=since)
+    kube.create(*zonal_volume("the-end", "a"))
+    for kind in _KINDS:
+        events = kube.watch(f"{kind.lower()}s", resourceVersion=since)
         with contextlib.closing(events):
             yield from itertools.takewhile(lambda event: event["object"]["metadata"]["name"] != "the-end", events)

@@ -7,14 +7,22 @@ import pytest
 
 from tests.chaos import checker
 from tests.chaos.faults import Faults
+from tests.chaos.floor import Floor, evicted_too_early
 from tests.chaos.run import plan, run
-from tests.chaos.workload import ZONE, _pod_rule
-from tests.support import node, pod
+from tests.chaos.workload import ZONE, _pod_rule, spread, zonal_volume
+from tests.support import node, pod, replica
+from tests.support.storage import claim, mounts
 
 PORT = {"container": {"ports": [{"hostPort": 80}]}}
 APART = _pod_rule("podAntiAffinity", "x", ZONE)
 X = {"labels": {"app": "x"}}
 PAIR = {"labels": {checker.GANG_LABEL: "g"}, "annotations": {checker.GANG_SIZE: "2"}}
+STORAGE = [
+    *(each for name in ("v1", "v2", "v3") for each in zonal_volume(name, "z")),
+    *zonal_volume("far", "y"),
+    *zonal_volume("solo", "z", "ReadWriteOncePod"),
+    claim("unbound"),
+]
 ELSEWHERE = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "NotIn", "values": ["z"]}]}]}
 
 
@@ -22,16 +30,27 @@ def test_a_short_storm_breaks_no_rule():
     faults = ["gone_410", "land_binds_late", "terminate_leader", "remake_node", "fail_500", "silence_watches"]
     result = run(seed=1, pods=360, faults=faults, nodes=10)
     assert result.violations == []
-    assert min(result.counts[what] for what in ("binds", "affinity binds", "device binds")) > 0
+    assert (
+        min(
+            result.counts[what]
+            for what in ("binds", "affinity binds", "device binds", "volume binds", "evictions", "launches", "routed")
+        )
+        > 0
+    )
 
 
-def test_the_checker_catches_a_bug_put_in_on_purpose():
-    result = run(seed=1, pods=200, faults=["silence_watches"], nodes=5, bug="release-on-bind", patience=0)
-    assert any("overfilled" in violation for violation in result.violations)
+def test_the_checker_catches_bugs_put_in_on_purpose():
+    caught_by = {
+        "release-on-bind": "overfilled",
+        "ignore-volume-reach": "volume's reach",
+        "route-everything": "was routed",
+    }
+    result = run(seed=1, pods=300, faults=["gone_410", "silence_watches"], nodes=5, bugs=caught_by, patience=0)
+    assert [bug for bug, said in caught_by.items() if not any(said in each for each in result.violations)] == []
 
 
 def test_the_checker_catches_a_device_that_is_given_out_twice():
-    result = run(seed=1, pods=200, faults=["gone_410"], nodes=10, bug="forget-devices", patience=0)
+    result = run(seed=1, pods=200, faults=["gone_410"], nodes=10, bugs=["forget-devices"], patience=0)
     assert any("given out twice" in violation for violation in result.violations)
 
 
@@ -48,6 +67,7 @@ def history(*steps):
     """Each step is a pod, and the node that it is then bound to, if any."""
     nodes = [node(name, cpu=1, labels={ZONE: "z"}) for name in "ab"]
     events = [("ADDED", body) for body in (*nodes, node("t", cpu=1, taints=[{"key": "k", "effect": "NoSchedule"}]))]
+    events += [("ADDED", body) for body in STORAGE]
     for body, name in steps:
         events.append(("ADDED", body))
         if name:
@@ -76,6 +96,13 @@ def preempted():
         "pod affinity": [(pod(**_pod_rule("podAffinity", "x", ZONE)), "a")],
         "pod anti-affinity": [(pod(**X), "a"), (pod(**APART), "b")],
         "another pod's anti-affinity": [(pod(**APART), "a"), (pod(**X), "b")],
+        "topology spread": [(pod(**spread("x", 4)), "a"), (pod(**spread("x", 4)), "b")],
+        "volume claim is not bound": [(pod(volumes=mounts("unbound")), "a")],
+        "out of its volume's reach": [(pod(volumes=mounts("far")), "a")],
+        "too many volumes": [(pod(volumes=mounts(name)), "a") for name in ("v1", "v1", "v2", "v3")],
+        "for one pod": [(pod(volumes=mounts("solo")), name) for name in "ab"],
+        "another scheduler's": [(pod(schedulerName="another"), "a")],
+        "was routed to bursar": [(pod(annotations={checker.MAY_GET: "another"}), "a")],
         "before its gang was whole": [(pod(**PAIR), "a")],
         "no pod of higher priority": [(preempted(), None)],
         "is pending, and fits on b": [(pod(cpu=1), "a"), (pod(cpu=1), None)],
@@ -93,3 +120,20 @@ def test_the_checker_knows_each_rule(said, steps):
 def test_the_checker_accepts_an_exact_fit_and_a_gang_that_cannot_start():
     world = history((pod(cpu="600m"), "a"), (pod(cpu="400m"), "a"), *[(pod(cpu=1, **PAIR), None) for _ in "12"])
     assert world.violations + world.unfinished() == []
+
+
+def test_evictions_are_held_to_the_floor_and_to_a_destination_that_is_ready():
+    booting = node("new") | {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    old = node("old", annotations={"bursar.dev/rebalance-move": "default/ReplicaSet/web new"})
+    pods = [replica("web", "old", metadata={"resourceVersion": "1"}) for _ in range(2)]
+    evicted = {"status": {"conditions": [{"type": "DisruptionTarget", "reason": "EvictionByEvictionAPI"}]}}
+    events = [
+        {"type": "MODIFIED", "object": each} for each in (booting, old, *pods, *(each | evicted for each in pods))
+    ]
+    floor = Floor({"web": 2})
+    for event in events:
+        floor.apply(event)
+    assert floor.violations == [f"at 1, {pods[1]['metadata']['name']} was evicted with 1 of 2 replicas Ready"]
+    assert evicted_too_early(events) == [
+        f"{each['metadata']['name']} was evicted before new was Ready" for each in pods
+    ]

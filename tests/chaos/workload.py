@@ -4,10 +4,11 @@ import contextlib
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.chaos.checker import GANG_LABEL, GANG_SIZE, HOSTNAME
+from tests.chaos.checker import GANG_LABEL, GANG_SIZE, GROUP_SIZE, HOSTNAME, VOLUMES_A_NODE
 from tests.support import node, pod, priority_class
 from tests.support.devices import claim_template, device_class, resource_slice
 from tests.support.kube import ApiError
+from tests.support.storage import claim, csi_node, mounts, storage_class, volume
 
 ZONE, GPU = "topology.kubernetes.io/zone", "nvidia.com/gpu"
 ZONES = ("a", "b", "c", "d")
@@ -34,6 +35,24 @@ def _pod_rule(kind, app, key):
     return {"affinity": {kind: {_REQUIRED: [{"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}]}}}
 
 
+def spread(app, size):
+    rule = {"maxSkew": 1, "minDomains": len(ZONES), "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+    return {
+        "labels": {"app": app},
+        "annotations": {GROUP_SIZE: str(size)},
+        "topologySpreadConstraints": [rule | {"labelSelector": {"matchLabels": {"app": app}}}],
+    }
+
+
+def zonal_volume(name, zone, mode="ReadWriteOnce"):
+    """With the claim that it is bound to."""
+    term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+    reach, owner = {"required": {"nodeSelectorTerms": [term]}}, {"namespace": "default", "name": name}
+    return volume(name, nodeAffinity=reach, claimRef=owner, accessModes=[mode]), claim(
+        name, bound_to=name, accessModes=[mode]
+    )
+
+
 class Workload:
     def __init__(self, kube, random, nodes):
         self.created = 0
@@ -41,7 +60,7 @@ class Workload:
         self._kube, self._random = kube, random
         self._room = _DEMAND * 1000 * sum(int(each["status"]["allocatable"]["cpu"]) for each in self.nodes)
         self._live = []
-        """Groups that go together: a gang, or one pod."""
+        """Groups that go together: a gang, pods that are spread, or one pod."""
         self._numbers = itertools.count()
 
     def set_up(self):
@@ -53,6 +72,14 @@ class Workload:
         ]
         self._kube.create(*classes, *self.nodes, *anchors, device_class(), claim_template())
         self._kube.create(*(resource_slice(f"n{number}", 2) for number in range(1, len(self.nodes), 2)))
+        self._kube.create(storage_class(), *(csi_node(each["metadata"]["name"], VOLUMES_A_NODE) for each in self.nodes))
+        for number in range(2 * len(self.nodes)):
+            mode = "ReadWriteOncePod" if number % 2 else "ReadWriteOnce"
+            self._kube.create(*zonal_volume(f"zonal-{number}", self._random.choice(ZONES), mode))
+            at = self._random.choice(self.nodes)["metadata"]["name"]
+            self._kube.create(
+                volume(f"local-{number}", on=[at]), claim(f"local-{number}")
+            )  # The scheduler pairs these.
 
     def churn(self, count):
         """Creates at least this many pods, and deletes random others to keep the demand level."""
@@ -108,7 +135,10 @@ class Workload:
                 self._kube.delete("pods", each["metadata"]["name"], grace=grace)
 
     def _group(self):
-        if self._random.random() > 0.025:
+        if (dice := self._random.random()) > 0.985:
+            app, size, shape = self.name("spread"), self._random.randint(3, 9), self._shape()
+            return [pod(f"{app}-{member}", **spread(app, size), **shape) for member in range(size)]
+        if dice > 0.025:
             return [self._single(self.name())]
         gang, size, shape = self.name("gang"), self._random.randint(2, 6), self._shape()
         membership = {"labels": {GANG_LABEL: gang}, "annotations": {GANG_SIZE: str(size)}}
@@ -133,6 +163,8 @@ class Workload:
             "tolerant": (8, TOLERANT),
             "gpu": (4, {"resources": {GPU: random.choice((1, 2))}, **TOLERANT}),
             "device": (8, {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "template"}]}),
+            "zonal volume": (10, {"volumes": mounts(f"zonal-{random.randrange(2 * len(self.nodes))}")}),
+            "local volume": (4, {"volumes": mounts(f"local-{random.randrange(2 * len(self.nodes))}")}),
             "port": (4, {"container": {"ports": [{"containerPort": 80, "hostPort": 80}]}}),
             "near": (8, _pod_rule("podAffinity", f"anchor-{random.randrange(2)}", ZONE)),
             "apart": (8, _pod_rule("podAntiAffinity", app, HOSTNAME)),

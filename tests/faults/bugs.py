@@ -1,5 +1,7 @@
 """Bugs that the launcher can put in on purpose, to show that the chaos run's checker catches them."""
 
+import pkgutil
+
 
 def _release_on_bind():
     """Trusts the watch to report a bind at once."""
@@ -28,4 +30,57 @@ def _forget_devices():
     Inventory._count_allocation = lambda *_: None
 
 
-BUGS = {"forget-devices": _forget_devices, "release-on-bind": _release_on_bind, "never-release": _never_release}
+def _replacing(replacements):
+    """Each is a dotted name within bursar, with what is to stand in for it."""
+
+    def put_in():
+        for target, replacement in replacements.items():
+            owner, _, name = f"bursar.{target}".rpartition(".")
+            setattr(pkgutil.resolve_name(owner), name, replacement)
+
+    return put_in
+
+
+def _returning(value=None):
+    return lambda *_: value
+
+
+async def _done(*_):
+    return True
+
+
+async def _once_placed(eviction):
+    return eviction.replacement()
+
+
+BUGS = {
+    "forget-devices": _forget_devices,
+    "release-on-bind": _release_on_bind,
+    "never-release": _never_release,
+    "ignore-spread": _replacing({"_plugins.pod_topology_spread.PodTopologySpread.filter": _returning()}),
+    "ignore-volume-reach": _replacing({"_plugins.volumes.volume_binding.VolumeBinding.filter": _returning()}),
+    "bind-before-volumes": _replacing({"_plugins.volumes.volume_binding.VolumeBinding.pre_bind": _returning()}),
+    "ignore-volume-limits": _replacing({"_plugins.volumes.node_volume_limits.NodeVolumeLimits.filter": _returning()}),
+    "share-volumes": _replacing({"_plugins.volumes.volume_restrictions.VolumeRestrictions.filter": _returning()}),
+    "route-everything": _replacing({"_servers.admission.router.follows_namespace": _returning(True)}),
+    "evict-once-placed": _replacing(
+        {
+            "_rebalance.eviction.Eviction.until_available": _once_placed,
+            "_rebalance.eviction.Eviction.is_confirmed": _done,
+            "_rebalance.movable.Movable.why_not_now": _returning(""),
+        }
+    ),
+    "evict-before-boot": _replacing(
+        {f"_rebalance.launching.{module}.is_true": _returning(True) for module in ("launcher", "claims")}
+    ),
+    "keep-marks": _replacing(
+        {"_rebalance.marks.Mark._remove": _done, "_operator.controllers.leftovers.remove_if_stale": _done}
+    ),
+    "keep-launches": _replacing(
+        {
+            "_rebalance.launching.claims.Claims.settle": _done,
+            "_rebalance.launching.placeholders.Placeholders.open": _done,
+            "_rebalance.launching.placeholders.Placeholders.settle": _done,
+        }
+    ),
+}
