@@ -23,7 +23,7 @@ from bursar.framework import CPU, MEMORY, Cluster, Index, Mask, Node, Pod
 
 # cluster-autoscaler drains a node whose requests are below this share.
 _UNNEEDED_BELOW = 0.5
-_MOST_REPLACING_MOVES, _MOST_WORK = 1000, 12_000
+_MOST_REPLACING_MOVES, _MOST_WORK = 1000, 8000
 
 
 @dataclass

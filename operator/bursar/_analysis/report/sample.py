@@ -8,7 +8,7 @@ from bursar._capacity.prices.lookup import well_known
 from bursar.framework import CPU, Cluster
 
 MOST_PODS = 2000
-_SAMPLED_PODS = 1200
+_SAMPLED_PODS, _FEWEST_NODES = 900, 40
 
 
 def close_all_but_a_sample(cluster: Cluster, nodes: Collection[str]) -> set[str]:
@@ -25,8 +25,8 @@ def close_all_but_a_sample(cluster: Cluster, nodes: Collection[str]) -> set[str]
         return node.taints, well_known(node, "instanceType"), node.is_spot, well_known(node, "zone"), requested, name
 
     # Evenly from each kind of node, and from its emptiest to its fullest.
-    step = math.ceil(sum(count.values()) / _SAMPLED_PODS)
-    sample = set(sorted(nodes, key=likeness)[min(step, len(nodes)) // 2 :: step])
+    step = max(min(math.ceil(sum(count.values()) / _SAMPLED_PODS), len(nodes) // _FEWEST_NODES), 1)
+    sample = set(sorted(nodes, key=likeness)[step // 2 :: step])
     for name in sorted(set(nodes) - sample):
         node, row = cluster.nodes[name], cluster.row_of[name]
         full = {resource: cluster.requested.exact(resource, row) for resource in node.allocatable}

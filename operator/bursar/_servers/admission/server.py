@@ -1,8 +1,9 @@
 """The webhook's listener, in the form that kopf takes. kopf's own cannot change its certificate while it runs."""
 
 import asyncio
-import contextlib
+import logging
 from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 import kopf
 import msgspec
@@ -12,6 +13,8 @@ from bursar._errors import BursarError
 from bursar._files.text import MIB
 from bursar._servers.certificates import Certificates
 from bursar._servers.listener import Listener
+
+log = logging.getLogger("bursar")
 
 PATH = "/route"
 
@@ -39,20 +42,18 @@ class AdmissionServer:
             except (ValueError, LookupError, TypeError, RecursionError):
                 raise web.HTTPBadRequest(text="the body is not an AdmissionReview\n") from None
             self._called()
-            if isinstance(pod := asked["request"].get("object"), dict) and isinstance(pod.get("metadata"), dict):
-                pod["metadata"].setdefault("namespace", asked["request"].get("namespace"))
             # Whatever goes wrong, the pod is admitted as it is. kopf would refuse it.
             answer: object = {
                 "apiVersion": "admission.k8s.io/v1",
                 "kind": "AdmissionReview",
                 "response": {"uid": uid, "allowed": True},
             }
-            with contextlib.suppress(Exception):
-                if (
-                    asked["request"]["operation"] == "CREATE"
-                    and (reviewed := await review(asked))["response"]["allowed"]
-                ):
-                    answer = reviewed
+            try:
+                if asked["request"]["operation"] == "CREATE":
+                    reviewed = await review(_cut_down(asked))
+                    answer = reviewed if reviewed["response"]["allowed"] else answer
+            except Exception as error:
+                log.warning("Left a pod alone, since its review failed: %s", type(error).__name__)
             return web.Response(body=msgspec.json.encode(answer), content_type="application/json")
 
         application = web.Application(client_max_size=_LARGEST_REVIEW)
@@ -64,3 +65,17 @@ class AdmissionServer:
                 await asyncio.Future()
         except BursarError as error:
             self._failed(BursarError(f"{error} (BURSAR_ADMISSION_ADDRESS)"))
+
+
+def _cut_down(review: Any) -> Any:
+    """kopf copies and compares the whole pod to make a patch, which for a large one takes milliseconds."""
+    request = review["request"]
+    meta, spec = request["object"].get("metadata") or {}, request["object"]["spec"]
+    request["object"] = {
+        "kind": "Pod",
+        "metadata": {"namespace": request.get("namespace") or meta.get("namespace")}
+        | {key: meta[key] for key in ("labels", "ownerReferences") if key in meta},
+        "spec": {key: spec[key] for key in ("schedulerName", "nodeName") if key in spec},
+    }
+    request.setdefault("userInfo", {})
+    return review

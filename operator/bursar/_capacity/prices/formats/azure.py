@@ -69,6 +69,8 @@ class RetailPrices:
         key = tuple(value.lower() for value in match.values())
         if key not in self._best or rank > self._best[key][0]:
             self._best[key] = rank, PriceRow(line, match, price)
+        elif rank == self._best[key][0] and price != (first := self._best[key][1]).price:
+            self.table.refuse(line, f"line {first.line} gives the same nodes another price, and is the one used")
 
     def finish(self) -> Table:
         for _, row in self._best.values():
