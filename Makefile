@@ -7,7 +7,7 @@ JOBS ?= 2
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system test-peers lint format generate check-install conformance chaos \
 	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost \
-	bench-report bench-webhook lock
+	bench-buying bench-report bench-webhook lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -77,8 +77,11 @@ bench-report: venv ## Time `bursar report` on a large cluster
 bench-webhook: venv ## Time the routing webhook, and send it a burst of pods
 	$(BIN)/python -m benchmarks.webhook $(ARGS)
 
-bench-cost: venv ## Compare the bills of several policies on a trace (DATA=a folder with nodes.csv and pods.csv)
-	$(BIN)/python -m benchmarks.cost $(DATA)
+bench-cost: venv ## Compare the bills of several policies on a trace (DATA=folders with groups.csv and pods.csv)
+	$(BIN)/python -m benchmarks.cost $(DATA) $(ARGS)
+
+bench-buying: venv ## Time a replacement plan and a call to the expander, on a large cluster
+	$(BIN)/python -m benchmarks.buying $(ARGS)
 
 lock: venv ## Update requirements/ from pyproject.toml (ARGS=--upgrade for newer versions)
 	$(LOCK) --extra dev -o requirements/dev.txt $(ARGS)

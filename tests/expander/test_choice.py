@@ -9,7 +9,7 @@ from bursar._servers.expander.choice import choose
 from bursar._servers.expander.wire import Offer
 from bursar.framework import Pod
 from tests.capacity.clusters import group
-from tests.support import controller, node, pod, replica
+from tests.support import node, pod, replica
 from tests.support.offline import cluster_of
 
 SPOT = {"karpenter.sh/capacity-type": "spot"}
@@ -71,11 +71,9 @@ def test_idle_gpus_are_worth_nothing_to_pods_that_use_none():
         pytest.param([pod(owner="Job")], [], "spot", id="a-job"),
         pytest.param([pod(owner="StatefulSet")], [], "on-demand", id="a-stateful-set"),
         pytest.param([pod(owner="Job", annotations={"bursar.dev/spot": "never"})], [], "on-demand", id="never"),
+        pytest.param([replica("web") for _ in range(2)], [node("n"), replica("web", "n")], "spot", id="two-of-three"),
         pytest.param(
-            [replica("web") for _ in range(2)], [controller("web", 3, kind="ReplicaSet")], "spot", id="two-of-three"
-        ),
-        pytest.param(
-            [replica("web") for _ in range(3)], [controller("web", 3, kind="ReplicaSet")], "on-demand", id="all-three"
+            [replica("web") for _ in range(3)], [node("n"), replica("web", "n")], "on-demand", id="three-of-four"
         ),
     ],
 )

@@ -60,7 +60,7 @@ def test_the_price_sheet_prices_a_node(reader, kube, start_operator):
 
 
 def test_the_sample_trace_is_placed_in_full(reader):
-    reader.follow(_text("cost.md"), sheets=["nodes.csv", "pods.csv"])
+    reader.follow(_text("cost.md"), sheets=["nodes.csv", "groups.csv", "pods.csv"])
     [result] = json.loads(reader.run("bursar simulate --nodes nodes.csv --pods pods.csv -o json"))["policies"]
     assert result["unplaced"] == 0
     assert result["bill"] > 0

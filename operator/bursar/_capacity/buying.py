@@ -7,12 +7,13 @@ import numpy as np
 
 from bursar._capacity.demand import Demand
 from bursar._capacity.groups import NodeGroup, templates_of
-from bursar._capacity.growth import Growth
+from bursar._capacity.growth import Growth, worth_of_room
 from bursar.framework import Cluster, Pod
 
-# How much of the room that is left over will find a use, and the most that can, as a share of the pods that fit there.
-_FINDS_A_USE, _MOST_GROWTH = 0.8, 0.05
-_GROWTH = 1.0
+# The part of the leftover room that will find a use.
+_FINDS_A_USE = 0.8
+# Even with no growth, pods come and go, so room up to this share of the demand has some chance of a use.
+_TURNOVER = 0.15
 
 
 class Option(NamedTuple):
@@ -54,8 +55,8 @@ def rank(options: Sequence[Option], cluster: Cluster, groups: Sequence[NodeGroup
     left = np.clip(room * nodes[:, None] - used, 0, room)
     admitted = demand.admitted(templates_of(option.group for option in options))[: len(options)]
     growth.observe(cluster.now, demand)
-    share = max(_MOST_GROWTH, _GROWTH * growth.expected(demand) / max(demand.value, 1e-12))
-    later = np.minimum(_FINDS_A_USE * demand.use_for(left, admitted), share * demand.fitting(left, admitted))
+    share = max(_TURNOVER, growth.expected(demand) / max(demand.value, 1e-12))
+    later = _FINDS_A_USE * worth_of_room(demand.use_for(left, admitted), share * demand.fitting(left, admitted))
     values = np.maximum(used @ demand.unit_prices + later, 1e-12).tolist()
     ranked = [
         Ranked(option._replace(nodes=int(count)), value)

@@ -12,7 +12,6 @@ from bursar._capacity.prices.default_rates import PER_CPU, PER_GIB
 from bursar.framework import Cluster, Floats, Index, Mask, Pod, Spec, matching_rules, untolerated
 
 _MOST_KINDS = 32
-_OPTIMISM = 0.5
 # Demand is rounded to steps of this ratio, so that the linear program is seldom solved twice.
 _STEP = 1.03
 # Past its maximum size a group costs this many times as much, so that the linear program always has a solution.
@@ -72,13 +71,12 @@ class Demand:
         )
 
     def use_for(self, free: Floats, admitted: Mask) -> Floats:
-        """The value of the pods, like those that run now, that each room could hold."""
+        """The value of the pods, like those that run now, that each room could hold: in their mix, or of one kind."""
         held = slots(free[:, None], self._requests) * admitted * (self._requests @ self.unit_prices)
         fits = held > 0
         mix, weights = (fits * self._numbers) @ self._requests, fits * self._values
         mixed = ((free + 0.5) / np.maximum(mix, 1e-9)).min(axis=1) * (mix @ self.unit_prices)
-        usual = (held * weights).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-12)
-        one_kind = usual + _OPTIMISM * (held.max(axis=1, initial=0) - usual)
+        one_kind = (held * weights).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-12)
         return np.asarray(np.maximum(mixed, one_kind))
 
     def fitting(self, free: Floats, admitted: Mask) -> Floats:

@@ -53,9 +53,15 @@ class Demo:
         packed = self._place_under({})
         self._console.print(f"That is {1 - packed / spread:.0%} less, once an autoscaler removes the empty nodes.")
 
-        self._step("3. A day of pods coming and going, replayed by `bursar simulate`")
-        if subprocess.run([*_BURSAR, "simulate"], check=False).returncode:
-            raise BursarError("bursar simulate failed")
+        for number, fleet in enumerate(("cluster-autoscaler", "karpenter"), 3):
+            arguments = ["simulate", "--fleet", fleet, "--rebalance"]
+            self._step(f"{number}. A day of pods under a model of {fleet}: `bursar {' '.join(arguments)}`")
+            if subprocess.run([*_BURSAR, *arguments], check=False).returncode:
+                raise BursarError("bursar simulate failed")
+        self._console.print(
+            "\nThat saving comes from choosing what is bought and replaced. Placement alone saves little under either "
+            "autoscaler, and with a single node type there is little to choose."
+        )
 
     def keep(self) -> None:
         """Blocks until Ctrl-C."""

@@ -17,7 +17,7 @@ from bursar._capacity.replacement.planner import plan_replacement
 from bursar._engine.profile import Profile
 from bursar.framework import Pod
 
-_INTERVAL = "2m"
+_INTERVAL = "5m"
 # By then the planner's view of a cluster in which nothing happens has stopped changing.
 _SETTLED_SECONDS = 3 * 3600
 

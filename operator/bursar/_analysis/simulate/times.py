@@ -10,7 +10,6 @@ from dateutil import parser
 from bursar._files.numbers import NumberStyle
 from bursar._files.text import quoted
 
-_SECONDS = re.compile(r"(?P<number>[-+]?[\d.,]+(?:[ '\u2019\xa0\u202f]\d[\d.,]*)*(?:e[-+]?\d+)?) ?s?", re.IGNORECASE)
 _CLOCK = re.compile(r"(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", re.ASCII)
 _YEAR_LAST = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?![\d.]\d|\d)", re.ASCII)
 _LONGEST = 64
@@ -54,10 +53,12 @@ class TimeReader:
     def _seconds(self, text: str) -> float | None:
         if clock := _CLOCK.fullmatch(text):
             return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
-        found = _SECONDS.fullmatch(text)
-        if found is None or _YEAR_LAST.match(text) or re.match(r"\d{4}\.\d\d?\.", text):
+        try:
+            seconds = self._style.parse(text.lower().removesuffix("s"))
+        except ValueError:
+            if re.fullmatch(r"\d+[.,]\d+", text):  # No date, but a number that could be read in two ways.
+                raise
             return None
-        seconds = self._style.parse(found["number"])
         if abs(seconds) > _LATEST:
             raise ValueError(f"{quoted(text)} is too large for seconds; if it is milliseconds, divide by 1000")
         return seconds

@@ -2,7 +2,8 @@
 
 Nodes are tried in order of the money that they waste for each pod, alone and together. A quick repacking by requests
 prices each try, and the best is then carried out on the cluster, in a transaction, by each pod's own policy. Only what
-passes there is planned. Every step lowers the bill, so on a steady workload the plans come to an end.
+passes there is planned. Unless demand has been growing, every step lowers the bill, so on a steady workload the plans
+come to an end.
 """
 
 import dataclasses
@@ -25,9 +26,8 @@ from bursar.framework import PODS, Cluster, Occupancy, Pod, about_to_be_removed
 _HOUR = 3600
 # The most promising nodes are tried one by one, and the first few of them together.
 _ALONE, _TOGETHER = 12, (2, 3, 4, 6, 8, 12, 16, 24)
-# A saving is counted for longer the older the node's pods are, since a pod that has run long tends to run on.
-_LEAST_HOURS, _MOST_HOURS, _HOURS_BY_AGE = 1.5, 3.0, 1.0
-_GROWTH = 1.0
+# A saving is counted for this long. By then the pods have changed enough to undo some, and to allow others.
+_HOURS = 1.5
 # Asking the filters about a pod takes about a dozen passes over an array.
 _FILTER_WORK = 12
 _MOST_RETRIES = 3
@@ -81,9 +81,8 @@ class _Planner:
         self._pods = {
             cluster.row_of[name]: pods for name, pods in candidates.items() if pods and cluster.nodes[name].price > 0
         }
-        self._hours = {row: self._horizon(pods) for row, pods in self._pods.items()}
         self._kinds = Kinds(cluster, tuple(self._groups), rules, demand.resources)
-        self._eviction_price, self._growth = history.eviction_price(demand), _GROWTH * history.growth.expected(demand)
+        self._eviction_price, self._growth = history.eviction_price(demand), history.growth.expected(demand)
         self._closed = [name for name, node in cluster.nodes.items() if node.is_virtual]
         self._names = (name for number in itertools.count(1) if (name := f"new-{number}") not in cluster.nodes)
         self._work = 0
@@ -105,10 +104,6 @@ class _Planner:
                 failures[best.rows[0]] += 1
             order = [row for row in order if failures[row] < _MOST_RETRIES]
         return steps
-
-    def _horizon(self, pods: Sequence[Pod]) -> float:
-        age = max(self._cluster.now - min(pod.started or pod.created for pod in pods), 0)
-        return min(_LEAST_HOURS + _HOURS_BY_AGE * age / _HOUR, _MOST_HOURS)
 
     def _survey(self) -> list[int]:
         """Takes stock of the free room, and returns the rows that may be worth emptying, the most promising first."""
@@ -133,7 +128,7 @@ class _Planner:
         self._repacker = Repacker(demand, stock, offers, self._growth)
         waste = (price - value).tolist()
         promise = {
-            row: waste[row] * self._hours[row] / len(pods)
+            row: waste[row] * _HOURS / len(pods)
             for row, pods in self._pods.items()
             if len(pods) <= self._limits.max_moves and self._may_go([row])
         }
@@ -179,8 +174,7 @@ class _Planner:
             self._group_of[row].linger_seconds if row in self._group_of else NodeGroup.linger_seconds for row in rows
         ]
         overlap = float(prices @ lingering + launch_price * BOOT_SECONDS) / _HOUR
-        hours = float(prices @ [self._hours[row] for row in rows] / prices.sum())
-        return _Try(worth * hours - overlap - self._eviction_price * pods.total(), rows, packing, saving, overlap)
+        return _Try(worth * _HOURS - overlap - self._eviction_price * pods.total(), rows, packing, saving, overlap)
 
     def _carry_out(self, chosen: _Try) -> Replacement | None:
         cluster, trial = self._cluster, Trial(self._cluster, self._kinds, self._rules)

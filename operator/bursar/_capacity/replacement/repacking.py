@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bursar._capacity.demand import Demand
+from bursar._capacity.growth import worth_of_room
 from bursar._capacity.packing import in_turn, slots
 from bursar.framework import Floats, Ints, Mask
-
-_FINDS_A_USE = 0.8
 
 
 @dataclass(eq=False)
@@ -92,8 +91,7 @@ class Repacker:
         return packing
 
     def _worth(self, spare: Floats | float) -> Floats:
-        """Free room is worth something only as far as demand will grow into it."""
-        return _FINDS_A_USE * np.minimum(spare, self._growth)
+        return worth_of_room(spare, self._growth)
 
     def _buy(self, left: Counter[Kind], spare: float, packing: Packing) -> float | None:
         """Returns the value of the free room afterwards.

@@ -1,0 +1,145 @@
+"""The fleets that drain nodes."""
+
+import csv
+import json
+from collections import Counter
+
+import pytest
+
+from bursar._analysis.simulate import generated
+from bursar._analysis.simulate.comparison import replay_of
+from bursar._analysis.simulate.fleets import Fleet
+from bursar._analysis.simulate.policies import MOST_ALLOCATED, baseline
+from bursar._analysis.simulate.trace import Arrival, Trace, arrival
+from bursar._engine.profile import Profile
+from bursar.framework import Pod
+from tests.capacity.clusters import ZONE, group
+from tests.support import pod as raw_pod
+
+DRAINING = [Fleet.CLUSTER_AUTOSCALER, Fleet.KARPENTER]
+GROUPS = [group("snug", 4, 0.5, max_size=50), group("roomy", 8, 0.2, max_size=50), group("huge", 32, 0.7, max_size=3)]
+
+
+def pod(name, start, end, cpu):
+    return arrival(name, start, end, {"cpu": cpu * 1000, "memory": cpu * 2**30})
+
+
+def log(pods, fleet, groups=GROUPS, **options):
+    actions = replay_of(Trace((), pods, groups), Profile(), fleet, **options).run().actions
+    return [(each.time, each.action, each.group or each.pod) for each in actions if each.action != "bind"]
+
+
+@pytest.mark.parametrize(
+    ("fleet", "rebalance", "bought"),
+    [
+        (Fleet.CLUSTER_AUTOSCALER, False, "snug"),
+        (Fleet.CLUSTER_AUTOSCALER, True, "roomy"),
+        (Fleet.KARPENTER, False, "roomy"),
+    ],
+)
+def test_only_the_stock_expander_ignores_the_price(fleet, rebalance, bought):
+    assert log([pod("p", 0, 900, 3)], fleet, rebalance=rebalance) == [(0, "launch", bought)]
+
+
+def test_karpenter_puts_a_batch_on_one_claim_even_where_two_nodes_cost_less():
+    assert log([pod(name, 0, 900, 6) for name in "ab"], Fleet.KARPENTER) == [(0, "launch", "huge")]
+
+
+@pytest.mark.parametrize(("fleet", "drained"), [(Fleet.CLUSTER_AUTOSCALER, 1620), (Fleet.KARPENTER, 1020)])
+def test_a_node_whose_pods_fit_elsewhere_is_drained(fleet, drained):
+    pods = [pod("stays", 0, 9000, 2), pod("too", 0, 9000, 1), pod("ends", 0, 1000, 1), pod("moves", 1, 9000, 1)]
+    assert log(pods, fleet, GROUPS[:1])[2:] == [(drained, "evict", "moves"), (drained, "remove", "")]
+
+
+@pytest.mark.parametrize("fleet", [Fleet.AUTOSCALED, *DRAINING])
+@pytest.mark.parametrize(("rule", "zone"), [("podAffinity", "a"), ("podAntiAffinity", "b")])
+def test_the_autoscaler_heeds_the_running_pods(fleet, rule, zone):
+    term = {"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": ZONE}
+    first = raw_pod("db", cpu=4, labels={"app": "db"}, nodeSelector={ZONE: "a"})
+    second = raw_pod("web", cpu=4, affinity={rule: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    groups = [group(name, 4, 2 if name == zone else 1, labels={ZONE: name}, max_size=2) for name in "ab"]
+    pods = [Arrival(Pod.parse(each), start, 50) for start, each in enumerate((first, second))]
+    assert log(pods, fleet, groups) == [(0, "launch", "a"), (1, "launch", zone)]
+
+
+@pytest.mark.parametrize("fleet", DRAINING)
+def test_a_steady_workload_comes_to_rest(fleet):
+    pods = [pod(f"p{number}", 40 * number, 10**8, 1 + number % 3) for number in range(40)]
+    assert max(time for time, *_ in log(pods, fleet, rebalance=True)) < 4 * 3600
+
+
+@pytest.fixture(scope="module")
+def morning():
+    whole, noon = generated.sample(), generated.DAY // 3
+    return Trace(whole.nodes, [each._replace(end=min(each.end, noon)) for each in whole.arrivals if each.start < noon])
+
+
+@pytest.mark.parametrize("fleet", DRAINING)
+def test_bursar_in_charge_costs_less_and_knows_nothing_of_the_future(morning, fleet):
+    ours = replay_of(morning, Profile(), fleet, rebalance=True).run()
+    assert ours.bill.total < replay_of(morning, baseline(MOST_ALLOCATED), fleet).run().bill.total
+    assert (ours.unplaced, 0 < ours.evictions < len(morning.arrivals) / 4) == (0, True)
+    cut = morning.end / 2
+    early = [each._replace(end=min(each.end, cut)) for each in morning.arrivals if each.start < cut]
+    shorter = replay_of(Trace(morning.nodes, early), Profile(), fleet, rebalance=True).run()
+    assert [each for each in shorter.actions if each.time < cut] == [each for each in ours.actions if each.time < cut]
+
+
+def audit(actions, groups, pods, fleet):
+    """Checks the log against the rules, and works out the bill."""
+    nodes, home, bill, half_full_at = {}, {}, 0, {}
+
+    def load(node, now):
+        return sum(pods[name][2] for name, at in home.items() if at == node and pods[name][1] > now)
+
+    for time, action, node, name, moved in actions:
+        now = int(time)
+        if action == "launch":
+            nodes[node] = now, name
+            assert Counter(name for _, name in nodes.values())[name] <= groups[name][2]
+        elif action == "bind":
+            assert moved not in home
+            home[moved] = node
+            assert load(node, now) <= groups[nodes[node][1]][0]
+        elif action == "evict":
+            assert home.pop(moved) == node
+        else:
+            assert not load(node, now)
+            assert fleet == "karpenter" or (now % 60, now >= half_full_at.get(node, 0) + 600) == (0, True)
+            launched, name = nodes.pop(node)
+            bill += groups[name][1] * (now - launched + 120)
+        half_full_at |= {each: now for each, (_, name) in nodes.items() if 2 * load(each, now) >= groups[name][0]}
+    assert home.keys() == pods.keys()
+    last = max(end for _, end, _ in pods.values())
+    return (bill + sum(groups[name][1] * (last - launched + 120) for launched, name in nodes.values())) / 3600
+
+
+@pytest.mark.parametrize("flags", [[], ["--rebalance"]], ids=["stock", "rebalance"])
+@pytest.mark.parametrize("fleet", DRAINING)
+def test_the_actions_obey_the_rules_and_add_up_to_the_printed_bill(bursar, tmp_path, fleet, flags):
+    groups = {"small": (4, 0.25, 40), "medium": (8, 0.4, 4), "large": (32, 1.4, 2)}
+    pods = {f"p{n}": (start := n // 3 * 170, start + 300 * (1 + n * n % 23), 1 + n % 4) for n in range(150)}
+    rows = (
+        f"{name};{cpu};{cpu * 4} GiB;{price};{most}".replace(".", ",") for name, (cpu, price, most) in groups.items()
+    )
+    (tmp_path / "groups.csv").write_text("Node group;vCPU;Memory;Price;Max size\n" + "\n".join(rows), "utf-16")
+    rows = (f"{name},{start},{end},{cpu},1Gi" for name, (start, end, cpu) in pods.items())
+    (tmp_path / "pods.csv").write_text("name,start,end,cpu,memory\n" + "\n".join(rows))
+    files = "--groups", "groups.csv", "--pods", "pods.csv", "--actions", "out.csv"
+    (ours,) = json.loads(bursar("simulate", *files, "--fleet", fleet, *flags, "-o", "json", cwd=tmp_path).stdout)[
+        "policies"
+    ]
+    header, *actions = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    counts = Counter(action for _, action, *_ in actions)
+    assert header == ["time", "action", "node", "group", "pod"]
+    assert ours["bill"] == pytest.approx(audit(actions, groups, pods, fleet))
+    assert (ours["evictions"], ours["launches"]) == (counts["evict"], counts["launch"])
+    assert counts["evict"] > 0
+
+
+@pytest.mark.parametrize(
+    ("most", "message"), [("", "line 2: max: '' is not a number of nodes"), ("1.5", "'1.5' is not a")]
+)
+def test_a_group_needs_a_whole_maximum(bursar, tmp_path, most, message):
+    (tmp_path / "groups.csv").write_text(f"name,cpu,memory,price,max\na,4,16Gi,1,{most}\n")
+    assert message in bursar("simulate", "--groups", "groups.csv", "--pods", "-", status=1, cwd=tmp_path).stderr
