@@ -1,14 +1,15 @@
 """How a node's price is divided among the pods on it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 import numpy as np
 
 from bursar._capacity.prices.default_rates import PER_CPU, PER_GIB, PER_GPU
 from bursar._cluster.cluster import Cluster
+from bursar._cluster.pod import Pod
 from bursar._cluster.quantity import CPU, MEMORY
 from bursar._cluster.types import Floats
+from bursar._plugins.devices import worth as dra
 
 WORTH = {CPU: PER_CPU / 1000, MEMORY: PER_GIB / 2**30}
 """For a millicore and a byte. Only the ratios of the rates matter."""
@@ -28,6 +29,10 @@ class Shares:
             devices[row] = accelerators.total
             for resource, of_one in accelerators.per_unit.items():
                 parts[resource][row] = of_one
+        self._cluster, claimable = cluster, dra.accelerators(cluster)
+        if claimable:  # A device plugin and a driver may both offer the same ones.
+            devices = np.maximum(devices, claimable.total)
+        claimed = claimable.used if claimable else np.zeros(cluster.size)
         whole = sum((cluster.allocatable[name] * each for name, each in WORTH.items()), devices * PER_GPU)
         self._per_unit: dict[str, Floats] = {}
         rest = np.ones(cluster.size)
@@ -37,16 +42,19 @@ class Shares:
             units = np.maximum(np.maximum(room, cluster.requested[name]), 1)
             self._per_unit[name] = room * each / np.where(whole > 0, whole, 1) / units
             rest -= self._per_unit[name] * cluster.requested[name]
-        taken = sum((part * cluster.requested[name] for name, part in parts.items()), np.zeros(cluster.size))
+        taken = sum((part * cluster.requested[name] for name, part in parts.items()), claimed)
+        self._per_device = rest / np.maximum(np.maximum(devices, taken), 1e-9)
         for name, part in parts.items():
-            self._per_unit[name] = rest * part / np.maximum(np.maximum(devices, taken), 1e-9)
+            self._per_unit[name] = self._per_device * part
         self.requested: Floats = np.minimum(
-            sum((each * cluster.requested[name] for name, each in self._per_unit.items()), np.zeros(cluster.size)), 1
+            sum((each * cluster.requested[name] for name, each in self._per_unit.items()), self._per_device * claimed),
+            1,
         )
         """The share of each node that its pods take together."""
 
-    def of(self, requests: Mapping[str, int], row: int) -> float:
-        """From 0 to 1."""
-        return min(
-            sum(self._per_unit[name].item(row) * n for name, n in requests.items() if name in self._per_unit), 1.0
-        )
+    def of(self, pod: Pod, row: int) -> float:
+        """From 0 to 1: what it takes of this node, or would take."""
+        share = sum(self._per_unit[name].item(row) * n for name, n in pod.requests.items() if name in self._per_unit)
+        if claimed := dra.claimed_by(pod, row, self._cluster):
+            share += self._per_device.item(row) * claimed
+        return min(share, 1.0)

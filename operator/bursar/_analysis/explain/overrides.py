@@ -26,7 +26,7 @@ def overrides(decision: Decision, profile: Profile, cluster: Cluster, shares: Sh
         )
         other = cluster.first_by_name(without >= without.max() - 1e-6)
         rules = dict.fromkeys(each.name for each in added if each.met[other] < each.met[chosen])
-        here, there = (cluster.price[row] * shares.of(pod.requests, row) for row in (chosen, other))
+        here, there = (cluster.price[row] * shares.of(pod, row) for row in (chosen, other))
         if rules and (there < here or cluster.price[other] < cluster.price[chosen]):
             node, extra = cluster.node_at(other), max(here - there, 0)
             yield (

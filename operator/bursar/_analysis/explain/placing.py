@@ -142,7 +142,7 @@ class Placer:
         node = cluster.nodes[home.node]
         self._permit(reserve(profile, pod, node, cluster), node, profile, result)
         result.chosen, result.victims, result.node_was_empty = node, home.victims, node.name not in self._in_use
-        result.share = node.price * self._shares.of(pod.requests, cluster.row_of[node.name])
+        result.share = node.price * self._shares.of(pod, cluster.row_of[node.name])
 
     def _preempt(self, decision: Decision, profile: Profile, result: Explanation) -> Candidate:
         found = find_preemption(profile, decision.pod, self._cluster, decision.verdict)

@@ -94,7 +94,7 @@ class Costs:
             shares, costs = Shares(cluster), cls([], [], [], [], [])
             for name, node in sorted(cluster.nodes.items()):
                 pods, row = cluster.pods_on(name), cluster.row_of[name]
-                taken, (price, source) = [shares.of(pod.requests, row) for pod in pods], _billed(node)
+                taken, (price, source) = [shares.of(pod, row) for pod in pods], _billed(node)
                 cpu, memory = (
                     cluster.requested.exact(each, row) / max(node.allocatable.get(each, 0), 1) for each in (CPU, MEMORY)
                 )

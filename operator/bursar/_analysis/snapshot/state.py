@@ -1,5 +1,6 @@
 """From a snapshot to what the engine decides on."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from bursar._engine.profile import Profile
 from bursar._engine.reservation import placed_on
 from bursar._errors import BursarError
 from bursar._kube.resources import NODE_METRICS, SUPPORTING
+from bursar._plugins.devices.worth import with_device_capacity
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,15 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     policies = Policies.of(snapshot, tried)
     cluster = Cluster()
     cluster.clock = lambda: snapshot.taken
-    priced = price_nodes([node for _, node in _readable_nodes(snapshot)], table=table, pricing=policies.pricing)
-    snapshot.notes += priced.notes
-    for node in priced.nodes:
-        cluster.put_node(node)
     for kind in (*SUPPORTING, *CARRIED, NODE_METRICS.kind, *(each.kind for each in CAPACITY)):
         for raw in snapshot.objects[kind]:
             with snapshot.skipping(kind, raw):
                 cluster.put_object(kind, checked_object(kind, raw))
+    nodes = [node for _, node in _readable_nodes(snapshot)]
+    priced = price_nodes([with_device_capacity(node, cluster) for node in nodes], table=table, pricing=policies.pricing)
+    snapshot.notes += priced.notes
+    for node, annotated in zip(nodes, priced.nodes, strict=True):
+        cluster.put_node(dataclasses.replace(annotated, capacity=node.capacity))
     pending = _put_pods(snapshot, cluster)
     claims = (volume for pod in (*cluster.pods.values(), *pending) for volume in pod.spec.volumes)
     if not snapshot.objects["PersistentVolumeClaim"] and any("persistentVolumeClaim" in volume for volume in claims):

@@ -12,12 +12,14 @@ from bursar._capacity.prices.money import format_price
 from bursar._capacity.prices.outliers import outliers
 from bursar._capacity.prices.price_list import PriceList, by_caveat, some_of
 from bursar._capacity.prices.quote import PREPAID, Quote, is_known, with_annotations
+from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
 from bursar._cluster.quantity import CPU, MEMORY
 from bursar._files.text import quoted
 from bursar._kube.client import ApiError, Client
 from bursar._kube.outbox import Outbox
 from bursar._kube.resources import NODES
+from bursar._plugins.devices import worth as dra
 
 log = logging.getLogger("bursar")
 
@@ -41,10 +43,9 @@ class Coverage(NamedTuple):
 
 
 class Annotator:
-    def __init__(
-        self, nodes: Mapping[str, Node], client: Client, outbox: Outbox, report: Callable[[Coverage], object]
-    ) -> None:
-        self._nodes, self._client, self._outbox, self._report = nodes, client, outbox, report
+    def __init__(self, cluster: Cluster, client: Client, outbox: Outbox, report: Callable[[Coverage], object]) -> None:
+        self._cluster, self._nodes = cluster, cluster.nodes
+        self._client, self._outbox, self._report = client, outbox, report
         self._price_list, self._is_final = PriceList(), False
         self._to_visit: set[str] = set()
         self._work, self._visited = asyncio.Event(), asyncio.Event()
@@ -64,6 +65,7 @@ class Annotator:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._review())
+            tasks.create_task(self._follow_devices())
             while True:
                 await self._work.wait()
                 for _ in range(min(len(self._to_visit), _NODES_BETWEEN_YIELDS)):
@@ -72,6 +74,17 @@ class Annotator:
                     self._work.clear()
                 await asyncio.sleep(0)
 
+    async def _follow_devices(self) -> None:
+        """A driver publishes a node's accelerators some time after the node has joined."""
+        known: dict[str, float] = {}
+        version = 0
+        while True:
+            await asyncio.sleep(_REVIEW_SECONDS)
+            if (claimable := dra.accelerators(self._cluster)) and claimable.version != version:
+                now = {name: claimable.total.item(row) for name, row in self._cluster.row_of.items()}
+                self.revisit(name for name, count in now.items() if count != known.get(name, 0))
+                known, version = now, claimable.version
+
     def _visit(self, name: str) -> None:
         node = self._nodes.get(name)
         if node is None or node.is_virtual:
@@ -79,6 +92,7 @@ class Annotator:
         if node is None:
             self._warned.pop(name, None)
             return
+        node = dra.with_device_capacity(node, self._cluster)
         found = self._price_list.quote(node)
         if found is None and not self._is_final:
             return

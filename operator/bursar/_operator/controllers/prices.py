@@ -12,7 +12,7 @@ _LONGEST_WARNING = 200
 
 async def run(context: Context) -> None:
     prices, status = context.prices, _Status(context)
-    prices.annotator = Annotator(context.cluster.nodes, context.client, context.outbox, status.use)
+    prices.annotator = Annotator(context.cluster, context.client, context.outbox, status.use)
     prices.listeners.append(status.write)
     try:
         prices.annotate_nodes()

@@ -1,7 +1,9 @@
 """Accelerators that come as devices, for cost. They count in whole devices: a partition or a share is a fraction."""
 
 import contextlib
+import dataclasses
 import time
+from collections import Counter
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from bursar._plugins.devices import kinds
 from bursar._plugins.devices.inventory import Inventory
 from bursar._plugins.devices.plan import plan_for
 from bursar._plugins.devices.usage import holdings
-from bursar.framework import Cluster, Floats, Index, Pod, Unschedulable
+from bursar.framework import Cluster, Floats, Index, Node, Pod, Unschedulable, is_accelerator
 
 
 class Accelerators(Index):
@@ -57,10 +59,31 @@ def wanted_by(pod: Pod, cluster: Cluster) -> Floats:
     return wanted
 
 
-def held_by(pod: Pod, cluster: Cluster) -> float:
-    """How many accelerators of its node a bound or reserved pod holds. Pods that share a claim split it evenly."""
+def claimed_by(pod: Pod, row: int, cluster: Cluster) -> float:
+    """How many of this node's accelerators the pod holds there, or would take."""
     if not cluster.objects.get(kinds.SLICE):
         return 0.0
+    placed = cluster.pods.get(pod.uid)
+    if placed and cluster.row_of.get(placed.node) == row and pod.uid not in cluster.nominees:
+        return _held_by(placed, cluster)
+    return float(wanted_by(pod, cluster)[row])
+
+
+def with_device_capacity(node: Node, cluster: Cluster) -> Node:
+    """For pricing: as if a device plugin offered its accelerators, those of gpu.nvidia.com as nvidia.com/gpu."""
+    if not cluster.objects.get(kinds.SLICE) or node.accelerators.total:
+        return node
+    counts: Counter[str] = Counter()
+    for pool in cluster.index(Inventory).local_pools(node.name):
+        if pool.accelerates:
+            kind, _, vendor = pool.driver.partition(".")
+            resource = f"{vendor}/{kind}" if is_accelerator(f"{vendor}/{kind}") else f"{pool.driver}/gpu"
+            counts[resource] += pool.whole_devices[node.name]
+    return dataclasses.replace(node, capacity={**node.capacity, **counts}) if counts else node
+
+
+def _held_by(pod: Pod, cluster: Cluster) -> float:
+    """Pods that share a claim split it evenly."""
     inventory, claims = cluster.index(Inventory), cluster.objects[kinds.CLAIM]
     if reservation := cluster.objects[kinds.RESERVATION].get(kinds.reservation_key(pod)):
         allocations = {record["key"]: record["allocation"] for record in reservation["claims"]}
