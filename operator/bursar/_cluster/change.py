@@ -2,6 +2,8 @@
 
 import enum
 
+from bursar._cluster.objects import UNREADABLE
+
 
 class Change(enum.IntFlag):
     NONE = 0
@@ -28,6 +30,8 @@ _STORAGE_KINDS = ("PersistentVolume", "StorageClass", "CSI", "VolumeAttachment")
 def change_of(kind: str) -> Change:
     if kind == "Namespace":
         return Change.NAMESPACE
+    if kind == UNREADABLE:  # Whatever waited for a list may go on.
+        return Change.OTHER | Change.DEVICES
     if kind.startswith(("Resource", "Device")):
         return Change.DEVICE_CLASS if kind == "DeviceClass" else Change.DEVICES
     return Change.STORAGE if kind.startswith(_STORAGE_KINDS) else Change.OTHER

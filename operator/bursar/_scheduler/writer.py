@@ -107,6 +107,8 @@ class Writer:
             return
         for (kind, namespace, name), version in versions.items():
             while kind != PODS.kind and (version is None or not await self._reaches(kind, namespace, name, version)):
+                if version and _key(namespace, name) in self._cluster.objects[kind]:
+                    continue  # The watch is only behind, and asking would add to the load that makes it so.
                 try:  # The write failed, or the object was deleted before the watch could show it.
                     now = _version(await self._get(_WRITABLE[kind], name, namespace))
                     version = now if version is None or now == _GONE or version == _GONE else version
@@ -117,7 +119,7 @@ class Writer:
 
     async def _reaches(self, kind: str, namespace: str, name: str, version: int) -> bool:
         """Waits a while for the cluster to have this version of the object, or a later one."""
-        key, awaited = f"{namespace}/{name}" if namespace else name, self._cluster.index(_Changes).awaited
+        key, awaited = _key(namespace, name), self._cluster.index(_Changes).awaited
 
         def reached() -> bool:
             seen = _version(self._cluster.objects[kind].get(key))
@@ -143,6 +145,10 @@ class Writer:
             if error.status != 404:
                 raise
             return None
+
+
+def _key(namespace: str, name: str) -> str:
+    return object_key({"metadata": {"namespace": namespace, "name": name}})
 
 
 def _version(raw: Json | None) -> int:
