@@ -18,6 +18,7 @@ def baseline(strategy: str) -> Profile:
 def left_out(profiles: Iterable[Profile], used: Collection[str] = ()) -> Iterator[str]:
     """Warnings for the user. `used` are the fields that this run does honour."""
     for profile in profiles:
-        for field in ("extenders", "pricing", "rebalance"):
-            if field not in used and getattr(profile.spec, field):
+        given = profile.spec.model_dump(by_alias=True)
+        for field in ("extenders", "pricing", "nodeGroups", "rebalance"):
+            if field not in used and given[field]:
                 yield f"the replay leaves out spec.{field} of the policy {profile.name}"
