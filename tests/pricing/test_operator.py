@@ -201,7 +201,7 @@ def test_usage_steers_pods_and_its_absence_stops_none(kube, operator):
     edit("1s")
     assert kube.wait_bound("held") == "busy"
 
-    kube.patch("schedulingpolicies", name, {"spec": {"filters": None, "scores": None}})
+    kube.patch("schedulingpolicies", name, {"spec": {"filters": None, "scores": None, "adjustScores": None}})
     eventually(lambda: not condition(kube.get("schedulingpolicies", name), "UsageMetrics"))
 
     kube.create(node("spot", price=0.5, labels={"eks.amazonaws.com/capacityType": "SPOT"}))

@@ -29,7 +29,10 @@ class Checkpoint:
         self._ignored = _UNTOUCHED + ignore
         self._etcd = Etcd(control_plane)
         self._revisions = self._etcd.revisions(_ROOT)
-        self._values = self._etcd.values(key for key in self._revisions if not key.startswith(self._ignored))
+        self._values = self._etcd.values(key for key in self._revisions if self._is_kept(key))
+
+    def _is_kept(self, key):
+        return key.startswith(_ROOT + "flowschemas/bursar") or not key.startswith(self._ignored)
 
     def restore(self):
         """Returns the keys that had changed."""
@@ -37,7 +40,7 @@ class Checkpoint:
         changed = [
             key
             for key in sorted(now.keys() | self._values.keys())
-            if now.get(key) != self._revisions.get(key) and not key.startswith(self._ignored)
+            if now.get(key) != self._revisions.get(key) and self._is_kept(key)
         ]
         written = self._etcd.write((key, self._values.get(key)) for key in changed)
         self._revisions |= {key: revision for key, revision in written.items() if key in self._values}

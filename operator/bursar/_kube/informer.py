@@ -81,7 +81,7 @@ class Informer:
 
     def _note(self, error: ApiError) -> None:
         self._failures += 1
-        # A list is dear, and a server in trouble is the last that should be asked for one.
+        # A list is expensive, and a server in trouble is the last that should be asked for one.
         resumable = error.status in (0, 401, 429) or (error.status >= 500 and self._failures <= _MOST_RESUMES)
         if not resumable:
             self.version = ""

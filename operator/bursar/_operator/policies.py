@@ -86,7 +86,7 @@ class Policies:
         try:
             written = await self._client.patch(POLICIES.path(raw["metadata"]["name"], subresource="status"), patch)
             # The CRD of an earlier release drops the fields that it lacks, which is no reason to write again.
-            raw.update(written, status=status)
+            raw.update(written, status=(written.get("status") or {}) | status)
         except ApiError as error:
             if error.status not in (404, 409):
                 log.warning("Cannot write the status of the policy %s: %s", raw["metadata"]["name"], error)

@@ -1,4 +1,4 @@
-"""Which nodes are best kept. The dearest node is often the cheapest for what it can hold."""
+"""Which nodes are best kept. The most expensive node is often the cheapest for what it can hold."""
 
 import numpy as np
 

@@ -55,7 +55,8 @@ def _that_save(state: State, savings: Savings) -> Iterator[Action]:
         [*adopt, f"{_rebalance(types)} --replace"],
         types.amount,
     )
-    why = f"A choice with a risk, as set out above. Give your autoscaler node groups for {_bought(spot)}."
+    why = "A choice with a risk, as set out above."
+    why += f" Your autoscaler needs node groups for {_bought(spot)}." * bool(spot.bought)
     yield Action("Run more on spot nodes", why, [*adopt, f"{_rebalance(spot)} --replace"], spot.amount)
 
 
@@ -85,4 +86,4 @@ def _rebalance(part: Part) -> str:
 
 
 def _bought(part: Part) -> str:
-    return ", ".join(name for name, _ in part.bought.most_common(_MOST_NAMES)) or "its spot nodes"
+    return ", ".join(name for name, _ in part.bought.most_common(_MOST_NAMES))

@@ -11,20 +11,20 @@ _HEALTHY = Gauge("bursar_vsphere_healthy", "Whether the condition VSphere, or DR
 async def run(context: Context) -> None:
     if not is_configured():
         return
-    from bursar._vsphere.keeper import Keeper
+    from bursar._vsphere.controller import Controller
 
     def report() -> None:
-        for condition, status in keeper.statuses.items():
+        for condition, status in controller.statuses.items():
             _HEALTHY.labels(condition).set(status.ok)
             for name in context.policies.applied:
                 context.policies.set_condition(name, condition, *status)
 
-    keeper = Keeper(context.client, context.cluster, context.outbox, report)
+    controller = Controller(context.client, context.cluster, context.outbox, report)
     context.policies.listeners.append(report)
-    context.informers.node_listeners.append(keeper.node_changed)
+    context.informers.node_listeners.append(controller.node_changed)
     try:
-        await keeper.run()
+        await controller.run()
     finally:
         context.policies.listeners.remove(report)
-        context.informers.node_listeners.remove(keeper.node_changed)
+        context.informers.node_listeners.remove(controller.node_changed)
         _HEALTHY.clear()

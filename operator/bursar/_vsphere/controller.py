@@ -41,7 +41,7 @@ class Status(NamedTuple):
     message: str
 
 
-class Keeper:
+class Controller:
     """`report` is called whenever `statuses`, which are by the type of condition, change."""
 
     def __init__(self, client: Client, cluster: Cluster, outbox: Outbox, report: Callable[[], None]) -> None:
