@@ -239,3 +239,23 @@ def test_list_prices_follow_the_nodes_and_mistakes_show_in_the_table_of_policies
     wait_condition(kube, "PriceSources", "SourceDown", "HTTP 403")
     eventually(lambda: re.search(" 4/4 .* cloud: cannot fetch", kube.kubectl("get", "schedulingpolicies")))
     wait_prices(kube, aws=("0.3", "cloud"), azure=("0.1", "cloud"))
+
+
+def test_tables_at_a_url_and_by_the_month_and_a_misspelt_config_map(kube, operator, serve):
+    sheet = serve(b"type,price\nm5.large,73\n")
+    rates = {"CPU": "73", "spotCPU": "7.3", "spotLabel": "pool", "spotLabelValue": "cheap"}
+    config_map = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "r", "namespace": SYSTEM},
+        "data": rates,
+    }
+    tables = [{"url": sheet.url, "period": "month"}, {"configMap": "r"}, {"configMap": "prics"}]
+    kube.create(node("m5", labels=M5), node("other"), node("spot", labels={"pool": "cheap"}), config_map)
+    kube.create(policy(pricing={"interval": "1s", "sources": [{"table": table} for table in tables]}))
+    wait_prices(kube, m5=("0.1", "table"), other=("0.4", "table-2"), spot=("0.04", "table-2"))
+    eventually(lambda: re.search(" 3/3 .* no ConfigMap bursar-system/prics", kube.kubectl("get", "schedulingpolicies")))
+
+    sheet.body = b"something private"
+    assert "private" not in wait_condition(kube, "PriceSources", "SourceDown", "gives no price table")["message"]
+    wait_prices(kube, m5=("0.1", "table"))

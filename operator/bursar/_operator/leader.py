@@ -5,6 +5,7 @@ import contextlib
 import logging
 import secrets
 import socket
+import sys
 import time
 from collections.abc import Mapping
 
@@ -27,6 +28,8 @@ _HANDOVER = "bursar.dev/last-bind-version"
 
 def _now() -> float:
     """A clock that goes on while a laptop sleeps."""
+    if sys.platform == "win32":
+        return time.monotonic()
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 

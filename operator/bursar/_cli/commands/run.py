@@ -1,7 +1,6 @@
 """`bursar run`."""
 
 import importlib
-import sys
 
 import click
 
@@ -30,9 +29,9 @@ def command(kubeconfig: str | None, context: str | None, log_format: str) -> Non
     importlib.import_module("bursar.handlers")
     kopf.configure(log_format=kopf.LogFormat.JSON if log_format == "json" else kopf.LogFormat.FULL)
     memo = kopf.Memo(kubeconfig=kubeconfig, context=context)
-    if sys.platform == "win32":  # uvloop is not made for it.
-        from asyncio import new_event_loop
-    else:
+    try:
         from uvloop import new_event_loop
+    except ImportError:  # There is none for Windows.
+        from asyncio import new_event_loop  # type: ignore[assignment]
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         runner.run(kopf.operator(standalone=True, clusterwide=True, memo=memo))
