@@ -98,8 +98,9 @@ def test_a_group_keeps_its_minimum_size():
     assert carry_out(cluster, plan(cluster, [dataclasses.replace(large, min_size=2), SMALL])) == [0.8, 0.8]
 
 
-def test_nothing_is_evicted_once_the_allowance_is_spent():
-    (cluster, large), history = running(LARGE, 1, 1), History()
+@pytest.mark.parametrize(("loads", "moves"), [((4, 4), False), ((1, 1), True)], ids=["half-empty", "nearly-empty"])
+def test_once_the_allowance_is_spent_only_gross_waste_is_worth_an_eviction(loads, moves):
+    (cluster, large), history = running(LARGE, *loads), History()
     assert plan(cluster, [large], history)
     history.note_evictions(48)
-    assert plan(cluster, [large], history) == []
+    assert bool(plan(cluster, [large], history)) == moves

@@ -1,4 +1,4 @@
-"""What the planner learns from the recent past. With no history, it expects no growth and has evicted nothing."""
+"""What the planner learns from the recent past."""
 
 import math
 
@@ -7,8 +7,9 @@ from bursar._capacity.growth import Growth
 from bursar.framework import Cluster
 
 # An eviction must save this many hours of an average pod's cost, and more as evictions near their share of the pods.
-_EVICTION_HOURS, _EVICTION_SHARE = 0.05, 0.24
-_STEEPNESS = 1.0
+EVICTION_HOURS, _EVICTION_SHARE = 0.05, 0.24
+# Even past that share, a node that is nearly all waste is worth its evictions.
+_MOST_EVICTION_HOURS = 2.5
 _FEWEST_PODS = 200
 _MEMORY_SECONDS = 7 * 86_400
 
@@ -34,12 +35,10 @@ class History:
         self._seen, self._seen_at = seen, cluster.now
         self.growth.observe(cluster.now, demand)
 
-    def evictions_left(self, demand: Demand) -> int:
-        return max(int(self._allowance(demand) - self._evicted), 0)
-
-    def eviction_price(self, demand: Demand) -> float:
-        unspent = max(1 - self._evicted / self._allowance(demand), 1e-3)
-        return _EVICTION_HOURS * demand.value / max(demand.pods, 1) / math.pow(unspent, _STEEPNESS)
+    def eviction_hours(self, demand: Demand, planned: int) -> float:
+        """What each eviction must save, once `planned` more have been made."""
+        unspent = 1 - (self._evicted + planned) / self._allowance(demand)
+        return EVICTION_HOURS / max(unspent, EVICTION_HOURS / _MOST_EVICTION_HOURS)
 
     def _allowance(self, demand: Demand) -> float:
         return _EVICTION_SHARE * max(self._started, demand.pods, _FEWEST_PODS)

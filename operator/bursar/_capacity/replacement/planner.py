@@ -16,7 +16,7 @@ import numpy as np
 
 from bursar._capacity.demand import Demand
 from bursar._capacity.groups import NodeGroup, templates_of
-from bursar._capacity.replacement.history import History
+from bursar._capacity.replacement.history import EVICTION_HOURS, History
 from bursar._capacity.replacement.kinds import Kinds
 from bursar._capacity.replacement.plan import BOOT_SECONDS, Launch, Limits, MoveRules, Replacement
 from bursar._capacity.replacement.repacking import Kind, Offers, Packing, Repacker, Stock
@@ -58,9 +58,8 @@ def plan_replacement(
     demand = Demand(cluster, groups)
     if history:
         history.observe(cluster, demand)
-        limits = dataclasses.replace(limits, max_moves=min(limits.max_moves, history.evictions_left(demand)))
     with cluster.transaction():
-        return _Planner(cluster, groups, candidates, rules, limits, history or History(), demand).run()
+        return _Planner(cluster, groups, candidates, rules, limits, history, demand).run()
 
 
 class _Planner:
@@ -71,7 +70,7 @@ class _Planner:
         candidates: Mapping[str, Sequence[Pod]],
         rules: MoveRules,
         limits: Limits,
-        history: History,
+        history: History | None,
         demand: Demand,
     ) -> None:
         self._cluster, self._rules, self._limits, self._demand = cluster, rules, limits, demand
@@ -82,7 +81,8 @@ class _Planner:
             cluster.row_of[name]: pods for name, pods in candidates.items() if pods and cluster.nodes[name].price > 0
         }
         self._kinds = Kinds(cluster, tuple(self._groups), rules, demand.resources)
-        self._eviction_price, self._growth = history.eviction_price(demand), history.growth.expected(demand)
+        self._history, self._growth = history, history.growth.expected(demand) if history else 0
+        self._moves = 0
         self._closed = [name for name, node in cluster.nodes.items() if node.is_virtual]
         self._names = (name for number in itertools.count(1) if (name := f"new-{number}") not in cluster.nodes)
         self._work = 0
@@ -104,6 +104,12 @@ class _Planner:
                 failures[best.rows[0]] += 1
             order = [row for row in order if failures[row] < _MOST_RETRIES]
         return steps
+
+    def _eviction_price(self, more: int) -> float:
+        """For each of `more` evictions, beyond those that are planned already."""
+        history, demand = self._history, self._demand
+        hours = history.eviction_hours(demand, self._moves + more) if history else EVICTION_HOURS
+        return hours * demand.value / max(demand.pods, 1)
 
     def _survey(self) -> list[int]:
         """Takes stock of the free room, and returns the rows that may be worth emptying, the most promising first."""
@@ -132,7 +138,8 @@ class _Planner:
             for row, pods in self._pods.items()
             if len(pods) <= self._limits.max_moves and self._may_go([row])
         }
-        return sorted((row for row in promise if promise[row] > self._eviction_price), key=lambda row: -promise[row])
+        least = self._eviction_price(0)
+        return sorted((row for row in promise if promise[row] > least), key=lambda row: -promise[row])
 
     def _search(self, order: list[int]) -> _Try | None:
         self._kinds.learn({row: self._pods[row] for row in order[: max(_ALONE, *_TOGETHER)]})
@@ -174,7 +181,8 @@ class _Planner:
             self._group_of[row].linger_seconds if row in self._group_of else NodeGroup.linger_seconds for row in rows
         ]
         overlap = float(prices @ lingering + launch_price * BOOT_SECONDS) / _HOUR
-        return _Try(worth * _HOURS - overlap - self._eviction_price * pods.total(), rows, packing, saving, overlap)
+        evicting = self._eviction_price(pods.total()) * pods.total()
+        return _Try(worth * _HOURS - overlap - evicting, rows, packing, saving, overlap)
 
     def _carry_out(self, chosen: _Try) -> Replacement | None:
         cluster, trial = self._cluster, Trial(self._cluster, self._kinds, self._rules)
@@ -198,6 +206,7 @@ class _Planner:
 
     def _spend(self, launches: list[Launch], moves: int) -> None:
         limits = self._limits
+        self._moves += moves
         price = limits.max_launch_price - sum(each.group.price for each in launches)
         self._limits = dataclasses.replace(limits, max_moves=limits.max_moves - moves, max_launch_price=price)
         for each in launches:
