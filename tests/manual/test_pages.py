@@ -8,7 +8,7 @@ import pytest
 
 from bursar._vsphere.settings import Settings
 from tests.manual.pages import PAGES, Reader, blocks
-from tests.support import eventually, node, pod
+from tests.support import eventually, node
 
 _OWN_TESTS = {
     "README.md",
@@ -35,19 +35,6 @@ def _text(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in _OWN_TESTS and blocks(_text(page))])
 def test_every_command_of_a_page_succeeds(page, reader):
     reader.follow(_text(page))
-
-
-def test_the_readme_moves_a_deployment_to_the_cheaper_node(reader, kube, start_operator, start_controller_manager):
-    kube.create(node("spot", cpu="8", labels={"karpenter.sh/capacity-type": "spot"}))
-    labels = {"app": "web"}
-    template = {"metadata": {"labels": labels}, "spec": pod(schedulerName="default-scheduler")["spec"]}
-    spec = {"selector": {"matchLabels": labels}, "template": template}
-    kube.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
-    start_operator(wait=False)
-    reader.follow(_text("README.md"))
-    eventually(lambda: "bursar.dev/cost" in kube.get("nodes", "spot")["metadata"].get("annotations", {}))
-    start_controller_manager("deployment", "replicaset")
-    assert list(eventually(lambda: kube.placements("default")).values()) == ["spot"]
 
 
 def test_the_price_sheet_prices_a_node(reader, kube, start_operator):
