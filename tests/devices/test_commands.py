@@ -14,7 +14,7 @@ from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
 from bursar._rebalance.planner import plan_rebalance
 from bursar._scheduler.extenders.wire import NodesArgs
-from bursar._servers.extender.advice import advise, for_kube_scheduler
+from bursar._servers.extender.results import filter_and_score, for_kube_scheduler
 from bursar.framework import Pod
 from tests.support import eventually
 from tests.support.devices import (
@@ -152,8 +152,10 @@ def test_gpu_node_is_replaced_by_a_cheaper_one_with_enough_devices_and_never_by_
 
 def test_extender_server_passes_a_node_whose_extended_resource_is_devices():
     cluster = cluster_of(node("dra"), node("full", resources={GPU: 1}), device_class(extendedResourceName=GPU))
-    advice = advise(for_kube_scheduler(Profile()), NodesArgs(pod(resources={GPU: 2}), ["dra", "full"], None), cluster)
-    assert list(advice.totals) == ["dra"]
+    results = filter_and_score(
+        for_kube_scheduler(Profile()), NodesArgs(pod(resources={GPU: 2}), ["dra", "full"], None), cluster
+    )
+    assert list(results.totals) == ["dra"]
 
 
 def test_cpus_that_another_scheduler_gave_as_devices_count_against_the_node():

@@ -6,6 +6,7 @@ from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar.framework import Cluster, Node, Pod
 from tests.support import node, pod
+from tests.support.offline import cluster_of
 
 GPU = "nvidia.com/gpu"
 NEVER_EVICT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
@@ -17,13 +18,6 @@ def job(name="new", **fields):
 
 def on(node_name, cpu=2, **fields):
     return job(f"on-{node_name}", cpu=cpu, memory=f"{cpu * 4}Gi", nodeName=node_name, **fields)
-
-
-def cluster_of(objects):
-    cluster = Cluster()
-    for raw in objects:
-        cluster.put_node(Node.parse(raw)) if raw["kind"] == "Node" else cluster.put_pod(Pod.parse(raw))
-    return cluster
 
 
 def chosen(cluster, incoming=None, profile=None):
@@ -72,7 +66,7 @@ CHOICES = {
 
 @pytest.mark.parametrize("objects", CHOICES.values(), ids=CHOICES)
 def test_the_node_that_adds_least_is_chosen(objects):
-    assert chosen(cluster_of(objects)) == "b"
+    assert chosen(cluster_of(*objects)) == "b"
 
 
 @pytest.mark.parametrize(
@@ -85,8 +79,8 @@ def test_the_node_that_adds_least_is_chosen(objects):
     ],
 )
 def test_pods_that_need_no_new_home_do_not_make_a_node_worth_keeping(fields):
-    assert chosen(cluster_of([node("a", price=1), node("b", price=1.3), on("a", 1, **fields), on("b", 1)])) == "b"
-    assert chosen(cluster_of([node("a", price=1), node("b", price=1.3), on("a", 1), on("b", 1)])) == "a"
+    assert chosen(cluster_of(node("a", price=1), node("b", price=1.3), on("a", 1, **fields), on("b", 1))) == "b"
+    assert chosen(cluster_of(node("a", price=1), node("b", price=1.3), on("a", 1), on("b", 1))) == "a"
 
 
 @pytest.mark.parametrize(
@@ -104,7 +98,7 @@ def test_pods_that_need_no_new_home_do_not_make_a_node_worth_keeping(fields):
     ],
 )
 def test_pods_that_block_scale_down_are_gathered(fields, expected):
-    cluster = cluster_of([node("a", price=1), node("b", price=1.2), on("a", 2), on("b", 1, **fields)])
+    cluster = cluster_of(node("a", price=1), node("b", price=1.2), on("a", 2), on("b", 1, **fields))
     assert chosen(cluster, job(**fields)) == expected
     assert chosen(cluster) == "a"
 
@@ -112,7 +106,7 @@ def test_pods_that_block_scale_down_are_gathered(fields, expected):
 @pytest.mark.parametrize(("busy", "expected"), [(1, "busy-0"), (9, "empty")], ids=["surplus", "headroom"])
 def test_an_empty_node_is_spared_only_when_there_are_many(busy, expected):
     others = [raw for number in range(busy) for raw in (node(f"busy-{number}", price=1), on(f"busy-{number}"))]
-    assert chosen(cluster_of([node("empty", price=0.7), *others])) == expected
+    assert chosen(cluster_of(node("empty", price=0.7), *others)) == expected
 
 
 @pytest.mark.parametrize(
@@ -125,7 +119,7 @@ def test_an_empty_node_is_spared_only_when_there_are_many(busy, expected):
     ids=lambda taint: taint["key"],
 )
 def test_a_node_about_to_be_removed_is_the_last_resort_whatever_else_scores(taint):
-    cluster = cluster_of([node("a", price=1, taints=[taint]), node("b", price=9)])
+    cluster = cluster_of(node("a", price=1, taints=[taint), node("b", price=9)])
     profile = Profile({"scores": [{"name": "CheapestNode", "weight": 1000}, {"name": "MarginalCost"}]})
     tolerant = job(tolerations=[{"operator": "Exists"}])
     assert chosen(cluster, tolerant, profile) == "b"
@@ -134,12 +128,12 @@ def test_a_node_about_to_be_removed_is_the_last_resort_whatever_else_scores(tain
 
 
 def test_a_pod_with_no_requests_goes_to_the_cheaper_node():
-    cluster = cluster_of([node("a", price=2), node("b", price=1), node("c", cpu=0, memory=0, price=3)])
+    cluster = cluster_of(node("a", price=2), node("b", price=1), node("c", cpu=0, memory=0, price=3))
     assert chosen(cluster, job(cpu=None, memory=None)) == "b"
 
 
 def test_twice_the_cost_earns_about_half_the_points():
-    assert scores(cluster_of([node("a", price=1), node("b", price=2)]), job()) == {"a": 100, "b": 50.5}
+    assert scores(cluster_of(node("a", price=1), node("b", price=2)), job()) == {"a": 100, "b": 50.5}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -147,7 +141,7 @@ def test_scores_depend_on_the_present_state_and_not_on_how_it_came_about(seed):
     rng = Random(seed)
     kinds = [{}, {"owner": "DaemonSet"}, {"owner": None}, {"annotations": NEVER_EVICT}, {"resources": {GPU: 1}}]
     names = [f"n{number}" for number in range(12)]
-    lived = cluster_of([node(name, cpu=32, memory="128Gi") for name in names])
+    lived = cluster_of(*[node(name, cpu=32, memory="128Gi") for name in names])
     for _ in range(150):
         name, step = rng.choice(names), rng.random()
         if step < 0.2:

@@ -9,18 +9,17 @@ from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
 from bursar._plugins._usage import Usage
-from bursar.framework import Cluster, Node, Pod
+from bursar.framework import Node, Pod
 from tests.support import node, pod, policy
+from tests.support.offline import cluster_of
 
 NOW = datetime.datetime(2025, 1, 1, 0, 1, tzinfo=datetime.UTC).timestamp()
 SPOT = {"karpenter.sh/capacity-type": "spot"}
 
 
-def cluster_of(*nodes):
-    cluster = Cluster()
+def cluster_at_now(*nodes):
+    cluster = cluster_of(*nodes)
     cluster.clock = lambda: NOW
-    for raw in nodes:
-        cluster.put_node(Node.parse(raw))
     return cluster
 
 
@@ -39,7 +38,7 @@ def place(cluster, pods, **spec):
 
 
 def test_least_usage_believes_the_sample_over_the_requests():
-    cluster = cluster_of(node("a"), node("b"))
+    cluster = cluster_at_now(node("a"), node("b"))
     cluster.put_pod(Pod.parse(pod("idle", cpu="3", nodeName="b") | {"status": {"phase": "Running"}}))
     sample(cluster, "a", "2500000000n")
     sample(cluster, "b", "100m")
@@ -48,7 +47,7 @@ def test_least_usage_believes_the_sample_over_the_requests():
 
 @pytest.mark.parametrize(("cpu", "age"), [("0", 600), ("lots", 10), ("-1", 10)], ids=["stale", "garbled", "negative"])
 def test_least_usage_goes_by_requests_where_the_sample_is_no_use(cpu, age):
-    cluster = cluster_of(node("a"), node("b"))
+    cluster = cluster_at_now(node("a"), node("b"))
     cluster.put_pod(Pod.parse(pod("big", cpu="3", nodeName="a")))
     sample(cluster, "a", cpu, age=age)
     sample(cluster, "b", "1")
@@ -57,7 +56,7 @@ def test_least_usage_goes_by_requests_where_the_sample_is_no_use(cpu, age):
 
 @pytest.mark.parametrize("cpu", ["100m", None], ids=["burstable", "best-effort"])
 def test_burst_does_not_all_land_on_the_idlest_node(cpu):
-    cluster = cluster_of(node("a"), node("b"))
+    cluster = cluster_at_now(node("a"), node("b"))
     sample(cluster, "a", "0")
     sample(cluster, "b", "1")
     scores = [{"name": "LeastUsage", "args": {"memoryWeight": 0}}]
@@ -65,7 +64,7 @@ def test_burst_does_not_all_land_on_the_idlest_node(cpu):
 
 
 def test_ceiling_counts_pods_at_their_requests_until_a_sample_has_seen_them_running():
-    cluster, ceiling = cluster_of(node("a")), [{"name": "UsageCeiling", "args": {"cpuPercent": 50}}]
+    cluster, ceiling = cluster_at_now(node("a")), [{"name": "UsageCeiling", "args": {"cpuPercent": 50}}]
     sample(cluster, "a", "1500m")
     assert place(cluster, [pod("p", cpu="1"), pod("q")], filters=ceiling) == ["a", None]
     cluster.clock = lambda: NOW + 30
@@ -80,7 +79,7 @@ def test_ceiling_counts_pods_at_their_requests_until_a_sample_has_seen_them_runn
 
 
 def test_ceiling_says_why_passes_stale_nodes_and_gives_way_at_the_deadline():
-    cluster = cluster_of(node("a"))
+    cluster = cluster_at_now(node("a"))
     sample(cluster, "a", "1", memory="16Gi")
     refused = decide(Profile(policy(filters=["UsageCeiling"])["spec"]), Pod.parse(pod()), cluster)
     assert refused.verdict.message() == "0/1 nodes are available: 1 node(s) were above the memory usage ceiling."
@@ -95,7 +94,7 @@ def test_usage_that_is_kept_current_equals_usage_worked_out_anew(events):
     class Fresh(Usage):
         pass
 
-    cluster = cluster_of(node("first"))
+    cluster = cluster_at_now(node("first"))
     for kind, name, n in events:
         record = Pod.parse(pod(cpu=f"{n + 1}", nodeName=name, metadata={"uid": f"u{n}"}))
         record.running_since = NOW - 10 * n
@@ -120,7 +119,7 @@ def test_usage_that_is_kept_current_equals_usage_worked_out_anew(events):
 @pytest.mark.parametrize("chain", ["scores", "filters"])
 @pytest.mark.parametrize("replica", [{"owner": "ReplicaSet"}, {"labels": {"app": "a"}}], ids=["owned", "bare"])
 def test_spot_share_splits_each_workload_on_its_own(percent, on_spot, chain, replica):
-    cluster = cluster_of(node("spot", labels=SPOT), node("steady"))
+    cluster = cluster_at_now(node("spot", labels=SPOT), node("steady"))
     cluster.put_pod(Pod.parse(pod("stranger", owner="StatefulSet", nodeName="spot")))
     share = [{"name": "SpotShare", "args": {"spotPercent": percent}}]
     chosen = place(cluster, [pod(f"p{n}", **replica) for n in range(10)], **{chain: share})
@@ -128,7 +127,7 @@ def test_spot_share_splits_each_workload_on_its_own(percent, on_spot, chain, rep
 
 
 def test_spot_share_takes_the_other_kind_when_it_must_and_then_catches_up():
-    cluster = cluster_of(node("steady"))
+    cluster = cluster_at_now(node("steady"))
     replicas = [pod(f"p{n}", owner="ReplicaSet") for n in range(6)]
     assert place(cluster, replicas[:3], scores=["SpotShare"]) == ["steady"] * 3
     cluster.put_node(Node.parse(node("spot", labels=SPOT)))

@@ -20,7 +20,7 @@ class Decision:
     verdict: Verdict
     node: Node | None = None
     scores: dict[str, Scores] = field(default_factory=dict)
-    """Each plugin's score before its weight. A plugin with no opinion is absent."""
+    """Each plugin's score before its weight. A plugin that gives none is absent."""
     total: Floats | None = None
     """The weighted sum; minus infinity for a node that is refused or avoided."""
     retry_in: float | None = None

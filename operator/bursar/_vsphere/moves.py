@@ -12,7 +12,7 @@ _FILTERS = ("NodeAffinity", "PodTopologySpread", "InterPodAffinity")
 
 
 def broken_by(moves: Mapping[str, str], cluster: Cluster) -> dict[Pod, str]:
-    """`moves` gives nodes their new hosts. The filters judge each pod before and after, and say what is new."""
+    """`moves` gives nodes their new hosts. The filters run on each pod before and after, to find new refusals."""
     moved = [cluster.nodes[name] for name in moves]
     hosts = {*moves.values(), *(node.labels[HOST_LABEL] for node in moved)}
     pods = [

@@ -207,7 +207,7 @@ class Score(Plugin[ArgsT], abc.ABC):
 
     @abc.abstractmethod
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores | None:
-        """Higher is better. None means no opinion."""
+        """Higher is better. None ranks all nodes alike."""
 
     def preferences(self, pod: Pod, cluster: Cluster) -> Iterable[Preference]:
         """What a rebalance must not make worse. It never moves a pod to a node that meets one of these less well."""

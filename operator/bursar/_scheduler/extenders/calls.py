@@ -61,7 +61,7 @@ class ExtenderCalls:
     async def _prioritize(self, client: ExtenderClient, args: wire.NodesArgs) -> dict[str, int]:
         try:
             scores = await client.prioritize(args)
-        except NoReplyError as error:  # Scores are advice, and kube-scheduler too goes on without them.
+        except NoReplyError as error:  # kube-scheduler too goes on without the scores.
             log.warning("%s: no scores from %s", self.pod.key, error)
             return {}
         except ExtenderError as error:

@@ -15,7 +15,7 @@ from bursar._engine.profile import Profile
 from bursar._files.text import MIB
 from bursar._kube.client import ApiError, Client
 from bursar._scheduler.extenders import wire
-from bursar._servers.extender.advice import Advice, advise, for_kube_scheduler
+from bursar._servers.extender.results import NodeResults, filter_and_score, for_kube_scheduler
 from bursar.framework import Cluster
 
 log = logging.getLogger("bursar")
@@ -44,15 +44,15 @@ class Endpoints:
 
     async def filter(self, request: web.Request) -> web.Response:
         args = wire.NodesArgs.read(await _body(request))
-        return _reply((await self._advice(args)).filter().written(args.nodes))
+        return _reply((await self._results(args)).filter().written(args.nodes))
 
     async def best(self, request: web.Request) -> web.Response:
         args = wire.NodesArgs.read(await _body(request))
-        return _reply((await self._advice(args)).best().written(args.nodes))
+        return _reply((await self._results(args)).best().written(args.nodes))
 
     async def prioritize(self, request: web.Request) -> web.Response:
         args = wire.NodesArgs.read(await _body(request))
-        return _reply(wire.written_priorities((await self._advice(args)).priorities()))
+        return _reply(wire.written_priorities((await self._results(args)).priorities()))
 
     async def bind(self, request: web.Request) -> web.Response:
         if self.binder is None:
@@ -75,13 +75,13 @@ class Endpoints:
         problems = self.problems()
         return web.Response(text="\n".join(problems or ["ok"]) + "\n", status=503 if problems else 200)
 
-    async def _advice(self, args: wire.NodesArgs) -> Advice:
-        advice = advise(for_kube_scheduler(self.profile()), args, self.cluster)
-        if advice.disputed and not advice.totals:
+    async def _results(self, args: wire.NodesArgs) -> NodeResults:
+        results = filter_and_score(for_kube_scheduler(self.profile()), args, self.cluster)
+        if results.disputed and not results.totals:
             # kube-scheduler may have seen a node come or a pod go first, and would not ask again for minutes.
             await asyncio.sleep(_CATCH_UP_SECONDS)
-            advice = advise(for_kube_scheduler(self.profile()), args, self.cluster)
-        return advice
+            results = filter_and_score(for_kube_scheduler(self.profile()), args, self.cluster)
+        return results
 
 
 async def _body(request: web.Request) -> Any:

@@ -7,7 +7,7 @@ import pytest
 from bursar._engine.filtering import PluginError
 from bursar._engine.profile import Profile
 from bursar._scheduler.extenders.wire import NodesArgs, WireError
-from bursar._servers.extender.advice import OUTSCORED, UNKNOWN, advise, for_kube_scheduler
+from bursar._servers.extender.results import OUTSCORED, UNKNOWN, filter_and_score, for_kube_scheduler
 from bursar.framework import Cluster, Node, Pod
 from tests.support import node, pod
 
@@ -21,14 +21,14 @@ def _cluster(*nodes):
     return cluster
 
 
-def _advice(cluster, subject=None, names=None):
-    return advise(CHEAPEST, NodesArgs(subject or pod(), names or list(cluster.nodes)), cluster)
+def _results(cluster, subject=None, names=None):
+    return filter_and_score(CHEAPEST, NodesArgs(subject or pod(), names or list(cluster.nodes)), cluster)
 
 
 def test_each_dropped_node_has_a_reason_and_says_whether_preemption_could_help():
     cluster = _cluster(node("fits"), node("full"), node("cordoned", unschedulable=True), node("not-offered"))
     cluster.put_pod(Pod.parse(pod("big", cpu="4", memory="16Gi", nodeName="full")))
-    result = _advice(cluster, names=["fits", "full", "cordoned", "new"]).filter()
+    result = _results(cluster, names=["fits", "full", "cordoned", "new"]).filter()
     assert result.passed == ["fits"]
     assert result.failed == {"full": "Insufficient cpu, Insufficient memory"}
     assert result.unresolvable == {"cordoned": "node(s) were unschedulable", "new": UNKNOWN}
@@ -43,21 +43,21 @@ def test_each_dropped_node_has_a_reason_and_says_whether_preemption_could_help()
     ],
 )
 def test_scores_run_from_0_to_10_and_best_keeps_the_top(prices, scores, best):
-    advice = _advice(_cluster(*(node(f"n{number}", price=price) for number, price in enumerate(prices))))
-    assert list(advice.priorities().values()) == scores
-    assert advice.best().passed == best
-    assert advice.best().unresolvable == {name: OUTSCORED for name in advice.names if name not in best}
+    results = _results(_cluster(*(node(f"n{number}", price=price) for number, price in enumerate(prices))))
+    assert list(results.priorities().values()) == scores
+    assert results.best().passed == best
+    assert results.best().unresolvable == {name: OUTSCORED for name in results.names if name not in best}
 
 
 def test_a_node_that_only_the_request_knows_is_judged_and_then_forgotten():
     cluster, nodes = _cluster(node("old", price=2)), {"old": node("old"), "new": node("new", price=1)}
-    assert advise(CHEAPEST, NodesArgs(pod(), list(nodes), nodes), cluster).best().passed == ["new"]
+    assert filter_and_score(CHEAPEST, NodesArgs(pod(), list(nodes), nodes), cluster).best().passed == ["new"]
     assert list(cluster.nodes) == ["old"]
 
 
 def test_resource_claims_are_left_to_kube_scheduler():
     claiming = pod(resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
-    assert _advice(_cluster(node()), claiming).filter().passed == ["node"]
+    assert _results(_cluster(node()), claiming).filter().passed == ["node"]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_resource_claims_are_left_to_kube_scheduler():
 def test_a_malformed_object_is_refused_and_leaves_no_trace(subject, stranger):
     cluster = Cluster()
     with pytest.raises(WireError, match="valid"):
-        advise(CHEAPEST, NodesArgs(subject, ["node"], {"node": stranger}), cluster)
+        filter_and_score(CHEAPEST, NodesArgs(subject, ["node"], {"node": stranger}), cluster)
     assert not cluster.nodes
 
 
@@ -105,6 +105,6 @@ def test_no_damaged_pod_upsets_later_answers():
     for damaged in filter(lambda each: isinstance(each, dict), _damaged(whole)):
         cluster.put_pod(resident := Pod.parse(pod(labels={"app": "db"}, nodeName="a")))
         with contextlib.suppress(WireError, PluginError):
-            advise(profile, NodesArgs(damaged, ["a", "b"]), cluster)
-        assert advise(profile, NodesArgs(whole, ["a", "b"]), cluster).filter().passed == ["b"]
+            filter_and_score(profile, NodesArgs(damaged, ["a", "b"]), cluster)
+        assert filter_and_score(profile, NodesArgs(whole, ["a", "b"]), cluster).filter().passed == ["b"]
         cluster.drop_pod(resident.uid)

@@ -29,7 +29,7 @@ def for_kube_scheduler(profile: Profile) -> Profile:
 
 
 @dataclass(frozen=True)
-class Advice:
+class NodeResults:
     names: list[str]
     totals: dict[str, float]
     """Of the feasible nodes. Minus infinity for a node of last resort."""
@@ -58,7 +58,7 @@ class Advice:
         return {name: scaled.get(name, 0) for name in self.names}
 
 
-def advise(profile: Profile, args: NodesArgs, cluster: Cluster) -> Advice:
+def filter_and_score(profile: Profile, args: NodesArgs, cluster: Cluster) -> NodeResults:
     pod = _pod(args.pod)
     strangers = [_node(name, parsed(raw)) for name, raw in (args.nodes or {}).items() if name not in cluster.nodes]
     with _including(cluster, strangers), cluster.without(filter(None, [cluster.pods.get(pod.uid)])):
@@ -76,7 +76,7 @@ def advise(profile: Profile, args: NodesArgs, cluster: Cluster) -> Advice:
             reasons[name] = f"{reasons[name]}, {refusal.reason}" if name in reasons else refusal.reason
     total = [] if decision.total is None else decision.total.tolist()
     totals = {name: total[row] for name, row in rows.items() if verdict.feasible[row]}
-    return Advice(args.names, totals, failed, unresolvable, disputed)
+    return NodeResults(args.names, totals, failed, unresolvable, disputed)
 
 
 @contextlib.contextmanager
