@@ -8,7 +8,7 @@ GANG_LABEL, GANG_SIZE = "scheduling.x-k8s.io/pod-group", "bursar.dev/gang-size"
 HOSTNAME = "kubernetes.io/hostname"
 GROUP_SIZE, MAY_GET = "example.com/group-size", "example.com/may-get"
 """Annotations: how many pods a spread counts at most, and the schedulers that the webhook may leave a pod with."""
-VOLUMES_A_NODE = 2
+LIMITED_DRIVER, VOLUMES_A_NODE = "disk.example.com", 2
 _SERVED = ("bursar", "faulty", "services")
 _UNITS = {"": 1, "m": Fraction(1, 1000), "k": 1000, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 
@@ -103,7 +103,7 @@ class World:
         if not (wanted := _volume_claim(pod)):
             return []
         claim, volumes = self._storage["PersistentVolumeClaim"][wanted], self._storage["PersistentVolume"]
-        broken, attached = [], set(map(_volume_claim, self.on[name].values())) - {None}
+        broken, attached = [], set(filter(self._is_limited, map(_volume_claim, self.on[name].values())))
         if "volumeName" in claim:
             choice = [volumes[claim["volumeName"]]]
         elif self._calm:
@@ -113,13 +113,18 @@ class World:
             return ["its volume claim is not bound"]
         if not any(_admits(each["nodeAffinity"]["required"], self._last_seen[name]) for each in choice):
             broken.append("out of its volume's reach")
-        if wanted not in attached and len(attached) >= VOLUMES_A_NODE:
+        if self._is_limited(wanted) and wanted not in attached and len(attached) >= VOLUMES_A_NODE:
             broken.append("too many volumes")
         nodes = (other for other in self.nodes if other == name or other not in self._once_deleted)
         users = (each for other in nodes for each in self.on[other].values() if _volume_claim(each) == wanted)
         if claim["accessModes"] == ["ReadWriteOncePod"] and any(users):
             broken.append("its volume is for one pod, and is in use")
         return broken
+
+    def _is_limited(self, claim):
+        """The local volumes have another driver: as in kube-scheduler, they would not count until they are bound."""
+        volume = self._storage["PersistentVolumeClaim"].get(claim, {}).get("volumeName")
+        return bool(volume) and self._storage["PersistentVolume"][volume]["csi"]["driver"] == LIMITED_DRIVER
 
     def unfinished(self):
         """What must not be so once all is calm: a pod or a gang that waits though it fits, or half a gang."""

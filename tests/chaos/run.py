@@ -79,7 +79,7 @@ def run(*, seed, pods, faults, nodes, bugs=(), patience=90, say=print):
             storm.wait_over()
             pair.leader()
             undone = services.finish(patience) + routing.finish(patience)
-            _calm_down(kube, pair, workload, patience)
+            undone += _calm_down(kube, pair, workload, patience)
         controller.kill()
         flags.append("--watch-cache=false")  # Watches are then served by etcd, which has kept every revision.
         control_plane.restart_api_server()
@@ -113,6 +113,7 @@ def _calm_down(kube, pair, workload, patience):
             kube.create(pod(f"probe-{name}", cpu=f"{free}m", memory=None, **pinned))
     _wait_calm(kube, patience)
     pair.leader()
+    return world.unfinished()  # The last pods have taken the room that these would need.
 
 
 def _wait_calm(kube, patience):

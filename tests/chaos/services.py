@@ -13,7 +13,7 @@ from tests.support.kube import ApiError, Kube
 _TAINTS = [{"key": "services", "effect": "NoSchedule"}]
 _TIER = {"tier": "services"}
 _SIZES = {"large": (16, 0.8), "small": (4, 0.2)}
-_REPLICAS, _START_UP_SECONDS = 3, 1
+_REPLICAS, _START_UP_SECONDS = 3, 1.5
 
 
 class Services:

@@ -45,11 +45,11 @@ def spread(app, size):
 
 
 def zonal_volume(name, zone, mode="ReadWriteOnce"):
-    """With the claim that it is bound to."""
+    """With the claim that kube-controller-manager will bind to it."""
     term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
     reach, owner = {"required": {"nodeSelectorTerms": [term]}}, {"namespace": "default", "name": name}
     return volume(name, nodeAffinity=reach, claimRef=owner, accessModes=[mode]), claim(
-        name, bound_to=name, accessModes=[mode]
+        name, volumeName=name, accessModes=[mode]
     )
 
 
@@ -78,7 +78,10 @@ class Workload:
             self._kube.create(*zonal_volume(f"zonal-{number}", self._random.choice(ZONES), mode))
             at = self._random.choice(self.nodes)["metadata"]["name"]
             self._kube.create(
-                volume(f"local-{number}", on=[at]), claim(f"local-{number}")
+                volume(
+                    f"local-{number}", on=[at], csi={"driver": "local.example.com", "volumeHandle": f"local-{number}"}
+                ),
+                claim(f"local-{number}"),
             )  # The scheduler pairs these.
 
     def churn(self, count):

@@ -58,7 +58,7 @@ BUGS = {
     "release-on-bind": _release_on_bind,
     "never-release": _never_release,
     "ignore-spread": _replacing({"_plugins.pod_topology_spread.PodTopologySpread.filter": _returning()}),
-    "ignore-volume-reach": _replacing({"_plugins.volumes.volume_binding.VolumeBinding.filter": _returning()}),
+    "ignore-volume-reach": _replacing({"_plugins.volumes.storage.reaching": lambda cluster, _: cluster.present.copy()}),
     "bind-before-volumes": _replacing({"_plugins.volumes.volume_binding.VolumeBinding.pre_bind": _returning()}),
     "ignore-volume-limits": _replacing({"_plugins.volumes.node_volume_limits.NodeVolumeLimits.filter": _returning()}),
     "share-volumes": _replacing({"_plugins.volumes.volume_restrictions.VolumeRestrictions.filter": _returning()}),

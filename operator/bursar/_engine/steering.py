@@ -1,7 +1,9 @@
 """A rebalance says, on the node that it is emptying, where the replacements of the pods that it evicts should go."""
 
+from collections import Counter
+
 from bursar._cluster.disruption import EMPTIED
-from bursar.framework import Cluster, Index, Mask, Node, Pod
+from bursar.framework import Cluster, Index, Mask, Node, Pod, tally
 
 MOVE_ANNOTATION = "bursar.dev/rebalance-move"
 """Further moves from the same node have a number after it."""
@@ -14,7 +16,7 @@ def move_text(pod: Pod, node: str) -> str:
 def planned_node(pod: Pod, cluster: Cluster) -> str:
     """Where a rebalance expects this pod, if one does. The pod must still pass the filters there."""
     moves = cluster.index(_Moves).by_controller
-    return moves.get(_controller(pod), "") if moves else ""
+    return next(iter(moves.get(_controller(pod), ())), "") if moves else ""
 
 
 def emptied_nodes(cluster: Cluster) -> Mask | None:
@@ -34,13 +36,11 @@ def _controller(pod: Pod) -> str:
 class _Moves(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self.by_controller: dict[str, str] = {}
+        self.by_controller: dict[str, Counter[str]] = {}
 
     def count_node(self, node: Node, row: int, step: int) -> None:
         for key, text in node.annotations.items():
             if key.startswith(MOVE_ANNOTATION):
                 controller, _, destination = text.partition(" ")
-                if controller and step > 0:
-                    self.by_controller[controller] = destination
-                elif self.by_controller.get(controller) == destination:
-                    del self.by_controller[controller]
+                if controller:
+                    tally(self.by_controller, controller, destination, step)

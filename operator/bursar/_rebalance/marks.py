@@ -123,6 +123,11 @@ class Mark:
         """It leaves the node with the next write."""
         self._moves = {key: each for key, each in self._moves.items() if each != move}
 
+    async def beat(self) -> None:
+        with contextlib.suppress(ApiError):  # The next beat may get through, and `steer` tells if none did.
+            if self.is_on:
+                await self._write()
+
     def keep_empty(self, seconds: float) -> None:
         """Has the block leave the node marked as emptied."""
         if seconds:
@@ -135,9 +140,7 @@ class Mark:
     async def _keep_beating(self) -> None:
         while True:
             await asyncio.sleep(BEAT_SECONDS)
-            with contextlib.suppress(ApiError):  # The next beat may get through, and `steer` tells if none did.
-                if self.is_on:
-                    await self._write()
+            await self.beat()
 
     async def _write(self, final: _Marks | None = None) -> bool:
         async def write() -> bool:

@@ -152,6 +152,7 @@ class Run:
                     self.record.evicted(pod, job.to, why)
                     await job.eviction.until_placed()
                     mark.forget(text)
+                    await mark.beat()  # At once, or it would also steer the workload's next replacement.
                     await self._see_through(job, job.eviction)
             finally:
                 mark.forget(text)

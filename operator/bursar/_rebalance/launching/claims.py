@@ -41,7 +41,7 @@ class Claims(Requests):
         claim = await read(self._client, _CLAIMS, name)
         if not claim or claim["metadata"].get("deletionTimestamp"):
             raise LaunchFailed("its NodeClaim was deleted, as Karpenter does when the cloud has no capacity")
-        return str(claim["status"].get("nodeName", "")) if is_true(claim, "Initialized") else ""
+        return str(claim.get("status", {}).get("nodeName", "")) if is_true(claim, "Initialized") else ""
 
     async def open(self, name: str) -> None:
         """The node stays protected until it has been filled."""
