@@ -119,7 +119,7 @@ def test_an_empty_node_is_spared_only_when_there_are_many(busy, expected):
     ids=lambda taint: taint["key"],
 )
 def test_a_node_about_to_be_removed_is_the_last_resort_whatever_else_scores(taint):
-    cluster = cluster_of(node("a", price=1, taints=[taint), node("b", price=9)])
+    cluster = cluster_of(node("a", price=1, taints=[taint]), node("b", price=9))
     profile = Profile({"scores": [{"name": "CheapestNode", "weight": 1000}, {"name": "MarginalCost"}]})
     tolerant = job(tolerations=[{"operator": "Exists"}])
     assert chosen(cluster, tolerant, profile) == "b"
