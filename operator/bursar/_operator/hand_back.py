@@ -24,6 +24,7 @@ from bursar._rebalance.launching.launcher import settle_leftovers
 from bursar.framework import Json
 
 _OURS = "bursar.dev/"
+_TRIES = 4
 _TEMPLATE = ("spec", "template", "spec")
 _WORKLOADS = {
     Resource("Deployment", "apps/v1", "deployments"): _TEMPLATE,
@@ -52,10 +53,10 @@ async def hand_back(
     """Returns the failures; one does not stop the other steps. With `namespaces`, the rest stays as it is."""
     schedulers = (served_names(await list_policies(client) or []) | set(names)) - {KUBE_SCHEDULER}
     # In this order, so that a pod that is made again goes to kube-scheduler.
-    phases = [
-        _labels(client, namespaces),
-        _templates(client, namespaces, schedulers),
-        _pods(client, namespaces, schedulers),
+    phases: list[Callable[[], AsyncIterator[Step]]] = [
+        lambda: _labels(client, namespaces),
+        lambda: _templates(client, namespaces, schedulers),
+        lambda: _pods(client, namespaces, schedulers),
     ]
     failures, count = [], 0
     if not namespaces and not dry_run:
@@ -63,27 +64,38 @@ async def hand_back(
             await settle_leftovers(client, own_namespace(), say)
         except BursarError as error:
             failures.append(f"the launches that a rebalance had left: {error}")
-    for phase in phases if namespaces else [*phases, _marks(client)]:
-        for step in [step async for step in phase]:
-            count += 1
-            if not step.method:
-                say(f"Left to you: {step.words}")
-                continue
-            try:
-                content_type = MERGE_PATCH if step.method == "PATCH" else "application/json"
-                body, params = step.body, {"dryRun": "All"} if dry_run else {}
-                if (
-                    step.method == "DELETE" and dry_run
-                ):  # With a body, the API server reads its options from that alone.
-                    body = {**(body or {}), "dryRun": ["All"]}
-                await client.request(step.method, step.path, body, params=params, content_type=content_type)
-                say(step.words + " (dry run)" * dry_run)
-            except ApiError as error:
-                if error.status != 404:
-                    failures.append(f"{step.words.partition(':')[0]}: {error}")
+    said: set[str] = set()
+    for phase in phases if namespaces else [*phases, lambda: _marks(client)]:
+        for tries_left in reversed(range(_TRIES)):  # Controllers and kubelets change the same objects meanwhile.
+            conflicts = False
+            for step in [step async for step in phase() if step.words not in said]:
+                count += 1
+                try:
+                    say(await _take(client, step, dry_run))
+                except ApiError as error:
+                    if error.status == 409 and tries_left:
+                        conflicts = True
+                        continue
+                    if error.status != 404:
+                        failures.append(f"{step.words.partition(':')[0]}: {error}")
+                said.add(step.words)
+            if not conflicts:
+                break
     if not count:
         say("Nothing to hand back.")
     return failures
+
+
+async def _take(client: Client, step: Step, dry_run: bool) -> str:
+    """Returns what to tell the user."""
+    if not step.method:
+        return f"Left to you: {step.words}"
+    body, params = step.body, {"dryRun": "All"} if dry_run else {}
+    if step.method == "DELETE" and dry_run:  # With a body, the API server reads its options from that alone.
+        body = {**(body or {}), "dryRun": ["All"]}
+    content_type = MERGE_PATCH if step.method == "PATCH" else "application/json"
+    await client.request(step.method, step.path, body, params=params, content_type=content_type)
+    return step.words + " (dry run)" * dry_run
 
 
 async def _labels(client: Client, namespaces: Collection[str]) -> AsyncIterator[Step]:
