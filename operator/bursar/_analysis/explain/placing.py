@@ -13,7 +13,7 @@ from bursar._api.installation import KUBE_SCHEDULER
 from bursar._capacity.shares import Shares
 from bursar._engine.decision import Decision, decide
 from bursar._engine.filtering import PluginError, blaming
-from bursar._engine.gangs import Member, admit, plan_gang, too_few
+from bursar._engine.gangs import Member, admit, plan_gang
 from bursar._engine.preemption import find_preemption
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
@@ -84,7 +84,9 @@ class Placer:
         try:
             if group := admit(Member(self._profile(pod), pod), gang.values(), self._cluster):
                 if len(gang) < group.need:
-                    raise Unschedulable(f"{too_few(group)}: it has {group.placed + len(gang)}")
+                    raise Unschedulable(
+                        f"the gang {group.key} needs {group.size} members, and has {group.placed + len(gang)}"
+                    )
                 plan = plan_gang([Member(self._profile(p), p) for p in gang.values()], group.need, self._cluster)
                 if not plan.enough:
                     raise Unschedulable(plan.message(group))

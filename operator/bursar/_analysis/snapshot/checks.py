@@ -2,6 +2,7 @@
 
 import functools
 
+from bursar._cluster.node import Node
 from bursar._cluster.objects import CONTROLLERS, trim_object
 from bursar._cluster.pod import Pod
 from bursar._cluster.requests import pod_requests
@@ -12,6 +13,11 @@ from bursar._plugins.devices import checks as devices
 
 _SELECT_BY_LABELS = ("Service", "ReplicationController")
 _SELECT_BY_SELECTOR = ("ReplicaSet", "StatefulSet", "PodDisruptionBudget")
+
+
+def checked_node(node: Node) -> Node:
+    _expect(str, node.provider_id, *(text for taint in node.taints for text in taint))
+    return node
 
 
 def checked_pod(pod: Pod) -> Pod:

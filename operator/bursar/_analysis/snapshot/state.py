@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bursar._analysis.snapshot.checks import checked_object, checked_pod
+from bursar._analysis.snapshot.checks import checked_node, checked_object, checked_pod
 from bursar._analysis.snapshot.contents import CAPACITY, CARRIED, MALFORMED, Snapshot, is_finished, is_worth_keeping
 from bursar._analysis.snapshot.policies import Policies
 from bursar._capacity.groups import NodeGroup
@@ -91,8 +91,7 @@ def _readable_nodes(snapshot: Snapshot) -> list[tuple[Json, Node]]:
     nodes = {}
     for raw in snapshot.objects["Node"]:
         with snapshot.skipping("Node", raw):
-            node = Node.parse(raw)
-            hash(node.taints)
+            node = checked_node(Node.parse(raw))
             nodes[node.name] = raw, node
     return list(nodes.values())
 
