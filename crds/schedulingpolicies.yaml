@@ -567,10 +567,12 @@ spec:
                     properties:
                       matchLabels:
                         type: object
+                        description: Labels that must all be there.
                         additionalProperties:
                           type: string
                       matchExpressions:
                         type: array
+                        description: Requirements that must all hold.
                         items:
                           type: object
                           required: &id002
@@ -579,10 +581,13 @@ spec:
                           properties:
                             key:
                               type: string
+                              description: A label's key.
                             operator:
                               type: string
+                              description: How the label is tested.
                             values:
                               type: array
+                              description: For In and NotIn.
                               items:
                                 type: string
                   nodeSelector:
@@ -591,20 +596,25 @@ spec:
                     properties:
                       matchLabels:
                         type: object
+                        description: Labels that must all be there.
                         additionalProperties:
                           type: string
                       matchExpressions:
                         type: array
+                        description: Requirements that must all hold.
                         items:
                           type: object
                           required: *id002
                           properties:
                             key:
                               type: string
+                              description: A label's key.
                             operator:
                               type: string
+                              description: How the label is tested.
                             values:
                               type: array
+                              description: For In and NotIn.
                               items:
                                 type: string
           status:

@@ -45,7 +45,7 @@ def test_readyz_waits_for_the_view_and_nothing_is_bound_before(kube, nodes, star
 def test_healthz_fails_while_a_watch_or_the_loop_is_stuck(kube, nodes, start_replica):
     kube.create(policy(filters=["Faulty"]))
     replica = start_replica(
-        *SHORT_WATCHES, "_view.silence:_STUCK_SECONDS=5", "_operator.vitals:_LOOP_STUCK_SECONDS=5", *SMALL_BACKLOG
+        *SHORT_WATCHES, "_kube.silence:_STUCK_SECONDS=5", "_operator.vitals:_LOOP_STUCK_SECONDS=5", *SMALL_BACKLOG
     )
     with replica.proxy.inject(hold, BINDS), contextlib.ExitStack() as later:
         kube.create_many(task(f"p{number}", 1) for number in range(220))  # More than may wait for a bind.

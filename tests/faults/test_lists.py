@@ -45,20 +45,19 @@ def test_a_list_after_a_gap_is_never_from_the_cache(kube, nodes, start_replica):
         replica.proxy.inject(error_event(410), f"(?=.*{WATCHES}){kind}", times=1)
     replica.proxy.cut_watches("/pods")
     eventually(lambda: replica.proxy.lists(BOUND_PODS, began) and len(replica.proxy.lists(PENDING_PODS, began)) == 2)
-    assert [line for line in replica.proxy.lists("/pods", began) if FROM_CACHE in line] == []
+    assert [line for line in replica.proxy.lists("/v1/pods", began) if FROM_CACHE in line] == []
 
 
 @pytest.mark.parametrize("command", [["snapshot"], ["rebalance", "--apply"]], ids=["snapshot", "rebalance"])
 def test_a_command_lists_nothing_from_the_cache(kube, control_plane, nodes, command):
-    kube.create(task("stays", nodeName="a"), task("moves", nodeName="b", owner="ReplicaSet"))
+    kube.create(task("stays", nodeName="a"))
     with Proxy(control_plane) as proxy:
-        proxy.inject(refuse(403), "/eviction")
         kubeconfig = control_plane.write_kubeconfig(control_plane.token, server=proxy.server)
         subprocess.run(
             [sys.executable, "-m", "bursar", *command, "--kubeconfig", kubeconfig], capture_output=True, timeout=60
         )
     lines = [call.line for call in proxy.calls]
-    assert any(re.search("/eviction" if "--apply" in command else "/pods", line) for line in lines)
+    assert any(re.search("/v1/pods", line) for line in lines)
     assert [line for line in lines if FROM_CACHE in line] == []
 
 

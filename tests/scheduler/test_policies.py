@@ -68,7 +68,7 @@ def test_kubectl_shows_columns_and_explains_fields(kube, operator):
     kube.create(policy("batch", scores=["CheapestNode"]))
     kube.wait_policy("batch")
     header, row = kube.kubectl("get", "schedulingpolicies", "-o", "wide").splitlines()
-    assert header.split() == ["NAME", "SCHEDULER", "READY", "AGE", "MESSAGE", "SCORES"]
+    assert header.split() == ["NAME", "SCHEDULER", "READY", "PRICED", "AGE", "MESSAGE", "WARNING", "SCORES"]
     assert row.split()[:3] == ["batch", "batch", "True"]
     assert "multiplied" in eventually(lambda: kube.kubectl("explain", "schedulingpolicy.spec.scores.weight"))
     assert not kube.get("schedulingpolicies", "batch")["metadata"].get("finalizers")

@@ -55,9 +55,9 @@ class Window(Model):
 
 
 class _Requirement(Model):
-    key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    values: tuple[str, ...] = ()
+    key: str = Field(description="A label's key.")
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"] = Field(description="How the label is tested.")
+    values: tuple[str, ...] = Field((), description="For In and NotIn.")
 
     @model_validator(mode="after")
     def _values_suit_the_operator(self) -> Self:
@@ -67,8 +67,8 @@ class _Requirement(Model):
 
 
 class LabelSelector(Model):
-    match_labels: dict[str, str] = Field({})
-    match_expressions: tuple[_Requirement, ...] = ()
+    match_labels: dict[str, str] = Field({}, description="Labels that must all be there.")
+    match_expressions: tuple[_Requirement, ...] = Field((), description="Requirements that must all hold.")
 
 
 class Allow(Model):
