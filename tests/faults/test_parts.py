@@ -130,6 +130,31 @@ def test_the_outbox_sends_the_latest_of_each_write_and_then_the_events(kube, run
     run(scenario)
 
 
+def test_a_slow_write_is_not_overtaken_by_one_with_its_key_and_holds_up_no_other(run):
+    async def scenario(client, start):
+        outbox, sent, answered = Outbox(client), [], asyncio.Event()
+
+        async def slow():
+            await answered.wait()
+            sent.append("slow")
+
+        async def write(value):
+            sent.append(value)
+
+        start(outbox.run())
+        outbox.write("key", slow)
+        await asyncio.sleep(0.05)
+        outbox.write("key", lambda: write("later"))
+        outbox.write("other", lambda: write("other"))
+        await asyncio.sleep(0.05)
+        assert sent == ["other"]
+        answered.set()
+        await outbox.flush()
+        assert sent == ["other", "slow", "later"]
+
+    run(scenario)
+
+
 def test_a_pod_that_stays_pending_gets_one_more_event_each_half_hour(kube, run, monkeypatch):
     record = Pod.parse(kube.create(pod("p")))
 

@@ -20,7 +20,8 @@ log = logging.getLogger("bursar")
 
 Write = Callable[[], Awaitable[object]]
 
-_WORKERS = 8
+_MOST_IN_FLIGHT = 48
+_FEW_BINDS = 8  # These leave the API server room for the outbox too.
 _MOST_EVENTS = 20_000
 _NOTE_BYTES = 1024
 _BUSY_PAUSE_SECONDS = 0.05
@@ -33,7 +34,9 @@ class Outbox:
         self._client = client
         self._writes: OrderedDict[Hashable, Write] = OrderedDict()
         self._events: OrderedDict[Hashable, Write] = OrderedDict()
-        self._in_flight: set[Hashable] = set()
+        self._in_flight: dict[Hashable, Write | None] = {}
+        """With the write that is next for the same key, which must not overtake."""
+        self._slots = asyncio.Semaphore(_MOST_IN_FLIGHT)
         self._urgent = 0
         self._work = asyncio.Event()
         self._instance = socket.gethostname()[:128]
@@ -99,36 +102,34 @@ class Outbox:
             self._urgent -= 1
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._work_off(trickles=number == 0) for number in range(_WORKERS)))
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await self._work.wait()
+                if self._urgent > _FEW_BINDS:
+                    await asyncio.sleep(_BUSY_PAUSE_SECONDS)
+                await self._slots.acquire()
+                key, write = (self._writes or self._events).popitem(last=False)
+                if not (self._writes or self._events):
+                    self._work.clear()
+                if key in self._in_flight:
+                    self._slots.release()
+                else:
+                    tasks.create_task(self._send(key))
+                self._in_flight[key] = write
 
     async def flush(self) -> None:
         while self._writes or self._events or self._in_flight:
             await asyncio.sleep(0.02)
 
-    async def _work_off(self, *, trickles: bool) -> None:
-        while True:
-            await self._work.wait()
-            if self._urgent > _WORKERS:  # A few binds at a time leave the API server room for both.
-                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
-                if not trickles:
-                    continue
-            await self._send_next()
-
-    async def _send_next(self) -> None:
-        lane = self._writes or self._events
-        if not lane:
-            self._work.clear()
-            return
-        key, write = lane.popitem(last=False)
-        if key in self._in_flight:  # Two writes to one thing must not overtake each other.
-            lane[key] = write
-            await asyncio.sleep(0.01)
-            return
-        self._in_flight.add(key)
+    async def _send(self, key: Hashable) -> None:
         try:
-            await write()
-        except ApiError as error:
-            if error.status not in (404, 409):
-                log.warning("A write failed: %s", error)
+            while write := self._in_flight[key]:
+                self._in_flight[key] = None
+                try:
+                    await write()
+                except ApiError as error:
+                    if error.status not in (404, 409):
+                        log.warning("A write failed: %s", error)
         finally:
-            self._in_flight.discard(key)
+            del self._in_flight[key]
+            self._slots.release()
