@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Each test process runs an API server of its own.
 JOBS ?= 2
+# Tests and benchmarks start bursar again and again, and an installed one does not compile itself each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system test-peers lint format generate check-install conformance chaos \

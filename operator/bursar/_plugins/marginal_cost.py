@@ -143,7 +143,7 @@ def _with_surplus(cost: Floats, cluster: Cluster, occupancy: Occupancy) -> Float
     empty_share = int(np.count_nonzero(empty)) / max(int(np.count_nonzero(in_service)), 1)
     if empty_share > _HEADROOM:
         surplus = min((empty_share - _HEADROOM) / (_SURPLUS - _HEADROOM), 1)
-        cost = cost * (1 + empty * (surplus * (_KEEPING_A_SURPLUS_NODE - 1)))
+        cost = np.where(empty, cost * (1 + surplus * (_KEEPING_A_SURPLUS_NODE - 1)), cost)
     return cost
 
 
