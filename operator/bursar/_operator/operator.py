@@ -115,6 +115,7 @@ class Operator:
         self.prices.start()
         await self._relist_pending(self.kopf_watch.version)  # All before the first decision, so that priority holds.
         gc.freeze()  # Spares the collector from walking a large, lasting view over and over.
+        gc.set_threshold(30_000, 5, 20)  # kopf leaves a cycle for each event; collecting many at once blocks the loop.
         self._vitals.synced = True
         log.info("Synced %d nodes and %d bound pods", len(self.context.cluster.nodes), len(self.context.cluster.pods))
 

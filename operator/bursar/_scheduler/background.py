@@ -16,6 +16,7 @@ Search = Callable[[Cluster, Callable[[Profile], Profile]], T]
 """Takes a cluster, and a function that gives the profile to use on it in place of each of the operator's."""
 
 SLICE_SECONDS = 0.04
+_STEPS_SECONDS = 0.01  # Less, since another pod needs several rounds of the loop to be bound.
 _LONGEST_SEARCH_SECONDS = 120
 
 
@@ -66,6 +67,6 @@ class Slices:
         self._began = time.thread_time()
 
     async def __call__(self) -> None:
-        if time.thread_time() - self._began > SLICE_SECONDS:
+        if time.thread_time() - self._began > _STEPS_SECONDS:
             await asyncio.sleep(0.001)
             self._began = time.thread_time()

@@ -48,7 +48,7 @@ class Binder:
 
     async def wait_for_spare_room(self) -> None:
         """For a large gang, whose writes must leave the other pods room for theirs."""
-        while self._backlog >= _MOST_BACKLOG // 2:
+        while self._backlog >= _MOST_IN_FLIGHT // 2:
             await asyncio.sleep(0.01)
 
     @contextlib.asynccontextmanager
