@@ -2,8 +2,8 @@
 
 import gzip
 import json
-import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,6 +14,12 @@ from tests.support import node, pod
 from tests.support.operator import SCRIPTS
 
 _MIB = 2**20
+# A process inherits its parent's peak, so a small one stands between.
+_PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def extender(arena: Arena):
@@ -39,9 +45,8 @@ def gzip_snapshot():
         for mebibytes in (1, 2048):
             path = Path(folder) / "snapshot.json.gz"
             path.write_bytes(gzip.compress(b" " * _MIB) * mebibytes)
-            command = [SCRIPTS / "bursar", "report", "--snapshot", path]
-            with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
-                refusal, (_, _, usage) = process.stderr.read(), os.wait4(process.pid, 0)
-            peaks.append(usage.ru_maxrss / 1024)
-    assert "limit" in refusal, refusal
+            command = [sys.executable, "-c", _PRINT_PEAK, SCRIPTS / "bursar", "report", "--snapshot", path]
+            ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+            peaks.append(int(ended.stdout) / 1024)
+    assert "limit" in ended.stderr, ended.stderr
     yield "peak MiB to refuse a snapshot that unpacks to 2 GiB", peaks[1], "1 MiB", peaks[0]
