@@ -1,6 +1,7 @@
-"""Leader election, the informer and the outbox, each on its own against the API server."""
+"""Leader election, the informer, the outbox and a node's mark, each on its own against the API server."""
 
 import asyncio
+import gc
 
 import pytest
 
@@ -10,6 +11,7 @@ from bursar._kube.informer import Informer
 from bursar._kube.outbox import Outbox
 from bursar._kube.resources import NODES, PODS
 from bursar._operator import leader
+from bursar._rebalance.marks import Mark
 from bursar._scheduler import reporter
 from bursar._scheduler.queue import Entry, Status
 from bursar.framework import Pod
@@ -153,6 +155,22 @@ def test_a_slow_write_is_not_overtaken_by_one_with_its_key_and_holds_up_no_other
         assert sent == ["other", "slow", "later"]
 
     run(scenario)
+
+
+def test_a_mark_that_fails_after_its_run_was_cancelled_logs_no_traceback(kube, run, caplog):
+    kube.create(node("n"))
+
+    async def scenario(client, start):
+        steering = start(Mark(client, "n", "run").steer("a move"))
+        await asyncio.sleep(0)
+        steering.cancel()
+        client.fence = leader.Leader(client)  # It does not lead, so the write is refused.
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
+
+    run(scenario)
+    gc.collect()
+    assert "taints" not in kube.get("nodes", "n")["spec"]
+    assert "never retrieved" not in caplog.text
 
 
 def test_a_pod_that_stays_pending_gets_one_more_event_each_half_hour(kube, run, monkeypatch):

@@ -150,8 +150,10 @@ class Mark:
                 self.is_on |= written
                 return written
 
-        # A write that was abandoned halfway could land after the removal.
-        return await asyncio.shield(write())
+        # A write that was abandoned halfway could land after the removal. If it then fails, nobody needs to know.
+        writing = asyncio.create_task(write())
+        writing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(writing)
 
     async def _remove(self) -> None:
         problem = "the cluster did not answer"
