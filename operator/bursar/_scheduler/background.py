@@ -17,6 +17,7 @@ Search = Callable[[Cluster, Callable[[Profile], Profile]], T]
 
 SLICE_SECONDS = 0.04
 _STEPS_SECONDS = 0.01  # Less, since another pod needs several rounds of the loop to be bound.
+_RESUMED_SLICES = 3
 _LONGEST_SEARCH_SECONDS = 120
 
 
@@ -40,14 +41,17 @@ class Background:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def search(self, search: Search[T]) -> tuple[T, bool]:
-        """The result, and whether it is stale: a long search moves to a thread, with a copy of the cluster."""
-        try:
-            with TimeLimit(SLICE_SECONDS):
-                return search(self._cluster, lambda profile: profile), False
-        except (TooSlowError, Unfinished):
-            await asyncio.sleep(0)
+    async def search(self, search: Search[T], *, resumes: bool = False) -> tuple[T, bool]:
+        """The result, and whether it is stale: a long search moves to a thread, with a copy of the cluster.
+
+        One that `resumes` where it was cut off gets a few more slices first, since the copy remembers nothing.
+        """
+        if found := await self._try_slice(search):
+            return found
         async with self._thread:  # One at a time, so that all of them together take no more than a share.
+            for _ in range(_RESUMED_SLICES if resumes else 0):
+                if found := await self._try_slice(search):
+                    return found
             copy, limit = self._cluster.copier(), TimeLimit(_LONGEST_SEARCH_SECONDS)
 
             def run() -> T:
@@ -58,6 +62,14 @@ class Background:
                 return await asyncio.to_thread(run), True
             finally:
                 limit.seconds = 0
+
+    async def _try_slice(self, search: Search[T]) -> tuple[T, bool] | None:
+        try:
+            with TimeLimit(SLICE_SECONDS):
+                return search(self._cluster, lambda profile: profile), False
+        except (TooSlowError, Unfinished):
+            await asyncio.sleep(0)
+            return None
 
 
 class Slices:

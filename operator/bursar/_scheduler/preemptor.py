@@ -66,7 +66,7 @@ class Preemptor:
                 return decision, Preemption()
             return decision, _find(own(profile), decision, victims, cluster, every_candidate=every_candidate)
 
-        (decision, preemption), stale = await self._background.search(search)
+        (decision, preemption), stale = await self._background.search(search, resumes=True)
         if stale and preemption.best:
             preemption.best = first_sufficient([preemption.best], profile, pod, self._cluster)
         return decision, preemption, stale
