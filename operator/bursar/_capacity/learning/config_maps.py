@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -11,9 +11,11 @@ from bursar._api.installation import own_namespace
 from bursar._cluster.objects import object_key
 from bursar._errors import BursarError
 from bursar._files.documents import load_documents
-from bursar._kube.client import Client
 from bursar._kube.resources import CONFIG_MAPS
 from bursar.framework import CPU, Cluster, Json, Node
+
+if TYPE_CHECKING:  # Commands that read a snapshot would wait for aiohttp to load.
+    from bursar._kube.client import Client
 
 KIND = CONFIG_MAPS.kind
 STATUS, TEMPLATES = "cluster-autoscaler-status", "bursar-node-groups"
@@ -35,7 +37,7 @@ def locations() -> dict[str, str]:
     }
 
 
-async def fetch(client: Client, name: str) -> Json | None:
+async def fetch(client: "Client", name: str) -> Json | None:
     return await client.find(CONFIG_MAPS, name, locations()[name])
 
 
@@ -72,7 +74,7 @@ def templates(cluster: Cluster) -> Mapping[str, Node]:
     return _parse_templates(_text(cluster, TEMPLATES, "templates"))
 
 
-async def save_templates(client: Client, nodes: Mapping[str, Node]) -> None:
+async def save_templates(client: "Client", nodes: Mapping[str, Node]) -> None:
     text = msgspec.json.encode({name: _as_json(node) for name, node in nodes.items()}, order="sorted").decode()
     await client.patch(CONFIG_MAPS.path(TEMPLATES, own_namespace()), {"data": {"templates": text}})
 
