@@ -1,8 +1,13 @@
 """Editing a SchedulingPolicy steers the running operator."""
 
+import asyncio
+
 import yaml
 
 from bursar._api.crd import crd_yaml
+from bursar._kube.client import Client
+from bursar._kube.credentials import Credentials
+from bursar._operator.policies import Policies
 from tests.support import ROOT, eventually, node, pod, policy
 
 SPREAD = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "LeastAllocated"}}}
@@ -87,3 +92,18 @@ def test_every_field_of_the_crd_has_a_description():
 
     schema = yaml.safe_load(crd_yaml())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     assert list(undescribed(schema, "")) == []
+
+
+def test_reading_policies_stops_when_cancelled_just_as_one_changes(control_plane):
+    async def cancelled():
+        async with Client(Credentials(str(control_plane.kubeconfig), None)) as client:
+            policies = Policies(client)
+            reading = asyncio.create_task(policies.run())
+            await policies.synced.wait()
+            policies.note_change()
+            await asyncio.sleep(0)
+            reading.cancel()
+            await asyncio.wait([reading], timeout=10)
+            return reading.cancelled()
+
+    assert asyncio.run(cancelled())

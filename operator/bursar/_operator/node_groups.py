@@ -59,7 +59,8 @@ class NodeGroups:
             await self.refresh()
             await asyncio.sleep(1)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._sent.wait(), _REFRESH_SECONDS)
+                async with asyncio.timeout(_REFRESH_SECONDS):
+                    await self._sent.wait()
 
     async def _save(self, client: Client) -> None:
         templates = self._unsaved

@@ -129,7 +129,8 @@ class Operator:
         await asyncio.wait([working])
         settled = await self.scheduler.finish(0 if holding.done() else _DRAIN_SECONDS)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.context.outbox.flush(), _FLUSH_SECONDS)
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await self.context.outbox.flush()
         holding.cancel()
         if settled and self._stopping.is_set():
             # A view that never caught up cannot vouch for the binds of the leader before.
@@ -185,7 +186,8 @@ def _about(settings: Settings) -> dict[str, str]:
 async def _gap_or_sweep(had_gap: asyncio.Event) -> bool:
     """True for a gap."""
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(had_gap.wait(), _SWEEP_SECONDS)
+        async with asyncio.timeout(_SWEEP_SECONDS):
+            await had_gap.wait()
     was_set = had_gap.is_set()
     had_gap.clear()
     return was_set

@@ -69,7 +69,8 @@ class Policies:
             if problem and problem != last_problem:
                 log.warning("%s", problem)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _RETRY_SECONDS if problem else _RELIST_SECONDS)
+                async with asyncio.timeout(_RETRY_SECONDS if problem else _RELIST_SECONDS):
+                    await self._changed.wait()
 
     async def keep_statuses(self) -> None:
         """For the leader."""

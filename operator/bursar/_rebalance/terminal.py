@@ -73,7 +73,8 @@ async def apply(
             stopped = str(error)
         finally:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(record.outbox.flush(), _FLUSH_SECONDS)
+                async with asyncio.timeout(_FLUSH_SECONDS):
+                    await record.outbox.flush()
             for task in background:
                 task.cancel()
             await asyncio.wait(background)

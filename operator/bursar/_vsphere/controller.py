@@ -85,7 +85,8 @@ class Controller:
         from bursar._vsphere.vcenter import VCenter
 
         try:  # pyVmomi's first request has no timeout of its own.
-            vcenter = await asyncio.wait_for(_in_thread(VCenter, settings), _LOGIN_SECONDS)
+            async with asyncio.timeout(_LOGIN_SECONDS):
+                vcenter = await _in_thread(VCenter, settings)
         except TimeoutError as error:
             raise BursarError(f"no answer within {_LOGIN_SECONDS} s") from error
         tasks: list[asyncio.Task[None]] = []
@@ -102,7 +103,8 @@ class Controller:
             for task in tasks:
                 task.cancel()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(_in_thread(vcenter.close), 0.5)
+                async with asyncio.timeout(0.5):
+                    await _in_thread(vcenter.close)
 
     async def _read_feed(self, vcenter: "VCenter") -> None:
         while True:
