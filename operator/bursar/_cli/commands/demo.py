@@ -22,7 +22,7 @@ def command(keep: bool) -> None:
     from bursar._sandbox.control_plane import ControlPlane
     from bursar._sandbox.demo import Demo
 
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # A shell's background job ignores SIGINT.
         signal.signal(number, signal.default_int_handler)  # clean up as after Ctrl-C
     click.echo("Starting etcd and kube-apiserver on loopback...")
     with ControlPlane() as control_plane:
