@@ -45,8 +45,11 @@ def plan(count, random):
     return [next(quick if number % (_QUICK_FAULTS_A_SLOW_ONE + 1) else slow) for number in range(1, count + 1)]
 
 
-def run(*, seed, pods, faults, nodes, bugs=(), patience=90, say=print):
-    """`faults` are names. `patience` is how many seconds the calm may take. An even seed has Karpenter."""
+def run(*, seed, pods, faults, nodes, bugs=(), waiting=(), patience=90, say=print):
+    """`faults` are names. `patience` is how many seconds the calm may take. An even seed has Karpenter.
+
+    The pods in `waiting` are there before the replicas start, and the workload never deletes them.
+    """
     flags = ["--etcd-compaction-interval=0"]
     with ControlPlane(api_server_flags=flags) as control_plane, contextlib.closing(Kube(control_plane)) as kube:
         install(control_plane)
@@ -55,7 +58,7 @@ def run(*, seed, pods, faults, nodes, bugs=(), patience=90, say=print):
         workload.set_up()
         services = Services(kube, karpenter=seed % 2 == 0)
         controller = control_plane.start_controller_manager(*_CONTROLLERS)
-        kube.create(*refuse_binds("banned"))
+        kube.create(*refuse_binds("banned"), *waiting)
         kube.kubectl("delete", "-f", ROOT / "crds")
         with (
             services,

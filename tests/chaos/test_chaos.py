@@ -9,7 +9,7 @@ from tests.chaos import checker
 from tests.chaos.faults import Faults
 from tests.chaos.floor import Floor, evicted_too_early
 from tests.chaos.run import plan, run
-from tests.chaos.workload import ZONE, _pod_rule, spread, zonal_volume
+from tests.chaos.workload import DEVICE, ZONE, _pod_rule, spread, zonal_volume
 from tests.support import node, pod, replica
 from tests.support.storage import claim, mounts
 
@@ -50,7 +50,8 @@ def test_the_checker_catches_bugs_put_in_on_purpose():
 
 
 def test_the_checker_catches_a_device_that_is_given_out_twice():
-    result = run(seed=1, pods=200, faults=["gone_410"], nodes=10, bugs=["forget-devices"], patience=0)
+    waiting = [pod(f"w{n}", priorityClassName="anchor", **DEVICE) for n in range(12)]  # More than there are devices.
+    result = run(seed=1, pods=100, faults=["gone_410"], nodes=10, bugs=["forget-devices"], waiting=waiting, patience=0)
     assert any("given out twice" in violation for violation in result.violations)
 
 

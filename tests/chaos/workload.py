@@ -12,6 +12,7 @@ from tests.support.storage import claim, csi_node, mounts, storage_class, volume
 
 ZONE, GPU = "topology.kubernetes.io/zone", "nvidia.com/gpu"
 ZONES = ("a", "b", "c", "d")
+DEVICE = {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "template"}]}
 TOLERANT = {"tolerations": [{"key": "gpu", "operator": "Exists"}]}
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _DEMAND = 1.3
@@ -165,7 +166,7 @@ class Workload:
             "node affinity": (8, {"affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [in_zones]}}}}),
             "tolerant": (8, TOLERANT),
             "gpu": (4, {"resources": {GPU: random.choice((1, 2))}, **TOLERANT}),
-            "device": (8, {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "template"}]}),
+            "device": (8, DEVICE),
             "zonal volume": (10, {"volumes": mounts(f"zonal-{random.randrange(2 * len(self.nodes))}")}),
             "local volume": (4, {"volumes": mounts(f"local-{random.randrange(2 * len(self.nodes))}")}),
             "port": (4, {"container": {"ports": [{"containerPort": 80, "hostPort": 80}]}}),
