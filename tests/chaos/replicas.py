@@ -7,6 +7,8 @@ from tests.support import ROOT, eventually
 from tests.support.operator import Operator
 from tests.support.proxy import Proxy
 
+_TRACEBACKS = re.compile(r"(?:Traceback .*\n(?: .*\n)+.*(?:\n\n(?:During handling|The above exception).*\n\n)?)+")
+"""A chain of exceptions is one match."""
 _LAUNCHER = ROOT / "tests" / "faults" / "launcher.py"
 # A replica that starts during an outage says so and ends.
 _FAILED_START = re.compile(r".*(cannot reach the cluster|did not accept the credentials).*\n")
@@ -39,7 +41,7 @@ class Replica:
 
     def end(self):
         self.operator.kill()
-        for traceback in re.findall(r"Traceback .*\n(?: .*\n)+.*", self.operator.log()):
+        for traceback in _TRACEBACKS.findall(self.operator.log()):
             if "a bug at" not in traceback:  # The faulty plugin's.
                 self.complaints.append(f"a replica logged:\n{traceback}")
 

@@ -12,7 +12,8 @@ from tests.support.kube import ApiError, Kube
 
 _TAINTS = [{"key": "services", "effect": "NoSchedule"}]
 _TIER = {"tier": "services"}
-_SIZES = {"large": (16, 0.8), "small": (4, 0.2)}
+_SIZES = {"large": (16, 1.6), "small": (4, 0.2)}
+"""CPUs and price. A large node must cost more for each pod, or keeping it is right once there are many pods."""
 _REPLICAS, _START_UP_SECONDS = 3, 1.5
 
 
@@ -79,7 +80,10 @@ class Services:
         try:
             eventually(self.is_settled, patience, interval=0.5)
         except AssertionError:
-            problems.append("the large nodes were never replaced")
+            nodes = {each["metadata"]["name"]: each["spec"].get("nodeName") for each in self._pods(self._kube)}
+            left = {name: node for name, node in nodes.items() if not (node or "").startswith("small")}
+            status = self._kube.get("schedulingpolicies", "services").get("status")
+            problems.append(f"the large nodes were never replaced: {left}, {status}")
         self._kube.patch("schedulingpolicies", "services", {"spec": {"rebalance": None}})
         with contextlib.suppress(AssertionError):
             eventually(lambda: not self._leftovers(), patience, interval=0.5)
