@@ -1,6 +1,13 @@
-"""bursar beside other handlers in one `kopf run`, and on a kopf that lacks what it patches."""
+"""bursar beside other handlers in one `kopf run`, and the parts of kopf that it patches."""
+
+import re
+import uuid
+
+import pytest
+from aiohttp import web
 
 from tests.support import eventually, policy
+from tests.support.proxy import reply
 
 NEIGHBOUR = """
 import kopf
@@ -30,3 +37,25 @@ def test_a_kopf_that_lacks_a_patched_part_is_refused_by_name(start_operator, tmp
     assert "lacks a part that bursar relies on" in replica.log()
     assert "watch_objs" in replica.log()
     assert "Traceback" not in replica.log()
+
+
+async def _not_found(_):
+    return web.Response(status=404, text="404 page not found")
+
+
+@pytest.mark.parametrize(
+    ("fault", "call"),
+    [(_not_found, r"^GET /apis/bursar.dev/v1alpha1\?"), (reply('{"groups": []}'), r"^GET /apis\?")],
+    ids=["version-not-found", "group-not-listed"],
+)
+def test_policies_stay_watched_while_discovery_lacks_them(kube, replica, fault, call):
+    """As it does for a moment after the API server restarts."""
+    lagging = replica.proxy.inject(fault, call)
+    note = {"metadata": {"annotations": {"example.com/touched": str(uuid.uuid4())}}}
+    kube.patch("customresourcedefinitions", "schedulingpolicies.bursar.dev", note)
+    eventually(lambda: lagging.hits)
+    replica.proxy.cut_watches("schedulingpolicies\\?")
+    since = len(replica.proxy.calls)
+    eventually(lambda: any(re.search(r"/schedulingpolicies\?.*watch", each[1]) for each in replica.proxy.calls[since:]))
+    kube.create(policy())
+    kube.wait_policy()

@@ -70,9 +70,9 @@ class _FencedBody(aiohttp.BytesPayload):
 
 
 class _Response(aiohttp.ClientResponse):
-    async def json(self, **_: Any) -> Any:
-        """For kopf, which reads its lists this way."""
-        return loads(await self.read())
+    async def json(self, **options: Any) -> Any:
+        """For kopf, which reads its lists this way. Of a refusal in plain text, it expects aiohttp's own errors."""
+        return loads(await self.read()) if self.ok else await super().json(**options)
 
 
 class Client:

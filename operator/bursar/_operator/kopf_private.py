@@ -4,7 +4,7 @@ import asyncio
 import logging
 import pkgutil
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -14,16 +14,18 @@ import kopf
 
 from bursar._errors import BursarError
 from bursar._kube import client, decoding
-from bursar._kube.resources import PODS
+from bursar._kube.resources import PODS, POLICIES
 
 log = logging.getLogger("bursar")
 
 _API, _WATCHING = "kopf._cogs.clients.api", "kopf._cogs.clients.watching"
+_SCANNING = "kopf._cogs.clients.scanning"
 _MEMORIES = "kopf._core.reactor.inventory:ResourceMemories"
 _NEEDED = (
     f"{_API}:json",
     f"{_WATCHING}:continuous_watch",
     f"{_WATCHING}:watch_objs",
+    f"{_SCANNING}:scan_resources",
     f"{_MEMORIES}.recall",
     "kopf._core.intents.registries:SpawningRegistry.get_all_handlers",
 )
@@ -59,6 +61,7 @@ def patch_kopf(pending: PendingWatch, timer: Callable[..., object]) -> None:
             "install the version that kube-bursar requires"
         ) from error
     _harden_watches(pkgutil.resolve_name(_API), pkgutil.resolve_name(_WATCHING), pending)
+    _always_discover_policies(pkgutil.resolve_name(_SCANNING))
     _forget_pods(pkgutil.resolve_name(_MEMORIES))
 
 
@@ -69,10 +72,6 @@ def _harden_watches(api: Any, watching: Any, pending: PendingWatch) -> None:
     async def surviving(*, resource: Any, **options: Any) -> AsyncIterator[Any]:
         try:
             async for event in list_and_watch(resource=resource, **options):
-                if resource.plural == "customresourcedefinitions" and isinstance(event, dict):
-                    # kopf ignores a definition that it first sees in a list, and discovery lags behind the watch.
-                    event["type"] = event["type"] or "ADDED"
-                    await asyncio.sleep(0.3)
                 if resource.plural != "pods" or pending.is_worth_handling(event):
                     yield event
         except Exception as error:
@@ -95,6 +94,20 @@ def _harden_watches(api: Any, watching: Any, pending: PendingWatch) -> None:
     watching.continuous_watch, watching.watch_objs = surviving, noting
     # One deeply nested policy would overflow the standard parser's stack, and so hide every other.
     vars(api)["json"] = SimpleNamespace(loads=lambda line: decoding.loads(line.encode()))
+
+
+def _always_discover_policies(scanning: Any) -> None:
+    """Discovery lags behind a new definition and an API server's restart, and kopf would not look a second time."""
+    scan = scanning.scan_resources
+    group, _, api_version = POLICIES.api_version.partition("/")
+    verbs = frozenset({"list", "watch", "patch"})
+    policies = kopf.Resource(group, api_version, POLICIES.plural, POLICIES.kind, namespaced=False, verbs=verbs)
+
+    async def with_policies(*, groups: Collection[str] | None = None, **options: Any) -> Collection[kopf.Resource]:
+        found = set(await scan(groups=groups, **options))
+        return found | {policies} if groups is None or group in groups else found
+
+    scanning.scan_resources = with_policies
 
 
 def _forget_pods(memories: Any) -> None:
