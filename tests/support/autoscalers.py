@@ -65,16 +65,23 @@ class _Autoscaler:
 
 
 class ClusterAutoscaler(_Autoscaler):
-    """Buys a node for each placeholder that is unschedulable."""
+    """Buys a node for each placeholder that is unschedulable, and another if that one went to other pods."""
 
-    _served = frozenset()
+    def __init__(self, *arguments, **options):
+        self._bought_for = {}
+        super().__init__(*arguments, **options)
 
     def _sync(self):
         for pod in self._kube.list("pods", labelSelector="bursar.dev/launch"):
-            is_new = pod["metadata"]["uid"] not in self._served
-            if is_new and self.boot is not None and condition(pod, "PodScheduled").get("reason") == "Unschedulable":
-                self._launch(pod["spec"]["nodeSelector"])
-                self._served |= {pod["metadata"]["uid"]}
+            is_waiting = condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+            if is_waiting and self.boot is not None and self._needs_node(uid := pod["metadata"]["uid"]):
+                self._bought_for[uid] = self._launch(pod["spec"]["nodeSelector"])
+
+    def _needs_node(self, uid):
+        if uid not in self._bought_for:
+            return True
+        there = self._kube.list("pods", fieldSelector=f"spec.nodeName={self._bought_for[uid]}")
+        return not self._booting and any(pod["metadata"]["uid"] != uid for pod in there)
 
 
 class Karpenter(_Autoscaler):
