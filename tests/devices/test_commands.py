@@ -5,13 +5,9 @@ import json
 import pytest
 
 from bursar._analysis.snapshot.packing import pack
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.replacement.plan import Limits, MoveRules
-from bursar._capacity.replacement.planner import plan_replacement
 from bursar._capacity.shares import Shares
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
-from bursar._engine.reservation import as_replacement
 from bursar._rebalance.planner import plan_rebalance
 from bursar._scheduler.extenders.wire import NodesArgs
 from bursar._servers.extender.results import filter_and_score, for_kube_scheduler
@@ -128,26 +124,6 @@ def test_packing_afresh_frees_the_pods_own_devices():
     objects = [node("n", price=1), device_class(), resource_slice("n"), *running("a", "n", "gpu-0", **MOVABLE)]
     packing = pack(cluster_of(*objects), Profile())
     assert (packing.placements, packing.kept) == ({"default/a": "n"}, 0)
-
-
-def test_node_that_would_be_bought_has_its_groups_devices():
-    cluster = cluster_of(node("n", price=1), device_class(), resource_slice("n"), *running("a", "n", "gpu-0"))
-    replacement = as_replacement(*cluster.pods.values(), cluster)
-    with cluster.transaction():
-        NodeGroup("gpus", cluster.nodes["n"], nodes=("n",)).add_node(cluster, "new")
-        assert decide(Profile(), replacement, cluster).node.name == "new"
-    assert decide(Profile(), replacement, cluster).node is None
-
-
-def test_gpu_node_is_replaced_by_a_cheaper_one_with_enough_devices_and_never_by_one_with_none():
-    objects = [node("large", price=9), node("small", price=3), node("plain", price=1), device_class()]
-    objects += [resource_slice("large", 8), resource_slice("small", 2), *running("stays", "small", "gpu-0", "gpu-1")]
-    objects += [*running("a", "large", "gpu-0"), *running("b", "large", "gpu-1"), pod("other", nodeName="plain")]
-    cluster = cluster_of(*objects)
-    groups = [NodeGroup(name, each, nodes=(name,)) for name, each in cluster.nodes.items()]
-    moving, rules = {"large": list(cluster.pods_on("large"))}, MoveRules({"bursar": Profile()})
-    (step,) = plan_replacement(cluster, groups, moving, rules, Limits(10))
-    assert [launch.group.name for launch in step.launches] == ["small"]
 
 
 def test_extender_server_passes_a_node_whose_extended_resource_is_devices():

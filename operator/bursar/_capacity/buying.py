@@ -47,7 +47,7 @@ def rank(options: Sequence[Option], cluster: Cluster, groups: Sequence[NodeGroup
     requests = demand.resources.requests(position)
     totals = {key: requests[[position[pod] for pod in pods]].sum(axis=0) for key, pods in batches.items()}
     used = np.array([totals[id(option.pods)] for option in options])
-    room = demand.resources.of(option.group.usable for option in options)
+    room = demand.resources.rooms(option.group for option in options)
     # An autoscaler's count may leave out DaemonSets.
     needed = np.ceil(np.where(room > 0, used / np.maximum(room, 1), 0).max(axis=1))
     nodes = np.maximum([option.nodes for option in options], needed)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 
+from bursar._capacity.devices import resources_of
 from bursar._capacity.groups import NodeGroup
 from bursar._capacity.packing import Resources, slots
 from bursar._capacity.prices.default_rates import PER_CPU, PER_GIB
@@ -43,11 +44,12 @@ class Demand:
 
     def __init__(self, cluster: Cluster, groups: Sequence[NodeGroup], pending: Collection[Pod] = ()) -> None:
         counts = cluster.index(_Running).counts + Counter(pod.spec for pod in pending)
+        self.resources = resources_of(counts, cluster, groups, pending)
         kinds: dict[Hashable, Spec] = {}
         merged: Counter[Spec] = Counter()
         for spec, count in counts.items():
-            merged[kinds.setdefault((*spec.requests.items(), spec.node_rules, spec.tolerations), spec)] += count
-        self.resources = Resources(name for spec in merged for name in spec.requests)
+            kind = spec if spec.resource_claims else (*spec.requests.items(), spec.node_rules, spec.tolerations)
+            merged[kinds.setdefault(kind, spec)] += count
         requests, numbers = self.resources.requests(merged), np.array(list(merged.values()), np.float64)
         self.pods = int(numbers.sum())
         total = numbers @ requests
@@ -90,8 +92,8 @@ def _unit_prices(demand: Floats, resources: Resources, groups: Sequence[NodeGrou
     usual[:2] = _USUAL_RATES
     usual[2] = 1e-6
     offers = tuple(
-        (group.price, float(most), *(group.usable.get(name, 0) for name in resources.names))
-        for group in groups
+        (group.price, float(most), *room)
+        for group, room in zip(groups, resources.rooms(groups).tolist(), strict=True)
         if group.price > 0 and (most := group.size + group.can_add)
     )
     if not offers or not demand.any():

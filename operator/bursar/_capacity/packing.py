@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bursar._capacity.groups import NodeGroup
 from bursar.framework import CPU, MEMORY, PODS, Cluster, Floats, Pod, Spec, is_extended
 
 
@@ -24,18 +25,28 @@ class Resources:
         rows[:, self.names.index(PODS)] = 1
         return rows
 
-    def columns(self, amounts: Mapping[str, Any]) -> Floats:
-        """A row for each of a cluster's rows."""
-        return np.array([amounts[name] for name in self.names], np.float64).T
+    def rooms(self, groups: Iterable[NodeGroup]) -> Floats:
+        """Of a new node of each."""
+        return self.of(group.usable for group in groups)
+
+    def allocatable(self, cluster: Cluster) -> Floats:
+        return self._columns(cluster.allocatable)
+
+    def taken(self, amounts: Mapping[str, Any]) -> Floats:
+        """`amounts` are what pods request on each of a cluster's rows."""
+        return self._columns(amounts)
 
     def free(self, cluster: Cluster) -> Floats:
-        return np.maximum(self.columns(cluster.allocatable) - self.columns(cluster.requested), 0)
+        return np.maximum(self.allocatable(cluster) - self.taken(cluster.requested), 0)
+
+    def _columns(self, amounts: Mapping[str, Any]) -> Floats:
+        return np.array([amounts[name] for name in self.names], np.float64).T
 
 
 def size_of(pod: Pod) -> tuple[int, int, int]:
     """Devices, CPU and memory: the order in which the autoscalers compare pods."""
     requests = pod.requests
-    devices = sum(amount for name, amount in requests.items() if is_extended(name))
+    devices = sum(amount for name, amount in requests.items() if is_extended(name)) + len(pod.spec.resource_claims)
     return devices, requests.get(CPU, 0), requests.get(MEMORY, 0)
 
 

@@ -42,7 +42,7 @@ class ScalingReplay(Replay):
         self.resources = Resources(name for each in trace.arrivals for name in each.pod.requests)
         kinds = {each.pod.spec: each.pod for each in trace.arrivals}
         self.requests: dict[Spec, Floats] = dict(zip(kinds, self.resources.requests(kinds.values()), strict=True))
-        self.room = self.resources.of(group.usable for group in self.groups)
+        self.room = self.resources.rooms(self.groups)
         self.prices = np.array([group.price for group in self.groups])
         self.can_add = np.array([group.can_add for group in self.groups])
         self.group_of: dict[str, int] = {}

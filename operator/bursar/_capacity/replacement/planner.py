@@ -116,7 +116,7 @@ class _Planner:
         cluster, demand, groups = self._cluster, self._demand, self._groups
         resources, used = demand.resources, cluster.index(Occupancy).used
         free, admitted = resources.free(cluster), demand.admitted(cluster)
-        price, value = np.nan_to_num(cluster.price), resources.columns(used) @ demand.unit_prices
+        price, value = np.nan_to_num(cluster.price), resources.taken(used) @ demand.unit_prices
         is_open = cluster.present & ~cluster.unschedulable & ~cluster.named(self._closed)
         if (leaving := about_to_be_removed(cluster)) is not None:
             is_open &= ~leaving
@@ -126,7 +126,7 @@ class _Planner:
         stock = Stock(rows, free[rows], admitted[rows], demand.use_for(free[rows], admitted[rows]))
         offers = Offers(
             idle,
-            np.concatenate((resources.of(group.usable for group in groups), free[idle])),
+            np.concatenate((resources.rooms(groups), free[idle])),
             np.concatenate(([group.price for group in groups], price[idle])),
             np.concatenate(([group.can_add for group in groups], np.ones(len(idle)))),
             np.concatenate((demand.admitted(templates_of(groups))[: len(groups)], admitted[idle])),

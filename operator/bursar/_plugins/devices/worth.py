@@ -11,7 +11,7 @@ from bursar._plugins.devices import kinds
 from bursar._plugins.devices.inventory import Inventory
 from bursar._plugins.devices.plan import plan_for
 from bursar._plugins.devices.usage import holdings
-from bursar.framework import Cluster, Floats, Index, Node, Pod, Unschedulable, is_accelerator
+from bursar.framework import Cluster, Floats, Index, Mask, Node, Pod, Unschedulable, is_accelerator
 
 
 class Accelerators(Index):
@@ -49,11 +49,11 @@ def accelerators(cluster: Cluster) -> Accelerators | None:
     return index
 
 
-def wanted_by(pod: Pod, cluster: Cluster) -> Floats:
+def wanted_by(pod: Pod, cluster: Cluster, nodes: Mask | None = None) -> Floats:
     """How many of each node's accelerators the pod would take."""
     wanted = np.zeros(cluster.size)
     with contextlib.suppress(Unschedulable):
-        plan = plan_for(pod, cluster)
+        plan = plan_for(pod, cluster, nodes)
         for part in plan.parts if plan else ():
             wanted += part.survey.accelerators * part.nodes
     return wanted

@@ -26,12 +26,15 @@ _MESSAGES = {
     "NodeSpec": "providerID 3 string, taints 5 *Taint",
     "Taint": "key 1 string, value 2 string, effect 3 string",
     "NodeStatus": "capacity 1 *Amount, allocatable 2 *Amount",
-    "Pod": "metadata 1 Metadata, spec 2 PodSpec",
+    "Pod": "metadata 1 Metadata, spec 2 PodSpec, status 3 PodStatus",
     "Metadata": "name 1 string, namespace 3 string, uid 5 string, labels 11 *Label, annotations 12 *Label, "
     "ownerReferences 13 *Owner",
     "Owner": "kind 1 string, name 3 string, uid 4 string, apiVersion 5 string, controller 6 bool",
     "PodSpec": "containers 2 *Container, nodeSelector 7 *Label, schedulerName 19 string, initContainers 20 *Container, "
-    "tolerations 22 *Toleration, overhead 32 *Amount, resources 40 Resources",
+    "tolerations 22 *Toleration, overhead 32 *Amount, resourceClaims 39 *Claim, resources 40 Resources",
+    "Claim": "name 1 string, resourceClaimName 3 string, resourceClaimTemplateName 4 string",
+    "PodStatus": "resourceClaimStatuses 15 *ClaimStatus",
+    "ClaimStatus": "name 1 string, resourceClaimName 2 string",
     "Container": "resources 8 Resources, restartPolicy 24 string",
     "Resources": "requests 2 *Amount",
     "Toleration": "key 1 string, operator 2 string, value 3 string, effect 4 string",
@@ -146,9 +149,11 @@ class _Pods:
         if len(self._known) >= MAX_PODS:
             raise _too_many_pods()
         raw = _as_json(_parse("Pod", data))
-        # The uid is made up, since the cluster may already hold the real one.
-        meta = {"name": ""} | raw.get("metadata", {}) | {"uid": f"pending/{len(self._known)}"}
-        pod = self._known[data] = Pod.parse({"metadata": meta, "spec": raw.get("spec", {})})
+        meta, spec = {"name": ""} | raw.get("metadata", {}), raw.get("spec", {})
+        # The uid is made up, since the cluster may already hold the real one. But a claim knows its pod by that.
+        if not (meta.get("uid") and spec.get("resourceClaims")):
+            meta["uid"] = f"pending/{len(self._known)}"
+        pod = self._known[data] = Pod.parse(raw | {"metadata": meta, "spec": spec})
         return pod
 
 
