@@ -51,6 +51,7 @@ def _keep(world, seed):
 def _report(tally):
     click.echo("cases that fit " + ", ".join(f"{kind}: {count}" for kind, count in sorted(tally.cases.items())))
     click.echo(f"cases where only bursar heeds a nominated pod's anti-affinity or exclusive claim: {tally.stricter}")
+    click.echo(f"cases where only bursar reads a negative namespaceSelector as it is written: {tally.misread}")
     click.echo(f"\n{'nodes refused by':<34}{'first':>8}{'alone':>8}")
     for name, count in tally.first.most_common():
         click.echo(f"{name:<34}{count:>8}{tally.alone[name]:>8}")

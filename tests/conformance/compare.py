@@ -47,6 +47,8 @@ class Tally:
 
     stricter: int = 0
     """The cases that were compared without a filter: see `_skipped_upstream`."""
+    misread: int = 0
+    """The cases in which bursar refuses more, since it also reads a negative namespaceSelector as it is written."""
 
     def add(self, answer, verdict):
         self.cases[("no node", "one node", "several nodes")[min(len(answer.feasible), 2)]] += 1
@@ -66,7 +68,8 @@ def profile_for(args):
 
 
 def differences(record, tally=None):
-    profile = profile_for(record.args)
+    profile, own = profile_for(record.args), profile_for(record.args)
+    next(plugin for plugin in profile.filters if plugin.name == "InterPodAffinity")._heeds_both_readings = False
     cluster = _load(record, profile)
     pods = [Pod.parse(answer.pod) for answer in record.answers]
     for pod in pods:
@@ -74,6 +77,8 @@ def differences(record, tally=None):
             cluster.put_pod(placed_on(pod, pod.nominated_node, cluster), nominated=True)
     for pod, answer in zip(pods, record.answers, strict=True):
         decision = decide(profile, pod, cluster)
+        if tally:
+            tally.misread += bool((decision.verdict.feasible != decide(own, pod, cluster).verdict.feasible).any())
         if skipped := _skipped_upstream(pod, decision.verdict, cluster):
             lenient = copy.copy(profile)
             lenient.filters = [plugin for plugin in profile.filters if plugin not in skipped]

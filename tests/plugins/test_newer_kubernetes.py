@@ -80,3 +80,24 @@ def test_balance_can_be_scored_by_how_much_it_improves(change, expected):
     profile = Profile({"scores": [{"name": "NodeResourcesBalancedAllocation", "args": {"scoreChange": change}}]})
     [scores] = decide(profile, Pod.parse(pod(cpu=1, memory=0)), cluster).scores.values()
     assert [scores[cluster.row_of[name]] for name in "ab"] == expected
+
+
+NOT_A_TEST = {"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["test"]}]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "selector", "expected"),
+    [
+        ("podAffinity", NOT_A_TEST, ["by-prod"]),
+        ("podAffinity", {}, ["by-prod", "by-test"]),
+        ("podAntiAffinity", NOT_A_TEST, ["empty"]),
+    ],
+)
+def test_a_negative_namespace_selector_holds_as_every_release_reads_it(kind, selector, expected):
+    objects = [node("empty")]
+    for env in ("prod", "test"):
+        objects.append({"kind": "Namespace", "metadata": {"name": env, "labels": {"env": env}}})
+        objects += [node(f"by-{env}"), pod(namespace=env, nodeName=f"by-{env}", labels={"app": "db"})]
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}, "namespaceSelector": selector}
+    raw = pod(affinity={kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    assert sorted(feasible(cluster_of(*objects), raw)) == expected

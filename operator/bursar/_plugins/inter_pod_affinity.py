@@ -87,13 +87,12 @@ class _Namespaces(Index):
         if kind == "Namespace":
             self._picked.clear()
 
-    def covered_by(self, term: PodTerm) -> frozenset[str] | None:
+    def covered_by(self, term: PodTerm, as_written: bool) -> frozenset[str] | None:
+        """None for all of them."""
         selector = term.namespace_selector
         if selector is None:
             return term.namespaces
-        # kube-scheduler 1.34 also tries the incoming pod's selector on no labels at all. So one made only of NotIn and
-        # DoesNotExist covers every namespace, as an empty one does.
-        if selector.matches({}):
+        if not selector or (_is_misread(term) and not as_written):
             return None
         return term.namespaces | self._picked.fetch(selector, lambda: self._pick(selector))
 
@@ -102,9 +101,18 @@ class _Namespaces(Index):
         return frozenset(name for name in names if selector.matches(self.cluster.namespace_labels(name)))
 
 
-def _query(cluster: Cluster, terms: list[PodTerm]) -> PodQuery:
+def _is_misread(term: PodTerm) -> bool:
+    """kube-scheduler 1.34.3 takes an incoming pod's selector of only NotIn and DoesNotExist to cover every namespace.
+
+    Earlier releases, and those with the fix, read it as it is written.
+    """
+    return bool(term.namespace_selector and term.namespace_selector.matches({}))
+
+
+def _query(cluster: Cluster, terms: list[PodTerm], as_written: bool = False) -> PodQuery:
     """The pods that match all of these terms."""
-    scopes = [scope for term in terms if (scope := cluster.index(_Namespaces).covered_by(term)) is not None]
+    namespaces = cluster.index(_Namespaces)
+    scopes = [scope for term in terms if (scope := namespaces.covered_by(term, as_written)) is not None]
     selector = terms[0].selector if len(terms) == 1 else Selector(each for term in terms for each in term.selector)
     return PodQuery(selector, frozenset.intersection(*scopes) if scopes else None)
 
@@ -117,17 +125,13 @@ def _required(pod: Pod, *, anti: bool) -> list[PodTerm]:
     return [term for term in pod.spec.pod_terms if term.weight is None and term.anti == anti]
 
 
-def _near(cluster: Cluster, terms: list[PodTerm], term: PodTerm) -> Counts:
-    """For each node, the pods in its domain of `term` that match all of `terms`."""
-    return cluster.label(term.topology_key).totals(_matches(cluster, terms))
-
-
-def _attracted(pod: Pod, cluster: Cluster, terms: list[PodTerm]) -> Mask:
+def _attracted(pod: Pod, cluster: Cluster, terms: list[PodTerm], as_written: bool) -> Mask:
     """A nominated pod attracts nothing, since it may never arrive."""
-    counts, labelled = _matches(cluster, terms), [cluster.label(term.topology_key).has for term in terms]
+    query, keys = _query(cluster, terms, as_written), [cluster.label(term.topology_key) for term in terms]
+    counts = cluster.index(PodCounts)[query]
     # The first of a group that wants to be together may go anywhere.
-    first = not any((counts * mask).any() for mask in labelled) and _query(cluster, terms).matches(pod)
-    attracted: Mask = np.all(labelled if first else [_near(cluster, terms, term) > 0 for term in terms], axis=0)
+    first = not any((counts * key.has).any() for key in keys) and query.matches(pod)
+    attracted: Mask = np.all([key.has if first else key.totals(counts) > 0 for key in keys], axis=0)
     return attracted
 
 
@@ -137,7 +141,7 @@ def _repelling(pod: Pod, cluster: Cluster) -> Iterator[tuple[str, PodTerm, Count
     A nominated pod counts only for its own node.
     """
     for term in _required(pod, anti=True):
-        near = _near(cluster, [term], term)
+        near = cluster.label(term.topology_key).totals(_matches(cluster, [term]))
         if cluster.nominees:
             arriving = cluster.index(PodCounts)[_query(cluster, [term])._replace(nominated_from=pod.priority)]
             near = near + arriving * cluster.label(term.topology_key).has
@@ -155,11 +159,14 @@ class InterPodAffinity(Filter[InterPodAffinityArgs], Score[InterPodAffinityArgs]
 
     wakes_on = Change.ANY & ~(Change.STORAGE | Change.OTHER)
     ranks_nominees = True
+    _heeds_both_readings = True  # So that no release would refuse the node. For anti-affinity, the wider one does that.
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Refusal]:
         left = cluster.present
         if terms := _required(pod, anti=False):
-            left = _attracted(pod, cluster, terms)
+            left = _attracted(pod, cluster, terms, as_written=False)
+            if self._heeds_both_readings and any(map(_is_misread, terms)):
+                left = left & _attracted(pod, cluster, terms, as_written=True)
             yield Refusal(~left, _AFFINITY)
         for reason, _, counts in _repelling(pod, cluster):
             repelled = counts > 0
