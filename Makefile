@@ -7,7 +7,7 @@ JOBS ?= 2
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help venv demo test test-system test-peers lint format generate check-install conformance chaos \
+.PHONY: help venv demo test test-system test-oldest test-peers lint format generate check-install conformance chaos \
 	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost \
 	bench-buying bench-report bench-webhook lock
 
@@ -24,6 +24,10 @@ test: venv ## Run the tests that need nothing but Python (ARGS go to pytest)
 
 test-system: venv ## Run the tests that need the Debian packages named in .ci/run
 	$(BIN)/pytest -m system $(ARGS)
+
+test-oldest: venv ## Run the tests on the oldest supported Kubernetes, less those that need a later one
+	assets=$$($(BIN)/python -m tests.oldest) && \
+		KUBEBUILDER_ASSETS=$$assets $(BIN)/pytest -n $(JOBS) --dist worksteal -m "not system and not recent" $(ARGS)
 
 # Karpenter listens on every address. On a shared machine, give it a network of its own with `unshare -rn`.
 test-peers: venv ## Run the tests with the real autoscalers (set CLUSTER_AUTOSCALER, KARPENTER and KARPENTER_CRDS)

@@ -68,6 +68,14 @@ def _children(kube):
         process.stop(timeout=10 if process.name in ("bursar", "kopf") else 0)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # Pages and examples are found, not listed, so they cannot carry the mark themselves.
+        if item.name.endswith(("[devices.md]", "[devices.yaml]")) and "kube" in item.fixturenames:
+            item.add_marker(pytest.mark.recent)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

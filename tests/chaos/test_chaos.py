@@ -26,6 +26,7 @@ STORAGE = [
 ELSEWHERE = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "NotIn", "values": ["z"]}]}]}
 
 
+@pytest.mark.recent
 def test_a_short_storm_breaks_no_rule():
     faults = ["gone_410", "land_binds_late", "terminate_leader", "remake_node", "fail_500", "silence_watches"]
     result = run(seed=1, pods=360, faults=faults, nodes=10)
@@ -39,6 +40,7 @@ def test_a_short_storm_breaks_no_rule():
     )
 
 
+@pytest.mark.recent
 def test_the_checker_catches_bugs_put_in_on_purpose():
     caught_by = {
         "release-on-bind": "overfilled",
@@ -49,6 +51,7 @@ def test_the_checker_catches_bugs_put_in_on_purpose():
     assert [bug for bug, said in caught_by.items() if not any(said in each for each in result.violations)] == []
 
 
+@pytest.mark.recent
 def test_the_checker_catches_a_device_that_is_given_out_twice():
     waiting = [pod(f"w{n}", priorityClassName="anchor", **DEVICE) for n in range(12)]  # More than there are devices.
     result = run(seed=1, pods=100, faults=["gone_410"], nodes=10, bugs=["forget-devices"], waiting=waiting, patience=0)

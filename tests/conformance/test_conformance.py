@@ -13,6 +13,8 @@ from tests.conformance.shrink import shrink
 from tests.conformance.worlds import generate
 from tests.support import node, pod
 
+pytestmark = pytest.mark.recent
+
 REGRESSIONS = sorted((Path(__file__).parent / "regressions").glob("*.yaml"))
 # kube-scheduler never queues a pod that names its node, and 1.34 has no declared features.
 COMPARED_FILTERS = [name for name in STANDARD_FILTERS if name not in ("NodeDeclaredFeatures", "NodeName")]

@@ -59,6 +59,7 @@ def test_pod_goes_where_its_device_costs_least_and_is_charged_for_it():
     )
 
 
+@pytest.mark.recent
 def test_rates_count_the_gpus_that_a_driver_publishes(kube, operator):
     def price():
         return float(kube.get("nodes", "n")["metadata"].get("annotations", {}).get("bursar.dev/cost", 0))
@@ -69,6 +70,7 @@ def test_rates_count_the_gpus_that_a_driver_publishes(kube, operator):
     eventually(lambda: price() == 24)
 
 
+@pytest.mark.recent
 def test_explain_makes_claims_from_a_template_on_a_snapshot_that_holds_no_parameters(kube, bursar, tmp_path):
     config = [{"opaque": {"driver": DRIVER, "parameters": {"key": "hunter2"}}}]
     kube.create(node("n", price=2), device_class(config=config), resource_slice("n", 3))

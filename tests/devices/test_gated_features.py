@@ -21,6 +21,8 @@ from tests.support.devices import (
 from tests.support.objects import node, pod, priority_class
 from tests.support.operator import install
 
+pytestmark = pytest.mark.recent
+
 GPU = "example.com/gpu"
 
 

@@ -22,6 +22,8 @@ from tests.support.devices import (
 from tests.support.objects import namespace, node
 from tests.support.proxy import Proxy, hold, land_late, lose_answer, refuse
 
+pytestmark = pytest.mark.recent
+
 GANG = {"labels": {"scheduling.x-k8s.io/pod-group": "train"}, "annotations": {"bursar.dev/gang-size": "2"}}
 
 

@@ -29,6 +29,7 @@ def as_scheduled(made):
     return {name: getattr(made.spec, name) for name in fields} | {"tolerations": set(made.spec.tolerations)}
 
 
+@pytest.mark.recent
 def test_pods_are_completed_as_the_api_server_completes_them(kube):
     limits = [{"type": "Container", "default": {"memory": "1Gi"}, "defaultRequest": {"cpu": "250m"}}]
     runtime = {

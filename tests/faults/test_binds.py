@@ -51,6 +51,7 @@ def test_a_bind_in_doubt_keeps_its_room_until_it_lands(kube, replica):
     replica.prove_view()
 
 
+@pytest.mark.recent
 def test_a_bind_that_admission_refuses_gives_its_room_back_and_says_why(kube, replica):
     kube.create(*refuse_binds("banned"))
 

@@ -27,6 +27,7 @@ def pods_read_from_etcd(kube):
     )
 
 
+@pytest.mark.recent
 def test_starting_and_sweeping_read_no_pod_from_etcd(kube, nodes, start_replica):
     kube.create_many(task(f"p{number}", 1, nodeName="a") for number in range(30))
     before = pods_read_from_etcd(kube)

@@ -156,6 +156,7 @@ def test_relabelling_wakes_a_pod_that_waits_for_affinity(kube, operator, what):
     assert eventually(lambda: kube.node_of("web"), timeout=15) == "n"
 
 
+@pytest.mark.recent
 def test_pod_with_resource_claims_is_told_why_it_stays_pending(kube, operator):
     kube.create(node("n"), pod("p", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
     eventually(lambda: "could not find ResourceClaim" in kube.wait_unschedulable("p"))

@@ -85,6 +85,7 @@ def outcome(pods, prefix):
     return nominated, victims, why_not
 
 
+@pytest.mark.recent
 def test_victims_are_those_of_kube_scheduler(kube, priorities, start_operator, start_scheduler):
     for number, case in enumerate(CASES.values()):
         set_up(kube, f"ours{number}", "bursar", *case)
@@ -149,6 +150,7 @@ def test_pod_that_is_only_reserved_loses_its_room_but_lives(kube, priorities, op
     assert not kube.get("pods", "held")["metadata"].get("deletionTimestamp")
 
 
+@pytest.mark.recent
 def test_refused_eviction_is_reported_once_and_tried_again(kube, priorities, operator):
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["pods"]}
     common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "keep"}}
