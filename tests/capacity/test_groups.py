@@ -202,3 +202,11 @@ def test_priorities_follow_the_price_of_usable_room(saved, bursar):
 
     assert priority("large.v2") > priority("small") > priority("empty") > priority("largexv2") == priority("small-2")
     assert "empty: no price or size" in result.stderr
+
+
+def test_with_no_autoscaler_the_commands_say_so_and_do_not_ask_for_prices(saved, bursar):
+    snapshot = saved(node("a", price=1))
+    refusal = bursar("groups", "priorities", "--snapshot", snapshot, status=1).stderr
+    assert "no group of cluster-autoscaler is known" in refusal
+    plan = bursar("rebalance", "--replace", "--snapshot", snapshot)
+    assert "no group of cluster-autoscaler or Karpenter was found" in plan.stdout + plan.stderr

@@ -25,9 +25,14 @@ _BYTES_PER_MILLICORE = 4 * 2**30 / 1000
 def priority_config_map(groups: Sequence[NodeGroup], cluster: Cluster, namespace: str) -> tuple[Json, list[str]]:
     """Also returns notes for the user."""
     groups = [group for group in groups if group.autoscaler != KARPENTER and _pattern(group)]
+    if not groups:
+        raise BursarError(
+            "no group of cluster-autoscaler is known, from its status ConfigMap or from a node's pool label; "
+            "name the groups in a policy's nodeGroups"
+        )
     costs = _costs([group for group in groups if group.price >= 0 and group.unavailable != DISABLED], cluster)
     if not costs:
-        raise BursarError("no node group has both a name and a price; see `bursar groups list`, and give --prices")
+        raise BursarError("no node group has a price; see `bursar groups list`, and give --prices")
     levels: list[list[NodeGroup]] = []
     for group in sorted((each for each in groups if each.name in costs), key=lambda each: costs[each.name]):
         if not levels or costs[group.name] > costs[levels[-1][0].name] * _CLOSE:

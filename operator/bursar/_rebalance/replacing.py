@@ -53,8 +53,10 @@ def plan_with_launches(
         else:
             candidates[name], plan.kept[name] = pods, "no cheaper nodes that can be had would repay moving its pods"
     groups = [_as_offered(group, busy_pools, cluster) for group in groups]
-    if not any(group.can_add for group in groups):
-        plan.notes.append("No node can be launched: `bursar groups` lists the groups, and why none can be bought from.")
+    if not any(group.autoscaler for group in groups):
+        plan.notes.append("No node can be launched: no group of cluster-autoscaler or Karpenter was found.")
+    elif not any(group.can_add for group in groups):
+        plan.notes.append("No node can be launched: `bursar groups list` says why no group can be bought from.")
     lingering = math.fsum(node.price for node in cluster.nodes.values() if is_emptied(node) and node.price > 0)
     bounds = Limits(limits.max_moves, limits.min_saving, max(settings.max_extra_spend - lingering, 0))
     for each in plan_replacement(cluster, groups, candidates, SafeMoves(profiles), bounds, history):
