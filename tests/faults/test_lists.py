@@ -1,5 +1,6 @@
 """What bursar's lists cost the API server, and what they leave behind."""
 
+import asyncio
 import re
 import signal
 import subprocess
@@ -9,7 +10,10 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from bursar._kube import client
+from bursar._kube.credentials import Credentials
 from bursar._kube.decoding import load_page, loads
+from bursar._kube.resources import NODES, PODS
 from tests.faults.scene import task
 from tests.support import eventually
 from tests.support.proxy import BOUND_PODS, PENDING_PODS, WATCHES, Proxy, error_event, refuse
@@ -98,3 +102,24 @@ def test_an_object_nested_too_deep_hides_no_other_on_its_page():
     deep = b'{"metadata":{"name":"deep","managedFields":' + b"[" * 9000 + b"]" * 9000 + b"}}"
     page = load_page(b'{"metadata":{},"items":[' + deep + b',{"metadata":{"name":"plain"}}]}')
     assert [item["metadata"]["name"] for item in page["items"]] == ["deep", "plain"]
+
+
+def test_a_watch_shares_its_connection_with_no_other_kind_and_no_list(kube, control_plane, token, monkeypatch):
+    monkeypatch.setattr(client, "WATCH_SECONDS", 1)
+    peers = []
+
+    async def note_peer(exchange):
+        peers.append(exchange.request.transport.get_extra_info("peername"))
+        return await exchange.forward()
+
+    async def list_and_watch(kubeconfig):
+        async with client.Client(Credentials(str(kubeconfig))) as api:
+            for resource in (PODS, NODES, PODS):
+                async for _ in api.watch(resource, str(await api.latest_version(resource))):
+                    pass
+
+    with Proxy(control_plane) as proxy, proxy.inject(note_peer):
+        asyncio.run(list_and_watch(control_plane.write_kubeconfig(token, server=proxy.server)))
+    lists, (pods, nodes, pods_again) = peers[::2], peers[1::2]
+    assert pods == pods_again != nodes
+    assert not {pods, nodes} & set(lists)

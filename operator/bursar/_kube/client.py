@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, Protocol, Self, TypeVar
 
@@ -81,6 +82,8 @@ class Client:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._session = self.new_session()
+        # A connection keeps the TLS buffers that a busy watch grew. In one pool, each in turn would come to hold them.
+        self._watch_sessions: defaultdict[Resource, aiohttp.ClientSession] = defaultdict(self.new_session)
         self._paused_until = 0.0
         self.fence: Fence | None = None
         """Guards every write but those of a Lease."""
@@ -89,7 +92,8 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        for session in (self._session, *self._watch_sessions.values()):
+            await session.close()
 
     def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
@@ -235,8 +239,9 @@ class Client:
         url = self.credentials.server + resource.path(namespace=namespace)
         timeout = aiohttp.ClientTimeout(total=WATCH_SECONDS + WATCH_GRACE_SECONDS)
         await asyncio.sleep(max(self._paused_until - time.monotonic(), 0))
+        session = self._watch_sessions[resource]
         try:
-            async with self._session.get(url, params=params, timeout=timeout, allow_redirects=False) as response:
+            async with session.get(url, params=params, timeout=timeout, allow_redirects=False) as response:
                 if response.status == 429:
                     self._pause(response)
                 if response.status != 200:
