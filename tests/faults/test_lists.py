@@ -104,7 +104,7 @@ def test_an_object_nested_too_deep_hides_no_other_on_its_page():
     assert [item["metadata"]["name"] for item in page["items"]] == ["deep", "plain"]
 
 
-def test_a_watch_shares_its_connection_with_no_other_kind_and_no_list(kube, control_plane, token, monkeypatch):
+def test_each_kind_is_listed_and_watched_on_a_connection_of_its_own(kube, control_plane, token, monkeypatch):
     monkeypatch.setattr(client, "WATCH_SECONDS", 1)
     peers = []
 
@@ -115,11 +115,12 @@ def test_a_watch_shares_its_connection_with_no_other_kind_and_no_list(kube, cont
     async def list_and_watch(kubeconfig):
         async with client.Client(Credentials(str(kubeconfig))) as api:
             for resource in (PODS, NODES, PODS):
-                async for _ in api.watch(resource, str(await api.latest_version(resource))):
+                version = await api.latest_version(resource)
+                assert [item async for item in api.items(resource)] == []
+                async for _ in api.watch(resource, str(version)):
                     pass
 
     with Proxy(control_plane) as proxy, proxy.inject(note_peer):
         asyncio.run(list_and_watch(control_plane.write_kubeconfig(token, server=proxy.server)))
-    lists, (pods, nodes, pods_again) = peers[::2], peers[1::2]
-    assert pods == pods_again != nodes
-    assert not {pods, nodes} & set(lists)
+    small, pods, nodes = dict.fromkeys(peers)
+    assert peers == [small, pods, pods, small, nodes, nodes, small, pods, pods]

@@ -82,8 +82,8 @@ class Client:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._session = self.new_session()
-        # A connection keeps the TLS buffers that a busy watch grew. In one pool, each in turn would come to hold them.
-        self._watch_sessions: defaultdict[Resource, aiohttp.ClientSession] = defaultdict(self.new_session)
+        # A connection keeps the TLS buffers that a list or a watch grew. In one pool, each in turn would hold them.
+        self._sessions_by_kind: defaultdict[Resource, aiohttp.ClientSession] = defaultdict(self.new_session)
         self._paused_until = 0.0
         self.fence: Fence | None = None
         """Guards every write but those of a Lease."""
@@ -92,7 +92,7 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for session in (self._session, *self._watch_sessions.values()):
+        for session in (self._session, *self._sessions_by_kind.values()):
             await session.close()
 
     def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
@@ -129,6 +129,7 @@ class Client:
         timeout: float = 30,
         retry_throttled: bool = True,
         accept: str = "application/json",
+        session: aiohttp.ClientSession | None = None,
     ) -> bytes:
         encoded = body if body is None or content_type == PROTOBUF else msgspec.json.encode(body)
         fence = None if method == "GET" or path.startswith(_LEASE_ROOT) else self.fence
@@ -142,7 +143,7 @@ class Client:
                 params = {**(params or {}), "timeout": f"{seconds}s"}
                 timeout = min(timeout, seconds + 1)
             try:
-                async with self._session.request(
+                async with (session or self._session).request(
                     method,
                     self.credentials.server + path,
                     data=data,
@@ -195,12 +196,12 @@ class Client:
         self, resource: Resource, namespace: str = "", fields: str = "", *, labels: str = "", not_older_than: str = ""
     ) -> AsyncIterator[Json]:
         """A list, a page at a time, so that a large one never sits in memory whole. By default, the very latest."""
-        path = resource.path(namespace=namespace)
+        path, session = resource.path(namespace=namespace), self._sessions_by_kind[resource]
         params = {"limit": str(_PAGE_SIZE), "fieldSelector": fields, "labelSelector": labels}
 
         def ask(token: str) -> asyncio.Task[bytes]:
             start = {"continue": token} if token else from_cache(not_older_than)
-            return asyncio.create_task(self._exchange("GET", path, None, params | start, timeout=60))
+            return asyncio.create_task(self._exchange("GET", path, None, params | start, timeout=60, session=session))
 
         asked = ask("")
         try:
@@ -239,7 +240,7 @@ class Client:
         url = self.credentials.server + resource.path(namespace=namespace)
         timeout = aiohttp.ClientTimeout(total=WATCH_SECONDS + WATCH_GRACE_SECONDS)
         await asyncio.sleep(max(self._paused_until - time.monotonic(), 0))
-        session = self._watch_sessions[resource]
+        session = self._sessions_by_kind[resource]
         try:
             async with session.get(url, params=params, timeout=timeout, allow_redirects=False) as response:
                 if response.status == 429:
