@@ -69,7 +69,7 @@ def test_upgrade_label_roll_hand_back_and_uninstall(
     assert kube.get("schedulingpolicies", "released")["spec"] == stored
     eventually(lambda: kube.get("nodes", "a")["metadata"].get("annotations", {}).get("bursar.dev/cost") == "0.2")
     kube.patch("schedulingpolicies", "released", {"spec": {"pricing": {"sources": stored["pricing"]["sources"][:1]}}})
-    eventually(lambda: condition(kube.get("schedulingpolicies", "released"), "PriceSources")["status"] == "True")
+    eventually(lambda: condition(kube.get("schedulingpolicies", "released"), "PriceSources").get("status") == "True")
 
     kube.kubectl("label", "namespace", "shop", f"{LABEL}=bursar")
     scheduler_of.wait(pod(namespace="shop", schedulerName=None), "bursar")
