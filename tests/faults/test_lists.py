@@ -76,6 +76,13 @@ def test_a_cache_that_cannot_answer_is_done_without(kube, nodes, start_replica, 
     assert useless.hits
 
 
+def test_a_list_of_pending_pods_that_keeps_failing_is_one_line(kube, nodes, start_replica):
+    replica = start_replica("_operator.operator:_SWEEP_SECONDS=1")
+    with replica.proxy.inject(refuse(500), f"(?!.*{WATCHES}){PENDING_PODS}") as broken:
+        eventually(lambda: len(broken.hits) >= 3)
+    assert replica.log().count("Cannot list pending pods") == 1
+
+
 def test_kopf_keeps_no_record_of_pods(kube, nodes, start_replica, tmp_path):
     records = tmp_path / "records"
     replica = start_replica(f"--kopf-records={records}")

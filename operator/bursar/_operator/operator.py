@@ -169,12 +169,14 @@ class Operator:
             await self.scheduler.bindings.check_reservations()
 
     async def _relist_pending(self, not_older_than: str) -> None:
+        said = ""
         while True:
             try:
                 return await self.scheduler.pending.relist(not_older_than)
             except ApiError as error:
                 not_older_than = ""
-                log.warning("Cannot list pending pods: %s", error)
+                if str(error) != said:
+                    log.warning("Cannot list pending pods: %s", said := str(error))
                 await asyncio.sleep(2)
 
 
