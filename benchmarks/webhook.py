@@ -29,7 +29,7 @@ def main():
         kube.patch("mutatingwebhookconfigurations", "bursar", {"webhooks": [config]}, kind="strategic-merge")
         kube.create(namespace("routed", {"bursar.dev/scheduler": "bursar"}))
         kube.create_many([node(f"node-{n}", cpu=64, memory="256Gi") for n in range(options.burst // 100 + 1)])
-        operator = Operator(control_plane, kubeconfig, env={"BURSAR_ADMISSION_ADDRESS": address}).wait_ready()
+        operator = Operator(control_plane, kubeconfig, env={"BURSAR_ADMISSION_ADDRESS": address}).wait_elected()
 
         def try_out(where):
             began = time.perf_counter()

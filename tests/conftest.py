@@ -90,14 +90,14 @@ def start_operator(control_plane, operator_kubeconfig, _children):
     def start(env=None, *, wait=True, kubeconfig=None, command=None):
         replica = Operator(control_plane, kubeconfig or operator_kubeconfig, env=env, command=command)
         _children.append(replica.process)
-        return replica.wait_ready() if wait else replica
+        return replica.wait_elected() if wait else replica
 
     return start
 
 
 @pytest.fixture
 def operator(start_operator):
-    """One replica, synced."""
+    """One replica, synced and leading."""
     return start_operator()
 
 

@@ -52,7 +52,7 @@ class Replica:
         return self.metric("leader_election_master_status") == 1
 
     def wait_watching(self):
-        self.operator.wait_ready()
+        self.operator.wait_elected()
         eventually(lambda: self.proxy.watches(PENDING_PODS))
         return self
 

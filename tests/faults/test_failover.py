@@ -18,7 +18,6 @@ def start_pair(nodes, start_replica):
             replica.wait_watching()
         leader = eventually(lambda: next((replica for replica in pair if replica.leads()), None))
         pair.remove(leader)
-        eventually(lambda: "Standing by" in pair[0].log())
         return leader, pair[0]
 
     return start

@@ -1,5 +1,6 @@
 """bursar as it is deployed: the Deployment's own command, under its ServiceAccount."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from bursar._sandbox.process import free_port
 from tests.support import ROOT
 
 SCRIPTS = Path(sys.executable).parent
+_ELECTED = re.compile("Leading, as|Standing by while")
 
 
 def shipped_objects(folder="manifests"):
@@ -47,6 +49,12 @@ class Operator:
 
     def wait_ready(self, timeout=120):
         self.process.wait_until(self.is_ready, "/readyz answered", timeout)
+        return self
+
+    def wait_elected(self):
+        """Until it leads or stands by. It is ready before that, so what a test does next could upset the election."""
+        self.wait_ready()
+        self.process.wait_until(lambda: _ELECTED.search(self.log()), "it led or stood by")
         return self
 
     def get(self, path):
