@@ -116,10 +116,9 @@ class Preemptor:
     async def _carry_out(self, entry: Entry, candidate: Candidate, wakes_on: Change) -> None:
         try:
             async with self._binder.slot():
-                # First, so that nobody is evicted for a pod that no longer exists.
-                await self._reporter.write(entry, {"uid": entry.pod.uid})
+                needs_a_node = await self._confirm_nomination(entry)
                 for victim in candidate.victims:
-                    if self._must_evict(victim, entry):
+                    if needs_a_node and self._must_evict(victim, entry):
                         await self._evict(victim, entry.pod)
                     else:
                         entry.victims = tuple(uid for uid in entry.victims if uid != victim.uid)
@@ -128,6 +127,15 @@ class Preemptor:
             self._failures.error(entry, error, _FAILED)
         else:
             self._queue.park(entry, wakes_on)
+
+    async def _confirm_nomination(self, entry: Entry) -> bool:
+        """Writes it, and says whether the pod still needs a node. The watch may not have shown that it does not."""
+        pod = entry.pod
+        raw = await self._reporter.write(entry, {"uid": pod.uid})
+        raw = raw or await self._client.get(PODS, pod.name, pod.namespace)
+        # A write succeeds even in the middle of the pod's deletion, so only the answer tells.
+        meta = raw["metadata"]
+        return meta["uid"] == pod.uid and "deletionTimestamp" not in meta and not raw["spec"].get("nodeName")
 
     def _must_evict(self, victim: Pod, entry: Entry) -> bool:
         """Time has passed since it was chosen. One that is only reserved just loses its reservation."""

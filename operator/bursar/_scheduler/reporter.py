@@ -80,10 +80,11 @@ class Reporter:
             # The precondition keeps a late write from marking a pod unschedulable after it was bound.
             self._outbox.write(entry.pod.uid, lambda: self.write(entry, {"resourceVersion": str(entry.version)}))
 
-    async def write(self, entry: Entry, precondition: Json) -> None:
+    async def write(self, entry: Entry, precondition: Json) -> Json | None:
+        """Returns the pod as the API server has it, or None if there was nothing to write."""
         wanted, pod = entry.wanted, entry.pod
         if wanted is None or wanted == entry.status or entry.state is State.GONE:
-            return
+            return None
         unscheduled = condition(
             "PodScheduled", "False", wanted.reason, wanted.message, transition=not entry.status.reason
         )
@@ -95,6 +96,7 @@ class Reporter:
         entry.status = wanted
         if "resourceVersion" in precondition:  # Nothing else changed, so the watch's echo of it can be skipped.
             entry.version = max(entry.version, int(written["metadata"]["resourceVersion"]))
+        return written
 
     def _count(self, entry: Entry, result: str) -> None:
         attempts, seconds = metrics.of_result(entry.pod.spec.scheduler_name, result)
