@@ -82,12 +82,22 @@ class Services:
         except AssertionError:
             nodes = {each["metadata"]["name"]: each["spec"].get("nodeName") for each in self._pods(self._kube)}
             left = {name: node for name, node in nodes.items() if not (node or "").startswith("small")}
-            status = self._kube.get("schedulingpolicies", "services").get("status")
-            problems.append(f"the large nodes were never replaced: {left}, {status}")
+            conditions = self._status().get("conditions")
+            problems.append(f"the large nodes were never replaced: {left}, {conditions}, {self._plan(patience)}")
         self._kube.patch("schedulingpolicies", "services", {"spec": {"rebalance": None}})
         with contextlib.suppress(AssertionError):
             eventually(lambda: not self._leftovers(), patience, interval=0.5)
         return problems + [f"a rebalance has left {each} behind" for each in self._leftovers()]
+
+    def _status(self):
+        return self._kube.get("schedulingpolicies", "services").get("status", {})
+
+    def _plan(self, patience):
+        """It says why each node is kept. The edit also makes the planner forget the recent past."""
+        self._kube.patch("schedulingpolicies", "services", {"spec": {"rebalance": {"planOnly": True}}})
+        with contextlib.suppress(AssertionError):
+            return eventually(lambda: self._status().get("rebalance", {}).get("plan"), patience)
+        return "no plan"
 
     def _leftovers(self):
         kinds = ("nodes", "pods", *["nodeclaims"] * self._karpenter)
