@@ -17,4 +17,4 @@ resources:
 #   - path: manifests/patches/webhook.yaml
 #   - path: manifests/patches/expander.yaml
 # images:
-#   - {name: kube-bursar, newName: registry.example/bursar, newTag: 0.1.0}
+#   - {name: kube-bursar, newName: registry.example/bursar, newTag: 0.2.0}

@@ -31,7 +31,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: bursar
-          image: kube-bursar:0.1.0
+          image: kube-bursar:0.2.0
           command: [bursar, run]
           env:
             - {name: BURSAR_HTTP_ADDRESS, value: "0.0.0.0:8080"}

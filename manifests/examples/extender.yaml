@@ -38,7 +38,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: bursar
-          image: kube-bursar:0.1.0
+          image: kube-bursar:0.2.0
           command: [bursar, extender, --listen, "0.0.0.0:9000"]
           ports:
             - {name: http, containerPort: 9000}

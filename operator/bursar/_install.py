@@ -36,5 +36,5 @@ def manifests(image: str | None = None, parts: Sequence[str] = ()) -> str:
     if image is None:
         return text
     if not _IMAGE.fullmatch(image):
-        raise BursarError(f"{image!r} is not an image reference, such as registry.example/bursar:0.1.0")
+        raise BursarError(f"{image!r} is not an image reference, such as registry.example/bursar:0.2.0")
     return re.sub(r"(?m)^( +image:) kube-bursar:\S+$", rf"\1 {json.dumps(image)}", text)
