@@ -9,18 +9,18 @@ import importlib
 import time
 from random import Random
 
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.growth import Growth
-from bursar._capacity.learning.groups import node_groups
-from bursar._capacity.prices.price_list import PriceList
-from bursar._capacity.replacement.plan import Limits, MoveRules
-from bursar._capacity.replacement.planner import plan_replacement
+from bursar._consolidation.old_replacement.plan import Limits, MoveRules
+from bursar._consolidation.old_replacement.planner import plan_replacement
 from bursar._engine.profile import Profile
+from bursar._nodegroups.discovery.groups import node_groups
+from bursar._nodegroups.groups import NodeGroup
+from bursar._nodegroups.growth import Growth
+from bursar._pricing.price_list import PriceList
 from bursar._servers.expander import wire
 from bursar._servers.expander.choice import choose
 from bursar.framework import Cluster, Pod
-from tests.capacity.clusters import POOL, group
 from tests.expander.client import field, request
+from tests.nodegroups.clusters import POOL, group
 from tests.support import replica
 
 

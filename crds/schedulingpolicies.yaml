@@ -498,13 +498,26 @@ spec:
                     properties:
                       singleReplicas:
                         type: boolean
-                        description: Move a workload's only replica, which is down until it restarts.
+                        description: Move a workload's only replica even if its replacement cannot start first. It is then
+                          down.
                       controllers:
                         type: array
                         description: The kinds of controller, such as Job, whose pods may be moved too.
                         maxItems: 64
                         items:
                           type: string
+                      localStorage:
+                        type: boolean
+                        description: Move pods with local volumes, whose data is lost.
+                      otherSchedulers:
+                        type: boolean
+                        description: Move the pods of other schedulers, which choose where they go.
+                      spot:
+                        type: boolean
+                        description: Move pods from on-demand nodes to spot ones, within Availability's limits.
+                      otherAccelerators:
+                        type: boolean
+                        description: Move pods to another model of accelerator.
                   timeout:
                     type: string
                     description: How long one move may wait, for a disruption budget and for its replacement to be Ready.
@@ -517,7 +530,8 @@ spec:
                     properties:
                       maxExtraSpend:
                         type: number
-                        description: The most by the hour for new nodes, together with emptied ones that have not gone yet.
+                        description: 'The most by the hour for new nodes, together with emptied ones that have not gone yet.
+                          Default: it scales with the bill, and always allows one step.'
                       launchTimeout:
                         type: string
                         description: How long a new node may take to be Ready.

@@ -5,7 +5,7 @@ import threading
 
 import urllib3
 
-from tests.capacity.clusters import POOL, TYPE, ZONE, autoscaler_status, node_pool
+from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, node_pool
 from tests.support import ROOT, controller, eventually, node, policy
 from tests.support.autoscalers import ClusterAutoscaler, Karpenter, karpenter_definitions
 from tests.support.kube import ApiError, Kube

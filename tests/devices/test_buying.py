@@ -2,13 +2,13 @@
 
 import pytest
 
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.growth import Growth
-from bursar._capacity.replacement.plan import Limits, MoveRules
-from bursar._capacity.replacement.planner import plan_replacement
+from bursar._consolidation.old_replacement.plan import Limits, MoveRules
+from bursar._consolidation.old_replacement.planner import plan_replacement
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
+from bursar._nodegroups.groups import NodeGroup
+from bursar._nodegroups.growth import Growth
 from bursar._servers.expander import wire
 from bursar._servers.expander.choice import choose
 from bursar.framework import Pod

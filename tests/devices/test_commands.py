@@ -5,9 +5,9 @@ import json
 import pytest
 
 from bursar._analysis.snapshot.packing import pack
-from bursar._capacity.shares import Shares
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
+from bursar._pricing.shares import Shares
 from bursar._rebalance.planner import plan_rebalance
 from bursar._scheduler.extenders.wire import NodesArgs
 from bursar._servers.extender.results import filter_and_score, for_kube_scheduler

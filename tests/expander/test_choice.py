@@ -2,13 +2,13 @@ import dataclasses
 
 import pytest
 
-from bursar._capacity.growth import Growth
-from bursar._capacity.learning.groups import DISABLED
 from bursar._engine.profile import Profile
+from bursar._nodegroups.discovery.groups import DISABLED
+from bursar._nodegroups.growth import Growth
 from bursar._servers.expander.choice import choose
 from bursar._servers.expander.wire import Offer
 from bursar.framework import Pod
-from tests.capacity.clusters import group
+from tests.nodegroups.clusters import group
 from tests.support import node, pod, replica
 from tests.support.offline import cluster_of
 

@@ -7,8 +7,8 @@ import pytest
 import trustme
 
 from bursar._servers.expander import wire
-from tests.capacity.clusters import TYPE, autoscaler_status, daemon_set
 from tests.expander.client import Expander, encoded, field, request
+from tests.nodegroups.clusters import TYPE, autoscaler_status, daemon_set
 from tests.support import eventually, node, pod, policy
 
 

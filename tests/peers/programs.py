@@ -10,7 +10,7 @@ import yaml
 
 from bursar._sandbox.control_plane import answers_http
 from bursar._sandbox.process import free_port
-from tests.capacity.clusters import POOL, TYPE, ZONE
+from tests.nodegroups.clusters import POOL, TYPE, ZONE
 from tests.support import eventually, node
 from tests.support.kube import ApiError, Kube, condition
 
@@ -99,7 +99,7 @@ def start_karpenter(kube, folder, types, zone="zone-a"):
 
 
 def create_node_pool(kube, pool):
-    """Completes a tests.capacity.clusters.node_pool for the kwok provider, and waits until it is Ready."""
+    """Completes a tests.nodegroups.clusters.node_pool for the kwok provider, and waits until it is Ready."""
     reference = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
     pool["spec"]["template"]["spec"]["nodeClassRef"] = reference
     kube.create(pool)

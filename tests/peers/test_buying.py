@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.capacity.clusters import TYPE, node_pool
 from tests.expander.client import Expander
+from tests.nodegroups.clusters import TYPE, node_pool
 from tests.peers.programs import create_node_pool, expander_flags
 from tests.support import eventually, pod, policy
 

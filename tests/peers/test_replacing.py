@@ -1,7 +1,7 @@
 """Two large nodes that are nearly idle become one small node, and the autoscaler removes the large ones."""
 
-from tests.capacity.clusters import TYPE, node_pool
 from tests.expander.client import Expander
+from tests.nodegroups.clusters import TYPE, node_pool
 from tests.peers.programs import create_node_pool, expander_flags
 from tests.rebalance.scene import start_scene
 from tests.support import ROOT, consistently, eventually, pod

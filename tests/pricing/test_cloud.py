@@ -6,11 +6,11 @@ import tracemalloc
 
 import pytest
 
-from bursar._capacity.prices import download
-from bursar._capacity.prices.cloud import list_prices
-from bursar._capacity.prices.offline import price_nodes, read_prices
-from bursar._capacity.prices.table import Shape
 from bursar._cluster.node import Node
+from bursar._pricing import download
+from bursar._pricing.cloud import list_prices
+from bursar._pricing.offline import price_nodes, read_prices
+from bursar._pricing.table import Shape
 from tests.pricing.clouds import (
     AWS_NODES,
     AWS_PRICES,

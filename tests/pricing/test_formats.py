@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bursar._capacity.prices.formats.detection import parse_table
-from bursar._capacity.prices.formats.file import read_table
-from bursar._capacity.prices.money import parse_price
 from bursar._errors import BursarError
+from bursar._pricing.formats.detection import parse_table
+from bursar._pricing.formats.file import read_table
+from bursar._pricing.money import parse_price
 
 SAMPLES = Path(__file__).parent / "samples"
 OPENCOST = "EndTimestamp,InstanceID,Region,AssetClass,InstanceIDField,InstanceType,MarketPriceHourly,Version\n"

@@ -6,11 +6,11 @@ from pydantic import ValidationError
 
 from bursar._analysis.snapshot.manifests import read_manifests
 from bursar._api.pricing import Pricing
-from bursar._capacity.prices.formats.detection import parse_table
-from bursar._capacity.prices.formats.file import read_table
-from bursar._capacity.prices.offline import price_nodes
-from bursar._capacity.prices.outliers import outliers
 from bursar._cluster.node import Node
+from bursar._pricing.formats.detection import parse_table
+from bursar._pricing.formats.file import read_table
+from bursar._pricing.offline import price_nodes
+from bursar._pricing.outliers import outliers
 from tests.support import ROOT, node
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bursar._api.pricing import MAX_PRICE, PrometheusSource
-from bursar._capacity.prices.prometheus import MAX_REPLY, query_prices, read_reply
 from bursar._errors import BursarError
+from bursar._pricing.prometheus import MAX_REPLY, query_prices, read_reply
 
 
 def ask(url, token=None, timeout=60, **fields):

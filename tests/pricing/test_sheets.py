@@ -6,10 +6,10 @@ import math
 import pytest
 
 from bursar._api.pricing import Pricing
-from bursar._capacity.prices.formats.config_map import read_config_map
-from bursar._capacity.prices.formats.detection import parse_table
-from bursar._capacity.prices.offline import price_nodes, read_prices
 from bursar._cluster.node import Node
+from bursar._pricing.formats.config_map import read_config_map
+from bursar._pricing.formats.detection import parse_table
+from bursar._pricing.offline import price_nodes, read_prices
 from tests.pricing.clouds import AWS_NODES, AZURE_NODES, AZURE_PRICES, DECOYS, azure_items, offer_lines, offers, typed
 from tests.support import node
 

@@ -10,7 +10,7 @@ from bursar._api.rebalance import RebalanceLimits
 from bursar._rebalance.display import plan_lines
 from bursar._rebalance.planning import make_plan
 from bursar.framework import timestamp
-from tests.capacity.clusters import POOL, TYPE, ZONE, autoscaler_status, node_pool
+from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, node_pool
 from tests.support import ROOT, eventually, node, pod, policy, replica
 from tests.support.autoscalers import ClusterAutoscaler, Karpenter, karpenter_definitions
 from tests.support.kube import condition

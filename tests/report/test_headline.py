@@ -12,7 +12,7 @@ from bursar._analysis.report.data import ClusterReport, as_csv
 from bursar._analysis.report.page import as_html
 from bursar._analysis.snapshot.contents import Snapshot
 from bursar._analysis.snapshot.state import build_state
-from bursar._capacity.prices.formats.detection import parse_table
+from bursar._pricing.formats.detection import parse_table
 from tests.pricing.clouds import typed
 from tests.report.clusters import ZONE, company
 from tests.support import node, pod, policy, replica

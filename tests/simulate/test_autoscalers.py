@@ -13,7 +13,7 @@ from bursar._analysis.simulate.policies import MOST_ALLOCATED, baseline
 from bursar._analysis.simulate.trace import Arrival, Trace, arrival
 from bursar._engine.profile import Profile
 from bursar.framework import Pod
-from tests.capacity.clusters import ZONE, group
+from tests.nodegroups.clusters import ZONE, group
 from tests.support import pod as raw_pod
 
 DRAINING = [Fleet.CLUSTER_AUTOSCALER, Fleet.KARPENTER]

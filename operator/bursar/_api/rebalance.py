@@ -72,15 +72,24 @@ class LabelSelector(Model):
 
 
 class Allow(Model):
-    single_replicas: bool = Field(False, description="Move a workload's only replica, which is down until it restarts.")
+    single_replicas: bool = Field(
+        False, description="Move a workload's only replica even if its replacement cannot start first. It is then down."
+    )
     controllers: tuple[str, ...] = Field(
         (), max_length=64, description="The kinds of controller, such as Job, whose pods may be moved too."
     )
+    local_storage: bool = Field(False, description="Move pods with local volumes, whose data is lost.")
+    other_schedulers: bool = Field(False, description="Move the pods of other schedulers, which choose where they go.")
+    spot: bool = Field(False, description="Move pods from on-demand nodes to spot ones, within Availability's limits.")
+    other_accelerators: bool = Field(False, description="Move pods to another model of accelerator.")
 
 
 class Replace(Model):
-    max_extra_spend: float = Field(
-        10, ge=0, description="The most by the hour for new nodes, together with emptied ones that have not gone yet."
+    max_extra_spend: float | None = Field(
+        None,
+        ge=0,
+        description="The most by the hour for new nodes, together with emptied ones that have not gone yet. "
+        "Default: it scales with the bill, and always allows one step.",
     )
     launch_timeout: _Wait = Field("15m", description="How long a new node may take to be Ready.")
     rest_for: Duration = Field("30m", description="How long a group is not bought from after a launch has failed.")

@@ -61,7 +61,7 @@ def load_state(
     try:
         from bursar._analysis.snapshot.policies import read_policies
         from bursar._analysis.snapshot.state import build_state
-        from bursar._capacity.prices.offline import read_prices
+        from bursar._pricing.offline import read_prices
 
         table, tried = read_prices(prices), [profile for path in policies for profile in read_policies(path)]
         taken = load_snapshot(snapshot, kubeconfig, context)

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from bursar._api.installation import EXPANDER
-from bursar._capacity.growth import Growth
 from bursar._kube.client import Client
+from bursar._nodegroups.growth import Growth
 from bursar._operator.context import Context
 from bursar._servers.expander.choice import Choice, choose
 from bursar._servers.expander.server import ExpanderServer

@@ -5,11 +5,11 @@ import contextlib
 import logging
 from collections.abc import Mapping
 
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.learning import config_maps
-from bursar._capacity.learning.groups import node_groups
-from bursar._capacity.learning.nodes import as_template
 from bursar._kube.client import ApiError, Client
+from bursar._nodegroups.discovery import config_maps
+from bursar._nodegroups.discovery.groups import node_groups
+from bursar._nodegroups.discovery.nodes import as_template
+from bursar._nodegroups.groups import NodeGroup
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
 from bursar.framework import Cluster, Node

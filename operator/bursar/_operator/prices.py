@@ -8,14 +8,14 @@ from prometheus_client import Gauge
 
 from bursar._api.base import seconds
 from bursar._api.pricing import Pricing
-from bursar._capacity.prices.annotator import Annotator
-from bursar._capacity.prices.feeds import Feed, feed_for
-from bursar._capacity.prices.price_list import PriceList, Source
-from bursar._capacity.prices.quote import Quote
 from bursar._cluster.informers import Informers
 from bursar._kube.client import Client
 from bursar._operator.policies import Policies
 from bursar._operator.tasks import Tasks
+from bursar._pricing.annotator import Annotator
+from bursar._pricing.feeds import Feed, feed_for
+from bursar._pricing.price_list import PriceList, Source
+from bursar._pricing.quote import Quote
 from bursar.framework import Node
 
 _AGE = Gauge("bursar_price_source_age_seconds", "Seconds since a price source was last read.", ["source"])

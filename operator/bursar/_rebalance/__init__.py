@@ -1,1 +1,1 @@
-"""Emptying the nodes whose pods fit elsewhere."""
+"""Carries out a plan: launches nodes, moves pods, and cleans up after itself. Only the leader runs it."""

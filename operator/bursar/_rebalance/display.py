@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH
+from bursar._pricing.money import HOURS_IN_A_MONTH
 from bursar._rebalance.plan import Plan, Step, Swap
 
 _MOST_KEPT = 10

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from bursar._api.rebalance import Allow, RebalanceLimits
-from bursar._capacity.groups import NodeGroup
 from bursar._cluster.disruption import evictable_pods, is_being_removed, is_safe_to_evict, why_node_stays, why_pinned
 from bursar._cluster.objects import CONTROLLERS
 from bursar._cluster.workloads import Health, Replicas, Workload, with_template_size, workload_of
+from bursar._consolidation.pools import why_pool_keeps
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
-from bursar._rebalance.pools import why_pool_keeps
+from bursar._nodegroups.groups import NodeGroup
 from bursar.framework import GANG_LABEL, Cluster, Mask, Node, Pod, Selector
 
 

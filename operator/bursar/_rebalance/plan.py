@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH
-from bursar._capacity.replacement.plan import Launch, Move
+from bursar._consolidation.old_replacement.plan import Launch, Move
+from bursar._pricing.money import HOURS_IN_A_MONTH
 
 
 class Step(NamedTuple):

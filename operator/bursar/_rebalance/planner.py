@@ -12,14 +12,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from bursar._api.rebalance import RebalanceLimits
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.replacement.plan import Move
 from bursar._cluster.disruption import about_to_be_removed, evictable_pods
 from bursar._cluster.quantity import CPU, MEMORY, is_extended
 from bursar._cluster.spec import Spec
+from bursar._consolidation.old_replacement.plan import Move
 from bursar._engine.decision import Decision, decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
+from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.keeping import Value
 from bursar._rebalance.marks import TAINT
 from bursar._rebalance.movable import Movable, above_minimum, at_minimum, no_worse, replacement_of, with_room

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from bursar._api.installation import KUBE_SCHEDULER
 from bursar._api.rebalance import RebalanceLimits
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.replacement.history import History
+from bursar._consolidation.old_replacement.history import History
 from bursar._engine.profile import Profile
+from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.plan import Plan
 from bursar._rebalance.planner import plan_rebalance
 from bursar._rebalance.replacing import plan_with_launches

@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bursar._api.rebalance import RebalanceLimits, Replace
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.replacement.history import History
-from bursar._capacity.replacement.plan import Limits, MoveRules, Replacement
-from bursar._capacity.replacement.planner import plan_replacement
 from bursar._cluster.disruption import evictable_pods
+from bursar._consolidation.old_replacement.history import History
+from bursar._consolidation.old_replacement.plan import Limits, MoveRules, Replacement
+from bursar._consolidation.old_replacement.planner import plan_replacement
+from bursar._consolidation.pools import consolidating, pool_of
 from bursar._engine.profile import Profile
+from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.marks import is_emptied
 from bursar._rebalance.movable import Movable, above_minimum, at_minimum, no_worse, replacement_of
 from bursar._rebalance.plan import Plan, Step, Swap
-from bursar._rebalance.pools import consolidating, pool_of
 from bursar.framework import Cluster, Mask, Pod
 
 
@@ -58,7 +58,11 @@ def plan_with_launches(
     elif not any(group.can_add for group in groups):
         plan.notes.append("No node can be launched: `bursar groups list` says why no group can be bought from.")
     lingering = math.fsum(node.price for node in cluster.nodes.values() if is_emptied(node) and node.price > 0)
-    bounds = Limits(limits.max_moves, limits.min_saving, max(settings.max_extra_spend - lingering, 0))
+    bounds = Limits(
+        limits.max_moves,
+        limits.min_saving,
+        max((1e9 if settings.max_extra_spend is None else settings.max_extra_spend) - lingering, 0),
+    )
     for each in plan_replacement(cluster, groups, candidates, SafeMoves(profiles), bounds, history):
         plan.swaps.append(swap := _as_swap(each))
         plan.steps += swap.steps

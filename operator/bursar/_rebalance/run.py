@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from bursar._api.base import seconds
 from bursar._api.rebalance import RebalanceLimits
-from bursar._capacity.replacement.plan import Move
+from bursar._consolidation.old_replacement.plan import Move
+from bursar._consolidation.pools import disruptions_left, pool_of, why_pool_keeps
 from bursar._engine.profile import Profile
 from bursar._engine.steering import move_text
 from bursar._errors import BursarError
@@ -19,7 +20,6 @@ from bursar._rebalance.marks import RUN_ANNOTATION, BusyError, Mark
 from bursar._rebalance.movable import Movable
 from bursar._rebalance.permission import Halt, Permission
 from bursar._rebalance.plan import Step
-from bursar._rebalance.pools import disruptions_left, pool_of, why_pool_keeps
 from bursar._rebalance.record import Record
 from bursar.framework import Cluster
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from bursar._analysis.explain.placing import Explanation
 from bursar._analysis.explain.ranking import NodeVerdict, Ranking
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH, format_price
 from bursar._cluster.quantity import describe
 from bursar._cluster.types import Json
 from bursar._files.terminal import aligned, printable
+from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
 
 MOST_LINES = 10
 """Of a list that grows with the cluster."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH, format_price
-from bursar._capacity.shares import Shares
 from bursar._engine.decision import Decision
 from bursar._engine.profile import Profile
+from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
+from bursar._pricing.shares import Shares
 from bursar.framework import Cluster
 
 

@@ -10,7 +10,6 @@ from bursar._analysis.explain.overrides import overrides
 from bursar._analysis.explain.ranking import Ranking, rank
 from bursar._analysis.snapshot.state import State
 from bursar._api.installation import KUBE_SCHEDULER
-from bursar._capacity.shares import Shares
 from bursar._engine.decision import Decision, decide
 from bursar._engine.filtering import PluginError, blaming
 from bursar._engine.gangs import Member, admit, plan_gang
@@ -18,6 +17,7 @@ from bursar._engine.preemption import find_preemption
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
 from bursar._engine.victims import Candidate
+from bursar._pricing.shares import Shares
 from bursar.framework import Node, Pod, Unschedulable, Wait
 
 

@@ -10,7 +10,7 @@ from bursar._analysis.report.savings import Savings, counted
 from bursar._analysis.snapshot.state import State
 from bursar._api.installation import SCHEDULER_LABEL
 from bursar._api.rebalance import RebalanceLimits
-from bursar._capacity.prices.cloud.providers import AWS, AZURE, cloud_of
+from bursar._pricing.cloud.providers import AWS, AZURE, cloud_of
 
 _MOST_ACTIONS, _MOST_NAMES = 3, 6
 

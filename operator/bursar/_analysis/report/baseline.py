@@ -9,11 +9,11 @@ from statistics import median
 from bursar._analysis.report.costs import Costs
 from bursar._analysis.snapshot.contents import Snapshot
 from bursar._analysis.snapshot.state import State, build_state
-from bursar._capacity.prices.default_rates import PER_GPU
-from bursar._capacity.prices.lookup import capacity_type, region_of, well_known
-from bursar._capacity.prices.table import PriceRow, Table
-from bursar._capacity.shares import WORTH
 from bursar._cluster.workloads import Workload, has_replicas, workload_of
+from bursar._pricing.default_rates import PER_GPU
+from bursar._pricing.lookup import capacity_type, region_of, well_known
+from bursar._pricing.shares import WORTH
+from bursar._pricing.table import PriceRow, Table
 from bursar.framework import CPU, MEMORY, Json, Node
 
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bursar._capacity.prices.default_rates import default_rates
-from bursar._capacity.prices.lookup import price_in, well_known
-from bursar._capacity.prices.quote import PREPAID, kept_quote, users_quote
-from bursar._capacity.prices.table import Table
-from bursar._capacity.shares import Shares
 from bursar._cluster.node import PRICE_ANNOTATION
 from bursar._cluster.quantity import CPU, MEMORY, describe
 from bursar._cluster.workloads import workload_of
+from bursar._pricing.default_rates import default_rates
+from bursar._pricing.lookup import price_in, well_known
+from bursar._pricing.quote import PREPAID, kept_quote, users_quote
+from bursar._pricing.shares import Shares
+from bursar._pricing.table import Table
 from bursar.framework import Cluster, Node, Pod
 
 NO_VALUE = "(none)"

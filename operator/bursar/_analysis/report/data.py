@@ -12,9 +12,9 @@ from bursar._analysis.report.baseline import Baseline
 from bursar._analysis.report.costs import Costs, NodeCost, Part, grouping
 from bursar._analysis.report.savings import Savings, find_savings
 from bursar._analysis.snapshot.state import State
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH, format_price
 from bursar._cluster.types import Json
 from bursar._files.terminal import without_controls
+from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
 
 IDLE = "(idle)"
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from bursar._analysis.report import offers
 from bursar._analysis.snapshot.state import State
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.learning.nodes import kind_of
-from bursar._capacity.replacement.plan import Limits
-from bursar._capacity.replacement.planner import plan_replacement
 from bursar._cluster.capacity_type import as_spot
 from bursar._cluster.disruption import evictable_pods
+from bursar._consolidation.old_replacement.plan import Limits
+from bursar._consolidation.old_replacement.planner import plan_replacement
+from bursar._consolidation.pools import consolidating, pool_of
+from bursar._nodegroups.discovery.nodes import kind_of
+from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.movable import Movable
 from bursar._rebalance.plan import Plan
-from bursar._rebalance.pools import consolidating, pool_of
 from bursar._rebalance.replacing import SafeMoves
 from bursar.framework import CPU, MEMORY, Cluster, Index, Mask, Node, Pod
 

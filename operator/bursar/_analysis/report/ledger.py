@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from bursar._analysis.report.costs import Costs, Part
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH
+from bursar._pricing.money import HOURS_IN_A_MONTH
 
 _FINE_BELOW = 10
 """A cluster that costs less than this an hour needs more than two decimals."""

@@ -4,13 +4,13 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 
-from bursar._capacity.groups import KARPENTER, NodeGroup
-from bursar._capacity.learning.instance_types import estimated_node
-from bursar._capacity.prices.cloud.providers import cloud_of
-from bursar._capacity.prices.lookup import well_known
-from bursar._capacity.prices.price_list import PriceList
 from bursar._cluster.capacity_type import as_spot
 from bursar._cluster.labels import BETA_INSTANCE_TYPE
+from bursar._nodegroups.discovery.instance_types import estimated_node
+from bursar._nodegroups.groups import KARPENTER, NodeGroup
+from bursar._pricing.cloud.providers import cloud_of
+from bursar._pricing.lookup import well_known
+from bursar._pricing.price_list import PriceList
 from bursar.framework import Node
 
 # The types that differ only in size, or in memory for each CPU: c6i, m6i and r6i; n2-standard and n2-highmem.

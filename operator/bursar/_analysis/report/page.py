@@ -13,9 +13,9 @@ from bursar._analysis.report.data import ClusterReport
 from bursar._analysis.report.ledger import Ledger, apportion, rounded, shortened
 from bursar._analysis.report.savings import counted
 from bursar._analysis.simulate.comparison import Comparison
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH
 from bursar._cluster.types import Json
 from bursar._files.terminal import without_controls
+from bursar._pricing.money import HOURS_IN_A_MONTH
 
 
 def as_html(report: ClusterReport | None, comparison: Comparison | None, currency: str) -> str:

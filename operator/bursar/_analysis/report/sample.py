@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Collection
 
-from bursar._capacity.prices.lookup import well_known
+from bursar._pricing.lookup import well_known
 from bursar.framework import CPU, Cluster
 
 MOST_PODS = 2000

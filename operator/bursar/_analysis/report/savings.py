@@ -11,10 +11,10 @@ from bursar._analysis.snapshot.packing import can_be_switched_off, pack
 from bursar._analysis.snapshot.state import State
 from bursar._api.installation import own_namespace
 from bursar._api.rebalance import RebalanceLimits
-from bursar._capacity.groups import NodeGroup
 from bursar._cluster.disruption import evictable_pods
 from bursar._engine.filtering import PluginError
 from bursar._engine.profile import Profile
+from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.movable import Movable
 from bursar._rebalance.planner import as_if_all_were_served, plan_rebalance
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from bursar._analysis.simulate.scaling import Purchase, ScalingReplay
 from bursar._analysis.simulate.trace import Trace
-from bursar._capacity.packing import first_fit
 from bursar._engine.profile import Profile
+from bursar._nodegroups.packing import first_fit
 from bursar.framework import CPU, MEMORY, Mask, Node, Pod, Spec, is_extended
 
 UNNEEDED_SECONDS = 600

@@ -11,7 +11,7 @@ from bursar._analysis.simulate.afresh import Layouts
 from bursar._analysis.simulate.bill import HOUR
 from bursar._analysis.simulate.comparison import Comparison, saving
 from bursar._analysis.simulate.replay import Outcome
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH
+from bursar._pricing.money import HOURS_IN_A_MONTH
 
 
 @contextlib.contextmanager

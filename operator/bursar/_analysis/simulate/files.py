@@ -13,12 +13,12 @@ from bursar._analysis.simulate.amounts import is_unit, read_amount
 from bursar._analysis.simulate.meter import Action
 from bursar._analysis.simulate.times import TimeReader
 from bursar._analysis.simulate.trace import MAX_NODES, Arrival, Trace, arrival, priced_node
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.prices.money import parse_money, period_in
 from bursar._errors import BursarError
 from bursar._files.numbers import NumberStyle
 from bursar._files.sheet import Row, column_key, parse_sheet
 from bursar._files.text import MIB, display_name, quoted, read_text
+from bursar._nodegroups.groups import NodeGroup
+from bursar._pricing.money import parse_money, period_in
 
 T = TypeVar("T")
 Warn = Callable[[str], None]

@@ -2,7 +2,7 @@
 
 import enum
 
-from bursar._capacity.groups import CLUSTER_AUTOSCALER, KARPENTER
+from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, KARPENTER
 
 
 class Fleet(enum.StrEnum):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bursar._analysis.simulate.scaling import Purchase, ScalingReplay
-from bursar._capacity.packing import slots
+from bursar._nodegroups.packing import slots
 from bursar.framework import Floats, Mask, Node, Pod, Spec
 
 _MOST_COMMANDS = 4

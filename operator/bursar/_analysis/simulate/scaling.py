@@ -11,13 +11,13 @@ import numpy as np
 
 from bursar._analysis.simulate.replay import Replay
 from bursar._analysis.simulate.trace import Trace
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.packing import Resources, first_fit, largest_first
-from bursar._capacity.replacement.plan import BOOT_SECONDS
+from bursar._consolidation.old_replacement.plan import BOOT_SECONDS
 from bursar._engine.decision import decide
 from bursar._engine.nominated import filter_nodes
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
+from bursar._nodegroups.groups import NodeGroup
+from bursar._nodegroups.packing import Resources, first_fit, largest_first
 from bursar.framework import Floats, Mask, Node, Pod, Spec
 
 TICK_SECONDS = 60

@@ -9,12 +9,12 @@ from bursar._analysis.simulate.scaling import TICK_SECONDS, ScalingReplay
 from bursar._analysis.simulate.trace import Trace
 from bursar._api.base import seconds
 from bursar._api.rebalance import Rebalance
-from bursar._capacity.buying import Option, rank
-from bursar._capacity.growth import Growth
-from bursar._capacity.replacement.history import History
-from bursar._capacity.replacement.plan import Limits, MoveRules
-from bursar._capacity.replacement.planner import plan_replacement
+from bursar._consolidation.old_replacement.history import History
+from bursar._consolidation.old_replacement.plan import Limits, MoveRules
+from bursar._consolidation.old_replacement.planner import plan_replacement
 from bursar._engine.profile import Profile
+from bursar._nodegroups.buying import Option, rank
+from bursar._nodegroups.growth import Growth
 from bursar.framework import Pod
 
 _INTERVAL = "5m"

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bursar._capacity.groups import NodeGroup
 from bursar._cluster.disruption import SAFE_TO_EVICT
 from bursar._cluster.labels import HOSTNAME
 from bursar._cluster.node import PRICE_ANNOTATION, Node
@@ -16,6 +15,7 @@ from bursar._cluster.pod import Owner, Pod
 from bursar._cluster.quantity import CPU, PODS
 from bursar._cluster.spec import Spec
 from bursar._errors import BursarError
+from bursar._nodegroups.groups import NodeGroup
 
 MAX_NODES = 50_000
 PODS_PER_NODE = 110

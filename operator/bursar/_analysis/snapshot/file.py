@@ -9,11 +9,11 @@ from bursar._analysis.snapshot.allow_list import allowed, allowed_policy
 from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_worth_keeping
 from bursar._analysis.snapshot.manifests import objects_in, read_manifests
 from bursar._analysis.snapshot.policies import in_force
-from bursar._capacity.learning import config_maps
 from bursar._cluster.pod import timestamp
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import MIB, display_name, quoted
+from bursar._nodegroups.discovery import config_maps
 
 VERSION = 1
 MAX_SIZE = 1024 * MIB

@@ -5,13 +5,13 @@ import time
 
 from bursar._analysis.snapshot.allow_list import allowed
 from bursar._analysis.snapshot.contents import CARRIED, KINDS, Snapshot, is_worth_keeping
-from bursar._capacity.learning import config_maps
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.credentials import Credentials
 from bursar._kube.discovery import Discovery
 from bursar._kube.resources import CONFIG_MAPS, NODE_METRICS, NODES, OPTIONAL, PODS, Resource
+from bursar._nodegroups.discovery import config_maps
 
 _BULKY = ("Pod", "ReplicaSet", "StatefulSet", "ReplicationController", "Service")
 

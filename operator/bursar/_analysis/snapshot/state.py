@@ -7,20 +7,22 @@ from dataclasses import dataclass
 from bursar._analysis.snapshot.checks import checked_node, checked_object, checked_pod
 from bursar._analysis.snapshot.contents import CAPACITY, CARRIED, MALFORMED, Snapshot, is_finished, is_worth_keeping
 from bursar._analysis.snapshot.policies import Policies
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.learning.groups import node_groups
-from bursar._capacity.prices.offline import GivenPrices, price_nodes
-from bursar._capacity.prices.price_list import PriceList
+from bursar._api.rebalance import RebalanceLimits
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
 from bursar._cluster.objects import SUCCEEDED_POD
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
+from bursar._consolidation.settings import Settings
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import placed_on
 from bursar._errors import BursarError
 from bursar._kube.resources import NODE_METRICS, SUPPORTING
+from bursar._nodegroups.discovery.groups import node_groups
+from bursar._nodegroups.groups import NodeGroup
 from bursar._plugins.devices.worth import with_device_capacity
+from bursar._pricing.offline import GivenPrices, price_nodes
+from bursar._pricing.price_list import PriceList
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class State:
 
     def node_groups(self) -> list[NodeGroup]:
         return node_groups(self.cluster, self.price_list, self.policies.by_scheduler_name.values())
+
+    def settings(self) -> Settings:
+        """What the operator would plan with. It has `replace` if the policy has."""
+        default = self.policies.default
+        profiles = {default.scheduler_name: default, **self.policies.by_scheduler_name}
+        return Settings(profiles, default.spec.rebalance or RebalanceLimits())
 
     @property
     def notes(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bursar._analysis.status.facts import Facts, last_edit
 from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL, WEBHOOK, own_namespace
-from bursar._capacity.prices.price_list import some_of
+from bursar._pricing.price_list import some_of
 from bursar.framework import Json
 
 # Longer than a call of the webhook takes to be recorded, or a running scheduler to say something of a pod.

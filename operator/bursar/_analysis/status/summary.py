@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from bursar._analysis.status.facts import Facts
 from bursar._analysis.status.problems import find_problems
 from bursar._api.installation import EXPANDER, REBALANCE, WEBHOOK
-from bursar._capacity.prices.money import HOURS_IN_A_MONTH
 from bursar._files.terminal import aligned, printable
 from bursar._kube.objects import rfc3339
+from bursar._pricing.money import HOURS_IN_A_MONTH
 from bursar.framework import CPU, Json, Pod
 
 _MOST_ROWS = 8

@@ -23,7 +23,7 @@ def list_groups(output: str, **source: Any) -> None:
 
     Usable is what a node's allocatable has left after its DaemonSets.
     """
-    from bursar._capacity.listing import as_json, as_row, by_value
+    from bursar._nodegroups.listing import as_json, as_row, by_value
 
     groups = by_value(load_state(**source).node_groups())
     if output == "json":
@@ -45,7 +45,7 @@ def priorities(namespace: str, **source: Any) -> None:
     """
     import yaml
 
-    from bursar._capacity.priorities import priority_config_map
+    from bursar._nodegroups.priorities import priority_config_map
 
     state = load_state(**source)
     config_map, notes = priority_config_map(state.node_groups(), state.cluster, namespace)

@@ -24,10 +24,10 @@ def command() -> None:
 @output_option
 def list_prices(kubeconfig: str | None, context: str | None, output: str) -> None:
     """Print each node's price and where it comes from."""
-    from bursar._capacity.prices.by_hand import list_nodes
-    from bursar._capacity.prices.lookup import capacity_type, well_known
-    from bursar._capacity.prices.money import HOURS_IN_A_MONTH, format_price
-    from bursar._capacity.prices.quote import kept_quote, users_quote
+    from bursar._pricing.by_hand import list_nodes
+    from bursar._pricing.lookup import capacity_type, well_known
+    from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
+    from bursar._pricing.quote import kept_quote, users_quote
 
     entries, rows, prices = [], [], []
     for node in list_nodes(kubeconfig, context):
@@ -68,8 +68,8 @@ def set_price(node: str, price: str, kubeconfig: str | None, context: str | None
 
     PRICE is per hour unless it names a period, as in 70/month.
     """
-    from bursar._capacity.prices.by_hand import override_prices
-    from bursar._capacity.prices.money import format_price, parse_price
+    from bursar._pricing.by_hand import override_prices
+    from bursar._pricing.money import format_price, parse_price
 
     try:
         hourly = parse_price(price)
@@ -86,8 +86,8 @@ def set_price(node: str, price: str, kubeconfig: str | None, context: str | None
 @cluster_options
 def randomize(force: bool, seed: int | None, kubeconfig: str | None, context: str | None) -> None:
     """Give nodes made-up prices from 0.05 to 1.60, for trying things out."""
-    from bursar._capacity.prices.by_hand import list_nodes, override_prices
-    from bursar._capacity.prices.quote import kept_quote, users_quote
+    from bursar._pricing.by_hand import list_nodes, override_prices
+    from bursar._pricing.quote import kept_quote, users_quote
 
     nodes, generator = list_nodes(kubeconfig, context), random.Random(seed)
     chosen = [node for node in nodes if force or not (users_quote(node) or kept_quote(node))]
@@ -109,10 +109,10 @@ def check(file: str, output: str) -> None:
 
     Exits 1 if a row cannot be read. FILE may be a URL, or - for standard input.
     """
-    from bursar._capacity.prices.money import format_price
-    from bursar._capacity.prices.offline import load_table
-    from bursar._capacity.prices.table import LABEL
     from bursar._files.text import display_name
+    from bursar._pricing.money import format_price
+    from bursar._pricing.offline import load_table
+    from bursar._pricing.table import LABEL
 
     table, name = load_table(file), display_name(file)
     if output == "json":

@@ -30,7 +30,7 @@ def command(file: str, snapshot: str | None, prices: str | None, kubeconfig: str
     """
     from bursar._analysis.snapshot.file import dump_snapshot
     from bursar._analysis.snapshot.state import with_prices
-    from bursar._capacity.prices.offline import read_prices
+    from bursar._pricing.offline import read_prices
 
     check_one_stdin(snapshot, prices)
     check_destination(file, snapshot, prices, kubeconfig)

@@ -9,8 +9,8 @@ from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from bursar._capacity.shares import Shares
 from bursar._operator.context import Context
+from bursar._pricing.shares import Shares
 from bursar.framework import Cluster
 
 

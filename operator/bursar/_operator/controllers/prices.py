@@ -1,8 +1,8 @@
 """Keeps the nodes' cost annotations, and says in the status of the policy that owns pricing how that goes."""
 
-from bursar._capacity.prices.annotator import Annotator, Coverage
 from bursar._kube.resources import POLICIES
 from bursar._operator.context import Context
+from bursar._pricing.annotator import Annotator, Coverage
 
 SOURCES, NODES = "PriceSources", "NodesPriced"
 

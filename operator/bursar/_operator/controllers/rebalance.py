@@ -6,12 +6,12 @@ import logging
 from bursar._api.base import seconds
 from bursar._api.installation import REBALANCE
 from bursar._api.rebalance import Rebalance
-from bursar._capacity.learning.groups import node_groups
-from bursar._capacity.replacement.history import History
+from bursar._consolidation.old_replacement.history import History
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
 from bursar._kube.objects import rfc3339
 from bursar._kube.resources import POLICIES
+from bursar._nodegroups.discovery.groups import node_groups
 from bursar._operator.context import Context
 from bursar._rebalance.display import summary
 from bursar._rebalance.launching.launcher import carry_out, settle_leftovers

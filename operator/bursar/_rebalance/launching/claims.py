@@ -4,11 +4,11 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from bursar._capacity.groups import NodeGroup
-from bursar._capacity.learning.karpenter import NODE_POOL, is_chosen
 from bursar._cluster.disruption import DO_NOT_DISRUPT
 from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import NODES, OPTIONAL, PODS
+from bursar._nodegroups.discovery.karpenter import NODE_POOL, is_chosen
+from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.launching.request import LAUNCH_LABEL, LaunchFailed, Requests, is_request, is_true
 from bursar._rebalance.marks import read
 from bursar.framework import Json, Pod, Requirement, amount

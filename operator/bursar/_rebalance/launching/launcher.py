@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from bursar._api.base import seconds
 from bursar._api.rebalance import Replace
-from bursar._capacity.groups import KARPENTER, NodeGroup
 from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import NODES
+from bursar._nodegroups.groups import KARPENTER, NodeGroup
 from bursar._rebalance.jobs import drains_of, why_drain_stops
 from bursar._rebalance.launching.claims import Claims
 from bursar._rebalance.launching.lease import LaunchLease

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
-from bursar._capacity.groups import NODE_GROUP_ANNOTATION, NodeGroup
 from bursar._cluster.disruption import SAFE_TO_EVICT
 from bursar._kube.client import Client
 from bursar._kube.resources import PODS
+from bursar._nodegroups.groups import NODE_GROUP_ANNOTATION, NodeGroup
 from bursar._rebalance.launching.request import LAUNCH_LABEL, LaunchFailed, Requests, is_request
 from bursar.framework import CPU, HOSTNAME, MEMORY, SPOT_CHOICE, Cluster, Json, Pod
 

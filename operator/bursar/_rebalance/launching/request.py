@@ -3,9 +3,9 @@
 import abc
 from collections.abc import Sequence
 
-from bursar._capacity.groups import NodeGroup
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
+from bursar._nodegroups.groups import NodeGroup
 from bursar.framework import Json, Pod
 
 LAUNCH_LABEL = "bursar.dev/launch"

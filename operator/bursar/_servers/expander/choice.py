@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
-from bursar._capacity.buying import Option, rank
-from bursar._capacity.groups import NODE_GROUP_ANNOTATION, NodeGroup
-from bursar._capacity.growth import Growth
-from bursar._capacity.learning.groups import DISABLED
 from bursar._engine.profile import Profile
+from bursar._nodegroups.buying import Option, rank
+from bursar._nodegroups.discovery.groups import DISABLED
+from bursar._nodegroups.groups import NODE_GROUP_ANNOTATION, NodeGroup
+from bursar._nodegroups.growth import Growth
 from bursar._servers.expander.wire import Offer
 from bursar.framework import Cluster, Pod
 

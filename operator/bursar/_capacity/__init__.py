@@ -1,1 +1,0 @@
-"""Prices, node groups, and what to buy."""

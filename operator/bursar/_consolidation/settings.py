@@ -1,0 +1,21 @@
+"""All that a plan depends on, besides the cluster and its node groups."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bursar._api.memory import Memory
+from bursar._api.rebalance import RebalanceLimits
+from bursar._engine.profile import Profile
+
+
+@dataclass(frozen=True)
+class Settings:
+    profiles: Mapping[str, Profile]
+    """By scheduler name: the policies whose pods may move. Each one's `spec.rebalance` binds its own pods."""
+    limits: RebalanceLimits = field(default_factory=RebalanceLimits)
+    memory: Memory = field(default_factory=Memory)
+
+    @property
+    def default(self) -> Profile:
+        """Stands in for the scheduler of a pod that bursar does not place. It is the first."""
+        return next(iter(self.profiles.values()))

@@ -1,0 +1,1 @@
+"""What an autoscaler can buy, and which group to buy from."""

@@ -1,0 +1,115 @@
+"""What running nodes show of their groups."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+
+from bursar._cluster.disruption import is_being_removed
+from bursar._cluster.labels import BETA_INSTANCE_TYPE, INSTANCE_TYPE
+from bursar._cluster.node import USER_PRICE_ANNOTATIONS
+from bursar._pricing.lookup import capacity_type, well_known
+from bursar.framework import CPU, HOSTNAME, MEMORY, ZONE, Node, Taint
+
+POOL_LABELS = (
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "kops.k8s.io/instancegroup",
+)
+_GROUP_ANNOTATIONS = ("cluster-autoscaler.kwok.nodegroup/name", "cluster.x-k8s.io/owner-name")
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "bursar.dev/", "karpenter.sh/unreg")
+_KEPT_ANNOTATIONS = ("bursar.dev/cost", "bursar.dev/amortized", "bursar.dev/spot-node", "bursar.dev/accelerators")
+
+
+def as_template(node: Node, name: str) -> Node:
+    """Without what belongs to that one node, or to this moment."""
+    kept = (*_KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS)
+    return Node(
+        name,
+        labels={key: value for key, value in node.labels.items() if key != HOSTNAME},
+        annotations={key: value for key, value in node.annotations.items() if key.startswith(kept)},
+        allocatable=node.allocatable,
+        capacity=node.capacity,
+        taints=tuple(filter(_lasts, node.taints)),
+        declared_features=node.declared_features,
+    )
+
+
+def _lasts(taint: Taint) -> bool:
+    return not taint.key.startswith(_PASSING_TAINTS) and not is_being_removed((taint,))
+
+
+def typical(nodes: Sequence[Node]) -> Node:
+    """The one with the median price, so that one node's own annotation does not price its group."""
+    priced = sorted((node for node in nodes if node.price >= 0), key=lambda node: (node.price, node.name))
+    return priced[len(priced) // 2] if priced else min(nodes, key=lambda node: node.name)
+
+
+def pool_of(node: Node) -> str:
+    return next((node.labels[key] for key in POOL_LABELS if key in node.labels), "")
+
+
+def kind_of(node: Node) -> str:
+    """Its instance type or, with none, its size. Memory differs by a few pages between machines of one size."""
+    size = f"{node.capacity.get(CPU, 0) / 1000:g}cpu-{round(node.capacity.get(MEMORY, 0) / 2**30)}gi"
+    return well_known(node, "instanceType") or size + (f"-{gpus:g}gpu" if (gpus := node.accelerators.total) else "")
+
+
+def selector_of(name: str, template: Node) -> dict[str, str]:
+    """The labels that name the group, its pool or its instance type."""
+    naming = (*POOL_LABELS, INSTANCE_TYPE, BETA_INSTANCE_TYPE)
+    selector = {key: value for key, value in template.labels.items() if key in naming or value == name}
+    if (
+        INSTANCE_TYPE in selector
+    ):  # cluster-autoscaler adds the old spelling to a template, though its nodes may lack it.
+        selector.pop(BETA_INSTANCE_TYPE, None)
+    return selector
+
+
+def assign(nodes: Iterable[Node], ids: Collection[str], templates: Mapping[str, Node]) -> dict[str, list[Node]]:
+    """The nodes of each of cluster-autoscaler's groups, and under "" the rest. It publishes no such list itself."""
+    by_last_part = {name.rpartition("/")[2]: name for name in ids}
+    by_looks = defaultdict(list)
+    for name, template in templates.items():
+        by_looks[_looks(template)].append(name)
+    by_pool: dict[str, list[str]] = {}
+    found: defaultdict[str, list[Node]] = defaultdict(list)
+    for node in nodes:
+        stated = (*(node.annotations.get(key, "") for key in _GROUP_ANNOTATIONS), pool := pool_of(node))
+        names = [by_last_part[each] for each in stated if each in by_last_part] or by_looks.get(_looks(node), [])
+        if not names and pool:
+            if pool not in by_pool:
+                by_pool[pool] = _containing(pool, ids)
+            names = by_pool[pool]
+        if not names and not pool:
+            names = [value for key, value in node.labels.items() if value in ids and key != HOSTNAME]
+        found[_closest(node, names, templates)].append(node)
+    return found
+
+
+def _looks(node: Node) -> Hashable:
+    pool = pool_of(node)
+    return pool or (kind_of(node), capacity_type(node))
+
+
+def _containing(pool: str, ids: Iterable[str]) -> list[str]:
+    """The clouds' ids hold the pool's name among other words, as in `eks-POOL-4ac5` and `aks-POOL-123-vmss`."""
+    word = re.compile(rf"(?<![a-z0-9]){re.escape(pool)}(?![a-z0-9])", re.IGNORECASE)
+    return [name for name in ids if word.search(name)]
+
+
+def _closest(node: Node, names: Sequence[str], templates: Mapping[str, Node]) -> str:
+    def likeness(name: str) -> tuple[int, bool, int]:
+        labels = templates[name].labels if name in templates else {}
+        return len(labels.items() & node.labels.items()), node.labels.get(ZONE, "/?") in name, -len(name)
+
+    return names[0] if len(names) == 1 else max(names, key=likeness, default="")
+
+
+def alike(nodes: Iterable[Node]) -> dict[str, list[Node]]:
+    """Nodes that no autoscaler is known to manage, by a name for each pool, instance type and capacity type."""
+    found = defaultdict(list)
+    for node in nodes:
+        found["/".join(filter(None, (pool_of(node), kind_of(node), "spot" * node.is_spot)))].append(node)
+    return found

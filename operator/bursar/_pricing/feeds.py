@@ -1,0 +1,219 @@
+"""A policy's price sources. One that is down keeps its last prices."""
+
+import asyncio
+import base64
+import logging
+import re
+import time
+from collections.abc import Callable
+
+from bursar._api.pricing import (
+    TOKEN_LABEL,
+    CloudSource,
+    PrometheusSource,
+    RatesSource,
+    Source,
+    TableSource,
+    TokenSecret,
+)
+from bursar._cluster.node import Node
+from bursar._cluster.types import Json
+from bursar._errors import BursarError
+from bursar._kube.client import ApiError, Client
+from bursar._kube.informer import Informer
+from bursar._kube.resources import CONFIG_MAPS, SECRETS, Resource
+from bursar._pricing.cloud.list_prices import ListPrices
+from bursar._pricing.download import DownloadError, download_table
+from bursar._pricing.formats.config_map import read_config_map
+from bursar._pricing.money import HOURS_IN_A_MONTH
+from bursar._pricing.prometheus import query_prices
+from bursar._pricing.table import PriceRow, Table
+
+log = logging.getLogger("bursar")
+
+_RETRY_SECONDS = 10
+_PERIODS = {"hour": 1, "month": HOURS_IN_A_MONTH, None: None}
+
+
+class Feed:
+    kind: str
+    longest_retry = _RETRY_SECONDS
+    """The pause after a failure doubles up to this."""
+    is_complete = True
+    """False if a node that the tables lack should keep the price that this source gave it before."""
+
+    def __init__(self) -> None:
+        self.tables: list[Table] = []
+        self.problems: list[str] = []
+        """The rows or series that could not be read."""
+        self.error = ""
+        self.tried = False
+        self._retry_after = 0
+        self._reading = asyncio.Lock()
+        self._read_at = self._tried_at = time.monotonic()
+
+    async def read(self) -> None:
+        """Sets `tables` and `problems`, or raises BursarError."""
+        raise NotImplementedError
+
+    async def watch(self, changed: Callable[[], object]) -> None:
+        """For a source that can tell when it should be read again."""
+
+    def is_news(self, node: Node) -> bool:
+        """Whether the source should be read again for this node's sake."""
+        return False
+
+    def age(self) -> float:
+        """Seconds since it last answered, or since it was first asked."""
+        return time.monotonic() - self._read_at
+
+    def is_due(self, interval: float) -> bool:
+        return not self._reading.locked() and time.monotonic() - self._tried_at >= (self._retry_after or interval)
+
+    async def refresh(self) -> None:
+        async with self._reading:
+            try:
+                await self.read()
+                self.error, self._retry_after, self._read_at = "", 0, time.monotonic()
+            except Exception as error:  # No source may take the scheduler down with it.
+                expected = isinstance(error, BursarError)
+                message = str(error) if expected else f"reading it failed ({type(error).__name__})"
+                if message != self.error:
+                    log.warning("The price source %s is down: %s", self.kind, message, exc_info=not expected)
+                self.error, self._retry_after = (
+                    message,
+                    min(2 * self._retry_after or _RETRY_SECONDS, self.longest_retry),
+                )
+            self.tried, self._tried_at = True, time.monotonic()
+
+
+class RatesFeed(Feed):
+    kind = "rates"
+
+    def __init__(self, rates: RatesSource) -> None:
+        super().__init__()
+        self._table = Table("rates", rates=rates)
+
+    def age(self) -> float:
+        return 0.0
+
+    async def read(self) -> None:
+        self.tables = [self._table]
+
+
+class CloudFeed(Feed):
+    kind = "cloud"
+    longest_retry = 900
+    is_complete = False
+
+    def __init__(self, source: CloudSource) -> None:
+        super().__init__()
+        self._prices = ListPrices(source)
+
+    def is_news(self, node: Node) -> bool:
+        return self._prices.want(node)
+
+    async def read(self) -> None:
+        table, errors = await self._prices.read()
+        self.tables = [table]
+        if errors:
+            raise BursarError("; ".join(errors))
+
+
+class UrlFeed(Feed):
+    kind = "table"
+    longest_retry = 900
+
+    def __init__(self, url: str, hours: float | None) -> None:
+        super().__init__()
+        self._url, self._hours = url, hours
+
+    async def read(self) -> None:
+        try:
+            table = await download_table(self._url, self._hours or 1)
+        except DownloadError:
+            raise
+        except BursarError:
+            table = Table("none")
+        if not table.rows:
+            # A policy's author chooses the URL, so what some other server says must not reach the status.
+            raise BursarError("its URL gives no price table; `bursar prices check URL` says why")
+        self.tables, self.problems = [table], list(map(str, table.problems))
+
+
+class ConfigMapFeed(Feed):
+    kind = "table"
+
+    def __init__(self, name: str, source: TableSource, client: Client, namespace: str) -> None:
+        super().__init__()
+        self._name, self._source, self._client, self._namespace = name, source, client, source.namespace or namespace
+        self._version = ""
+
+    async def watch(self, changed: Callable[[], object]) -> None:
+        # The watch only says when to read, so that one path reports every failure.
+        await Informer(
+            self._client,
+            CONFIG_MAPS,
+            put=lambda _: changed(),
+            drop=lambda _: changed(),
+            namespace=self._namespace,
+            fields=f"metadata.name={self._name}",
+        ).run()
+
+    async def read(self) -> None:
+        raw = await _get(self._client, CONFIG_MAPS, self._name, self._namespace)
+        if raw["metadata"]["resourceVersion"] != self._version:
+            tables = await asyncio.to_thread(read_config_map, raw, self._source.key, _PERIODS[self._source.period])
+            self.tables, self._version = list(tables.values()), raw["metadata"]["resourceVersion"]
+            self.problems = [f"{key}, {problem}" for key, table in tables.items() for problem in table.problems]
+
+
+class PrometheusFeed(Feed):
+    kind = "prometheus"
+
+    def __init__(self, source: PrometheusSource, client: Client, namespace: str) -> None:
+        super().__init__()
+        self._source, self._client, self._namespace = source, client, namespace
+
+    async def read(self) -> None:
+        token = None
+        if wanted := self._source.token_secret:
+            token = _token(await _get(self._client, SECRETS, wanted.name, self._namespace), wanted)
+        samples, table = await query_prices(self._source, token), Table("Prometheus")
+        for name, price in samples.prices.items():
+            table.add(PriceRow(1, {"node": name}, price))
+        self.tables, self.problems = [table], samples.problems
+
+
+def feed_for(source: Source, client: Client, namespace: str) -> Feed:
+    if source.cloud:
+        return CloudFeed(source.cloud)
+    if source.table and source.table.url:
+        return UrlFeed(source.table.url, _PERIODS[source.table.period])
+    if source.table and source.table.config_map:
+        return ConfigMapFeed(source.table.config_map, source.table, client, namespace)
+    if source.prometheus:
+        return PrometheusFeed(source.prometheus, client, namespace)
+    assert source.rates
+    return RatesFeed(source.rates)
+
+
+async def _get(client: Client, resource: Resource, name: str, namespace: str) -> Json:
+    try:
+        return await client.get(resource, name, namespace)
+    except ApiError as error:
+        if error.status == 404:
+            raise BursarError(f"there is no {resource.kind} {namespace}/{name}") from error
+        raise
+
+
+def _token(secret: Json, wanted: TokenSecret) -> str:
+    """A policy's author chooses the URL, so only a Secret that its owner marked for this may be sent there."""
+    if secret.get("type") == "kubernetes.io/service-account-token":
+        raise BursarError(f"Secret {wanted.name} is a service account's token, which bursar never sends")
+    if (secret["metadata"].get("labels") or {}).get(TOKEN_LABEL) != "true":
+        raise BursarError(f"Secret {wanted.name} lacks the label {TOKEN_LABEL}=true, which allows bursar to send it")
+    token = base64.b64decode((secret.get("data") or {}).get(wanted.key, "")).strip()
+    if not re.fullmatch(rb"[!-~]+", token):
+        raise BursarError(f"Secret {wanted.name} has no token of printable ASCII under the key {wanted.key}")
+    return token.decode()

@@ -1,0 +1,87 @@
+"""Azure's retail prices, as the API's JSON or as columns."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from dateutil.parser import isoparse
+
+from bursar._files.numbers import NumberStyle
+from bursar._files.sheet import Sheet, column_key
+from bursar._pricing.formats.columns import Record, records, style_of
+from bursar._pricing.money import parse_price
+from bursar._pricing.table import ON_DEMAND, SPOT, PriceRow, Table
+
+
+def is_header(keys: list[str]) -> bool:
+    return {"armskuname", "retailprice"} <= set(keys) and not {"skuname", "productname", "metername"}.isdisjoint(keys)
+
+
+def read(sheet: Sheet) -> Table:
+    prices = RetailPrices(style_of(sheet, "retailprice"))
+    for line, record in records(sheet, prices.table):
+        prices.add(line, record)
+    return prices.finish()
+
+
+class RetailPrices:
+    """Keeps the current pay-as-you-go price of each size, region, system and capacity type."""
+
+    def __init__(self, style: NumberStyle | None = None) -> None:
+        self.table = Table("Azure retail prices")
+        self._style, self._now = style, datetime.now(UTC)
+        self._best: dict[tuple[str, ...], tuple[tuple[bool, float, bool], PriceRow]] = {}
+        self._items = 0
+
+    def add_items(self, items: Iterable[Any]) -> None:
+        """From JSON, where an item's number stands in for its line."""
+        for item in items:
+            self._items += 1
+            if isinstance(item, dict):
+                self.add(self._items, {column_key(key): str(value) for key, value in item.items() if value is not None})
+
+    def add(self, line: int, record: Record) -> None:
+        size, product = record.get("armskuname", ""), record.get("productname", "")
+        sku = record.get("skuname") or record.get("metername", "")
+        if (
+            not size
+            or (record.get("type") or record.get("pricetype") or "consumption").lower() != "consumption"
+            or (record.get("servicename") or "virtual machines").lower() != "virtual machines"
+            or sku.lower().endswith(" low priority")
+            or re.search("cloud ?services", product, re.IGNORECASE)
+        ):
+            return
+        try:
+            price = parse_price(record.get("retailprice", ""), self._style)
+        except ValueError as error:
+            self.table.refuse(line, f"{size[:60]!r}: {error}")
+            return
+        start, end = (self._seconds_ago(record.get(key, "")) for key in ("effectivestartdate", "effectiveenddate"))
+        if not price or end > 0:
+            return
+        match = {
+            "instanceType": size,
+            "capacityType": SPOT if sku.lower().endswith(" spot") else ON_DEMAND,
+            "os": "windows" if re.search(r" win(dows)?\b", product, re.IGNORECASE) else "linux",
+        } | ({"region": record["armregionname"]} if record.get("armregionname") else {})
+        rank = start >= 0, -abs(start), record.get("isprimarymeterregion", "").lower() == "true"
+        key = tuple(value.lower() for value in match.values())
+        if key not in self._best or rank > self._best[key][0]:
+            self._best[key] = rank, PriceRow(line, match, price)
+        elif rank == self._best[key][0] and price != (first := self._best[key][1]).price:
+            self.table.refuse(line, f"line {first.line} gives the same nodes another price, and is the one used")
+
+    def finish(self) -> Table:
+        for _, row in self._best.values():
+            self.table.add(row)
+        self.table.notes.append("left out reservations, Dev/Test, Low Priority, Cloud Services and past prices")
+        return self.table
+
+    def _seconds_ago(self, date: str) -> float:
+        """0 for a date that is missing, or that a spreadsheet has rewritten in a form that could mean two days."""
+        try:
+            moment = isoparse(date)
+        except (ValueError, OverflowError):
+            return 0
+        return (self._now - moment.replace(tzinfo=moment.tzinfo or UTC)).total_seconds()
