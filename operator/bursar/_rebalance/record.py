@@ -1,10 +1,12 @@
 """Tells people what a run has done: in lines of text, in Events and in metrics."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from prometheus_client import Counter
 
+from bursar._api.memory import Memory
+from bursar._consolidation import plan
 from bursar._kube.outbox import Outbox
 from bursar._kube.resources import NODES, PODS
 from bursar._rebalance.plan import Plan, Step
@@ -23,7 +25,13 @@ _SAVING = Counter(
 class Record:
     outbox: Outbox
     say: Callable[[str], object]
-    done: Plan = field(default_factory=Plan)
+    remember: Callable[[Memory], Awaitable[object]] | None = None
+    """Stores the memory whenever the run has changed it."""
+    memory: Memory = field(default_factory=Memory)
+    """That of the run's settings, with what the run has learnt."""
+    done: plan.Plan = field(default_factory=plan.Plan)
+    """What was really done, with the real names of nodes. `kept` has the nodes that were given up."""
+    steps: Plan = field(default_factory=Plan)
     """The nodes that have been emptied, with where their pods really went."""
     evictions: int = 0
     failures: list[str] = field(default_factory=list)
@@ -34,7 +42,7 @@ class Record:
         self._event(pod, "Rebalanced", f"Evicted from {pod.node} to move to {to}: {why}")
 
     def emptied(self, step: Step, node: Node | None) -> None:
-        self.done.steps.append(step)
+        self.steps.steps.append(step)
         _NODES.inc()
         _SAVING.inc(max(step.saving, 0))
         self.say(f"Emptied {step.node}")
@@ -49,7 +57,7 @@ class Record:
         self.say(f"Launched {node} from {group}")
 
     def left(self, node: str, reason: str) -> None:
-        self.done.kept[node] = reason
+        self.steps.kept[node] = reason
         self.say(f"Leaving {node}: {reason}")
 
     def failed(self, problem: str, pod: Pod | None = None) -> None:

@@ -78,7 +78,7 @@ async def apply(
             for task in background:
                 task.cancel()
             await asyncio.wait(background)
-        return Result(record.done, record.evictions, stopped)
+        return Result(record.steps, record.evictions, stopped)
 
 
 async def _work(run: Run, plan: Plan, informers: Informers) -> None:

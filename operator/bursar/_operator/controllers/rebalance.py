@@ -100,13 +100,13 @@ class _Rebalancer:
         context.activity.note(REBALANCE)
         if run.problem:
             raise run.halt if run.halt and not record.failures else BursarError(run.problem)
-        if record.done.steps:
-            return "Emptied", _with_notes(f"Emptied {summary(record.done)}", plan)
+        if record.steps.steps:
+            return "Emptied", _with_notes(f"Emptied {summary(record.steps)}", plan)
         if plan.limited and limits.max_moves < self._settings.max_moves:
             return "HourlyLimit", f"maxDisruptionsPerHour leaves {limits.max_moves} move(s), too few to empty a node"
         if outlook := plan.once_handed_over:
             return "NothingToMove", f"Once all pods are bursar's, a rebalance could empty {summary(outlook)}"
-        left = "; ".join(f"Left {node}: {why}" for node, why in list(record.done.kept.items())[:3])
+        left = "; ".join(f"Left {node}: {why}" for node, why in list(record.steps.kept.items())[:3])
         return "NothingToMove", _with_notes(left, plan)
 
     async def _write_plan(self, plan: Json | None) -> None:

@@ -187,8 +187,8 @@ class _Launcher:
                 reasons[step.node] = f"replacing {old} with {new} saves {swap.saving:.4g} an hour"
         await run.empty(steps, reasons)
         for swap in swaps:
-            if not any(step.node in run.record.done.kept for step in swap.steps):
-                run.record.done.swaps.append(
+            if not any(step.node in run.record.steps.kept for step in swap.steps):
+                run.record.steps.swaps.append(
                     swap._replace(launches=[e._replace(name=nodes[e.name]) for e in swap.launches])
                 )
             elif run.problem and (not run.halt or run.halt.reason == "Stopped"):
