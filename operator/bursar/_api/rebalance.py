@@ -126,6 +126,32 @@ class Rebalance(RebalanceLimits):
         return not self.windows or any(window.is_open(now) for window in self.windows)
 
 
+class ReplaceFlags(Model):
+    max_extra_spend: float | None = Field(None, ge=0, description="In place of replace.maxExtraSpend.")
+    launch_timeout: _Wait | None = Field(None, description="In place of replace.launchTimeout.")
+
+
+class Flags(Model):
+    """Those of `bursar rebalance`. A limit that is absent is the policy's."""
+
+    max_moves: int | None = Field(None, ge=0, le=1_000_000, description="In place of maxMoves.")
+    min_saving: float | None = Field(None, ge=0, description="In place of minSaving.")
+    max_parallel: int | None = Field(None, ge=1, le=200, description="In place of maxParallel.")
+    timeout: _Wait | None = Field(None, description="In place of timeout.")
+    keep_empty_for: Duration | None = Field(None, description="In place of keepEmptyFor.")
+    allow: Allow = Field(Allow(), description="What may move besides what the policies allow.")
+    replace: ReplaceFlags | None = Field(None, description="Also launch nodes. Off when absent, whatever the policy.")
+
+    def over(self, limits: RebalanceLimits) -> RebalanceLimits:
+        given = self.model_dump(exclude_none=True, exclude={"allow", "replace"})
+        allow = limits.allow.model_copy(update=self.allow.model_dump(exclude_defaults=True))
+        allow = allow.model_copy(update={"controllers": (*limits.allow.controllers, *self.allow.controllers)})
+        replace = None
+        if self.replace:
+            replace = (limits.replace or Replace()).model_copy(update=self.replace.model_dump(exclude_none=True))
+        return limits.model_copy(update={**given, "allow": allow, "replace": replace})
+
+
 class RebalanceStatus(Model):
     plan: dict[str, Any] = Field(
         {}, description="With planOnly: the last plan, as `bursar rebalance -o json` gives it."
