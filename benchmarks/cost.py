@@ -1,41 +1,48 @@
-"""The bills of bursar and of the stock autoscalers, beside the least that any scheduler could pay.
+"""The bills of bursar and of the stock autoscalers, as ratios to the least that any scheduler could pay.
 
-python -m benchmarks.cost [DATA...] [--seeds N] [--fleet FLEET]...
-
-Each DATA is a folder with pods.csv, and groups.csv or nodes.csv. The generated workloads follow them.
+Each DATA is a folder with pods.csv, and groups.csv or nodes.csv, or a folder of such folders. Without any, the
+generated workloads are replayed. The table is Markdown, and each replay's details go to standard error.
 """
 
 import argparse
+import functools
 import math
-import multiprocessing
-import resource
-import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import linprog
 
 from bursar._analysis.simulate.bill import HOUR
 from bursar._analysis.simulate.comparison import replay_of
 from bursar._analysis.simulate.files import read_trace
 from bursar._analysis.simulate.fleets import Fleet
 from bursar._analysis.simulate.generated import WORKLOADS
-from bursar._analysis.simulate.policies import BASELINES, MOST_ALLOCATED, baseline
-from bursar._analysis.simulate.replay import Outcome
+from bursar._analysis.simulate.policies import BASELINES, baseline
 from bursar._analysis.simulate.trace import Trace
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
 
 PERIOD = 600
-PLACING, IN_CHARGE = "bursar", "bursar --rebalance"
+IN_CHARGE = "bursar"
+POLICIES = {Fleet.CLUSTER_AUTOSCALER: (*BASELINES, IN_CHARGE), Fleet.KARPENTER: (*BASELINES, IN_CHARGE)}
+
+
+class Source(NamedTuple):
+    name: str
+    folder: Path | None = None
+    """None for a generated workload."""
+    seed: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.seed}" if self.seed else self.name
 
 
 def lower_bound(trace: Trace) -> float:
     """For every period, its mean demand bought as the cheapest fractions of nodes. NaN if the fleet is too small."""
-    from scipy.optimize import linprog  # Here, so that it stays out of a baseline's memory.
-
     resources, groups = sorted({name for each in trace.arrivals for name in each.pod.requests}), trace.as_groups()
     supply = np.array([[group.usable.get(name, 0) for group in groups] for name in resources], dtype=float)
     prices, bounds = [group.price for group in groups], [(0, group.can_add) for group in groups]
@@ -52,80 +59,75 @@ def lower_bound(trace: Trace) -> float:
     return float(total)
 
 
-def _read(data: Path, fleet: Fleet) -> Trace:
-    """Where a folder has both files, the fleets that drain nodes take its groups."""
-    grouped = (data / "groups.csv").exists() and (fleet.evicts or not (data / "nodes.csv").exists())
-    supply = data / ("groups.csv" if grouped else "nodes.csv")
-    return read_trace(str(supply), str(data / "pods.csv"), lambda text: print(text, file=sys.stderr), grouped=grouped)
+@functools.cache
+def _trace(source: Source) -> Trace:
+    if source.folder is None:
+        return WORKLOADS[source.name](source.seed)
+    grouped = (source.folder / "groups.csv").exists()
+    supply = source.folder / ("groups.csv" if grouped else "nodes.csv")
+    return read_trace(str(supply), str(source.folder / "pods.csv"), _log, grouped=grouped)
 
 
-def _replay(trace: Trace, fleet: Fleet, policy: str) -> Outcome:
-    profile = baseline(policy) if policy in BASELINES else Profile()
-    return replay_of(trace, profile, fleet, rebalance=policy == IN_CHARGE).run()
+@functools.cache
+def _bound(source: Source) -> float:
+    return lower_bound(_trace(source))
 
 
-def _measure(data: Path, fleet: Fleet, policy: str) -> tuple[float, int, int, int, float, float]:
-    """The bill, unplaced pods, evictions, launches, CPU seconds to read and replay, and this process's peak MiB."""
+def _log(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _cell(source: Source, fleet: Fleet, policy: str) -> str:
+    trace, bound = _trace(source), _bound(source)
+    profile = Profile() if policy == IN_CHARGE else baseline(policy)
     began = time.process_time()
-    outcome = _replay(_read(data, fleet), fleet, policy)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    counts = outcome.unplaced, outcome.evictions or 0, outcome.launches
-    return outcome.bill.total, *counts, time.process_time() - began, peak
+    outcome = replay_of(trace, profile, fleet, rebalance=policy == IN_CHARGE).run()
+    ratio = outcome.bill.total / bound if bound else math.nan
+    _log(
+        f"{source}, {fleet}, {policy}: {outcome.bill.total:,.2f} is {ratio:.4f} of {bound:,.2f}, with "
+        f"{outcome.evictions:,} evictions and {outcome.launches:,} launches, in {time.process_time() - began:.1f} CPU s"
+    )
+    cell = f"{ratio:.3f} ({outcome.evictions:,})"
+    return f"{cell}, {outcome.unplaced:,} unplaced" if outcome.unplaced else cell
 
 
-def on_trace(data: Path, fleets: list[Fleet]) -> None:
-    # A fresh process for each replay, so that its peak memory is its own.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        bound = pool.submit(lower_bound_of, data, fleets[0]).result()
-        print(f"{data}: the bound is {bound:,.0f}\n")
-        print(f"{'fleet':18} {'policy':18} {'bill':>9}  to bound  unplaced  evictions  launches  CPU s  MiB")
-        for fleet in fleets:
-            for name in (*BASELINES, PLACING, IN_CHARGE):
-                bill, unplaced, evictions, launches, seconds, peak = pool.submit(_measure, data, fleet, name).result()
-                print(
-                    f"{fleet:18} {name:18} {bill:9,.0f} {bill / bound if bound else math.nan:9.3f} {unplaced:9} "
-                    f"{evictions:10} {launches:9} {seconds:6.1f} {peak:4.0f}",
-                    flush=True,
-                )
-    print()
+def print_table(sources: list[Source], rows: list[tuple[Fleet, str]], jobs: int) -> None:
+    with ProcessPoolExecutor(jobs) as pool:
+        cells = {row: [pool.submit(_cell, source, *row) for source in sources] for row in rows}
+        lines = [["autoscaler", "policy", *map(str, sources)], ["---"] * (len(sources) + 2)]
+        lines += [[*row, *(cell.result() for cell in cells[row])] for row in rows]
+    for line in lines:
+        print(f"| {' | '.join(line)} |")
 
 
-def lower_bound_of(data: Path, fleet: Fleet) -> float:
-    return lower_bound(_read(data, fleet))
-
-
-def on_generated(seeds: int, fleets: list[Fleet]) -> None:
-    print(f"Generated workloads, {seeds} of each kind: the bill of {IN_CHARGE} as a share of MostAllocated's\n")
-    print(f"{'workload':9} {'fleet':18} {'mean':>6} {'worst':>6}  to bound  unplaced  evictions  MostAllocated's")
-    for name, generate in WORKLOADS.items():
-        traces = [generate(seed) for seed in range(seeds)]
-        bound = sum(map(lower_bound, traces))
-        for fleet in fleets:
-            ours, peer = ([_replay(trace, fleet, policy) for trace in traces] for policy in (IN_CHARGE, MOST_ALLOCATED))
-            ratios = [one.bill.total / other.bill.total for one, other in zip(ours, peer, strict=True)]
-            evictions = [sum(each.evictions or 0 for each in outcomes) // seeds for outcomes in (ours, peer)]
-            print(
-                f"{name:9} {fleet:18} {statistics.mean(ratios):6.3f} {max(ratios):6.3f} "
-                f"{sum(each.bill.total for each in ours) / bound:9.2f} {sum(each.unplaced for each in ours):9} "
-                f"{evictions[0]:10} {evictions[1]:16}",
-                flush=True,
-            )
+def _traces_in(data: Path) -> list[Source]:
+    found = [*data.glob("pods.csv")] or sorted(data.glob("*/pods.csv"))
+    if not found:
+        raise BursarError(f"there is no pods.csv in {data}, nor in its folders")
+    return [Source(pods.resolve().parent.name, pods.parent) for pods in found]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="*", type=Path, metavar="DATA")
-    parser.add_argument("--seeds", type=int, default=3, help="generated workloads of each kind; 0 for none")
-    parser.add_argument("--fleet", action="append", type=Fleet, choices=Fleet, help="default: the two that drain nodes")
+    parser.add_argument("--seeds", type=int, help="generated workloads of each kind; default: 1, or 0 with DATA")
+    parser.add_argument("--fleet", action="append", choices=list(map(str, POLICIES)), help="default: both")
+    parser.add_argument("--policy", action="append", choices=POLICIES[Fleet.KARPENTER], help="default: all")
+    parser.add_argument("--jobs", type=int, default=1, help="replays at once; default: 1")
     arguments = parser.parse_args()
-    fleets = arguments.fleet or [fleet for fleet in Fleet if fleet.evicts]
+    seeds = int(not arguments.data) if arguments.seeds is None else arguments.seeds
+    rows = [
+        (fleet, policy)
+        for fleet in map(Fleet, arguments.fleet or POLICIES)
+        for policy in POLICIES[fleet]
+        if not arguments.policy or policy in arguments.policy
+    ]
     try:
-        for data in arguments.data:
-            on_trace(data, fleets)
+        sources = [source for data in arguments.data for source in _traces_in(data)]
+        sources += [Source(name, seed=seed) for name in WORKLOADS for seed in range(seeds)]
+        print_table(sources, rows, max(arguments.jobs, 1))
     except BursarError as error:
         sys.exit(f"Error: {error}")
-    if arguments.seeds > 0:
-        on_generated(arguments.seeds, fleets)
 
 
 if __name__ == "__main__":

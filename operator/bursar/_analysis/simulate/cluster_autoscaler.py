@@ -38,6 +38,7 @@ class ClusterAutoscalerReplay(ScalingReplay):
         groups = np.logical_or.reduce(list(allowed.values())).nonzero()[0].tolist()
         if not groups:
             return []
+        groups.sort(key=self.nodes_in_zone(self.can_add).item)
         chosen = self.expand([self._estimate(group, runs, allowed) for group in groups])
         return [Purchase(chosen.group, node) for node in chosen.nodes]
 
@@ -83,10 +84,12 @@ class ClusterAutoscalerReplay(ScalingReplay):
 
     def _unneeded(self, names: list[str]) -> list[str]:
         free, position = self.free(), {name: number for number, name in enumerate(self.group_of)}
+        protected = self.protected_nodes()
         return [
             name
             for name in names
-            if self._is_underused(name)
+            if name not in protected
+            and self._is_underused(name)
             and not self.left_over(self.cluster.pods_on(name), np.delete(free, position[name], axis=0))
         ]
 

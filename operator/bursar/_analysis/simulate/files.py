@@ -13,6 +13,7 @@ from bursar._analysis.simulate.amounts import is_unit, read_amount
 from bursar._analysis.simulate.meter import Action
 from bursar._analysis.simulate.times import TimeReader
 from bursar._analysis.simulate.trace import MAX_NODES, Arrival, Trace, arrival, priced_node
+from bursar._analysis.simulate.workloads import Kind, Traits
 from bursar._errors import BursarError
 from bursar._files.numbers import NumberStyle
 from bursar._files.sheet import Row, column_key, parse_sheet
@@ -40,8 +41,24 @@ _SPELLINGS = {
     "end": "end endtime",
     "pods": "pods maxpods",
     "ephemeral-storage": "ephemeralstorage",
+    "zone": "zone availabilityzone az topologykubernetesiozone",
+    "workload": "workload workloadname",
+    "kind": "kind workloadkind",
+    "scratch": "scratch",
+    "protected": "protected",
 }
-_NOT_RESOURCES = ("name", "price", "max", "start", "end")
+_TRAITS = ("workload", "kind", "scratch", "protected")
+_NOT_NUMBERS = ("name", "zone", *_TRAITS)
+_NOT_RESOURCES = (*_NOT_NUMBERS, "price", "max", "start", "end")
+_BLANK = ("", "-", "<none>")
+_KINDS = {
+    Kind.DEPLOYMENT: ("deployment", "deploy", "replicaset", "rs"),
+    Kind.STATEFUL_SET: ("statefulset", "sts"),
+    Kind.JOB: ("job", "cronjob"),
+}
+# A spreadsheet saves a boolean in its own language.
+_YES = ("true", "yes", "y", "t", "1", "1.0", "x", "on", "wahr", "vrai", "verdadero")
+_NO = ("false", "no", "n", "f", "0", "0.0", "off", "falsch", "faux", "falso")
 _COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _MEASURED = re.compile(r"(price|cost)(?:usd|eur|gbp|per|h|month|day|year).*|(cpu|memory|start|end)(.+)")
 _RESOURCE = re.compile(r"[a-z0-9][a-z0-9.-]*/[a-z0-9][\w.-]*", re.ASCII)
@@ -53,13 +70,15 @@ def read_trace(nodes: str, pods: str, warn: Warn, *, grouped: bool = False) -> T
     With `grouped`, each row of `nodes` is a node group.
     """
     required = ("name", "cpu", "memory", "price", *["max"] * grouped)
-    node_table = _Table(nodes, required, ("pods",), MAX_GROUPS if grouped else MAX_NODES, warn)
+    node_table = _Table(nodes, required, ("pods", "zone"), MAX_GROUPS if grouped else MAX_NODES, warn)
     groups = _groups(node_table)
-    pod_table = _Table(pods, ("name", "start", "end", "cpu", "memory"), (), MAX_PODS, warn)
+    pod_table = _Table(pods, ("name", "start", "end", "cpu", "memory"), _TRAITS, MAX_PODS, warn)
     for resource in pod_table.resources:
         if resource not in node_table.resources:
             warn(f"{node_table.name} has no column {resource}, so pods that ask for it fit no node")
     arrivals = _arrivals(pod_table)
+    if any(pod_table.text(row, "kind") and not pod_table.text(row, "workload") for row in pod_table.rows):
+        warn(f"{pod_table.name}: ignoring the kind of pods that have no workload, which may all be moved")
     times = [time for each in arrivals for time in (each.start, each.end)]
     if all(_DAYS_TO_2010 < time < _DAYS_TO_2040 for time in times) and any(time % 1 for time in times):
         warn(f"{pod_table.name}: times are read as seconds; if they are a spreadsheet's days, format them as dates")
@@ -106,7 +125,7 @@ def _groups(table: "_Table") -> list[NodeGroup]:
         return min(int(count), MAX_PODS)
 
     def group(name: str, row: Row) -> NodeGroup:
-        node = priced_node(name, table.amounts(row), table.cell(row, "price", price))
+        node = priced_node(name, table.amounts(row), table.cell(row, "price", price), table.text(row, "zone"))
         return NodeGroup(name, node, max_size=table.cell(row, "max", most) if table.has("max") else 1)
 
     return table.read(group)
@@ -119,9 +138,33 @@ def _arrivals(table: "_Table") -> list[Arrival]:
         start, end = table.cell(row, "start", times.read), table.cell(row, "end", times.read)
         if end < start:
             raise ValueError(f"it ends at {table.cell(row, 'end', quoted)}, before its start")
-        return arrival(name, start, end, table.amounts(row))
+        return arrival(name, start, end, table.amounts(row), _traits(table, row))
 
     return table.read(pod)
+
+
+def _traits(table: "_Table", row: Row) -> Traits:
+    workload = table.text(row, "workload")
+    return Traits(
+        workload,
+        table.cell(row, "kind", _kind) if workload and table.text(row, "kind") else Kind.DEPLOYMENT,
+        scratch=bool(table.text(row, "scratch")) and table.cell(row, "scratch", _boolean),
+        protected=bool(table.text(row, "protected")) and table.cell(row, "protected", _boolean),
+    )
+
+
+def _kind(text: str) -> Kind:
+    word = column_key(text)
+    for kind, spellings in _KINDS.items():
+        if word in spellings or word.removesuffix("s") in spellings:
+            return kind
+    raise ValueError(f"{quoted(text)} is not one of {', '.join(Kind)}")
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in (*_YES, *_NO):
+        raise ValueError(f"{quoted(text)} is neither true nor false")
+    return text.lower() in _YES
 
 
 def _column_of(key: str) -> tuple[str, str] | None:
@@ -150,17 +193,18 @@ class _Table:
             expected=f"the columns {', '.join(required)}",
             max_rows=most,
         )
+        self.rows = self._sheet.rows
         self._positions: dict[str, int] = {}
         self._units: dict[str, str] = {}
         self._find_columns((*required, *optional, "ephemeral-storage"), warn)
         if missing := [column for column in required if column not in self._positions]:
             raise BursarError(f"{self.name} has no column {', '.join(missing)}; it needs {', '.join(required)}")
-        if not self._sheet.rows:
+        if not self.rows:
             raise BursarError(f"{self.name} has a header but no rows")
         self.resources = [column for column in self._positions if column not in _NOT_RESOURCES]
         if len(self.resources) > MAX_RESOURCES:
             raise BursarError(f"{self.name} has more than the limit of {MAX_RESOURCES} resources")
-        numbers = (cell for cell in self.cells(*(self._positions.keys() - {"name"})) if ":" not in cell)
+        numbers = (cell for cell in self.cells(*(self._positions.keys() - set(_NOT_NUMBERS))) if ":" not in cell)
         self.style = NumberStyle.of(numbers, self._sheet.separator)
 
     def _find_columns(self, wanted: tuple[str, ...], warn: Warn) -> None:
@@ -186,7 +230,7 @@ class _Table:
         return self._sheet.header[self._positions[column]]
 
     def cells(self, *columns: str) -> list[str]:
-        return [row.cells[self._positions[column]] for row in self._sheet.rows for column in columns]
+        return [row.cells[self._positions[column]] for row in self.rows for column in columns]
 
     def cell(self, row: Row, column: str, parse: Callable[[str], T]) -> T:
         try:
@@ -194,12 +238,17 @@ class _Table:
         except ValueError as error:
             raise ValueError(f"{column}: {error}") from None
 
+    def text(self, row: Row, column: str) -> str:
+        """Empty for a blank cell, and for a column that is not there."""
+        cell = row.cells[self._positions[column]] if self.has(column) else ""
+        return "" if cell in _BLANK else cell
+
     def amounts(self, row: Row) -> Mapping[str, int]:
         """An empty cell is left out, except for CPU and memory, where it more likely shows a row cut short."""
         return {
             resource: self._amount(row, resource)
             for resource in self.resources
-            if resource in ("cpu", "memory") or row.cells[self._positions[resource]] not in ("", "-", "<none>")
+            if resource in ("cpu", "memory") or self.text(row, resource)
         }
 
     def _amount(self, row: Row, resource: str) -> int:
@@ -210,7 +259,7 @@ class _Table:
         records: list[T] = []
         problems: list[str] = []
         lines: dict[str, int] = {}
-        for row in self._sheet.rows:
+        for row in self.rows:
             name = self.cell(row, "name", str)
             try:
                 if row.problem or not name:

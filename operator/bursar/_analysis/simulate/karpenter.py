@@ -7,7 +7,7 @@ import numpy as np
 
 from bursar._analysis.simulate.scaling import Purchase, ScalingReplay
 from bursar._nodegroups.packing import slots
-from bursar.framework import Floats, Mask, Node, Pod, Spec
+from bursar.framework import Floats, Ints, Mask, Node, Pod, Spec
 
 _MOST_COMMANDS = 4
 _BUDGET = 0.1
@@ -47,7 +47,7 @@ class KarpenterReplay(ScalingReplay):
                 open_claims = open_claims[open_claims != claim]
         purchases, can_add = [], self.can_add.copy()
         for meant, groups in zip(claims, holders, strict=False):
-            if (group := self._cheapest(groups & (can_add > 0))) is not None:
+            if (group := self._cheapest(groups, can_add)) is not None:
                 can_add[group] -= 1
                 purchases.append(Purchase(group, meant))
         return purchases
@@ -67,8 +67,10 @@ class KarpenterReplay(ScalingReplay):
 
     def _next_command(self) -> _Command | None:
         cluster, names, free = self.cluster, list(self.group_of), self.free()
-        order = sorted(range(len(names)), key=lambda number: len(cluster.pods_on(names[number])))
-        found, least, most = None, 2, int(len(names) * _BUDGET)
+        protected = self.protected_nodes()
+        candidates = (number for number, name in enumerate(names) if name not in protected)
+        order = sorted(candidates, key=lambda number: len(cluster.pods_on(names[number])))
+        found, least, most = None, 2, min(int(len(names) * _BUDGET), len(order))
         while least <= most:
             length = (least + most) // 2
             if command := self._command(order[:length], names, free):
@@ -85,7 +87,8 @@ class KarpenterReplay(ScalingReplay):
             return _Command(nodes, None)
         cheaper = self.prices < sum(self.cluster.nodes[name].price for name in nodes) - 1e-9
         holding = self._holding(np.sum([self.request(pod) for pod in left], axis=0))
-        group = self._cheapest(holding & cheaper & np.logical_and.reduce(list(self.allowed(left).values())))
+        allowed = np.logical_and.reduce(list(self.allowed(left).values()))
+        group = self._cheapest(holding & cheaper & allowed, self.can_add)
         return None if group is None else _Command(nodes, group)
 
     def _hopeful(self, order: list[int], names: list[str], free: Floats) -> Iterator[int]:
@@ -109,5 +112,8 @@ class KarpenterReplay(ScalingReplay):
         """For each row of requests, the groups whose node is large enough."""
         return np.asarray((self.room >= requests[..., None, :]).all(axis=-1))
 
-    def _cheapest(self, groups: Mask) -> int | None:
-        return int(np.where(groups, self.prices, np.inf).argmin()) if groups.any() else None
+    def _cheapest(self, groups: Mask, can_add: Ints) -> int | None:
+        numbers = (groups & (can_add > 0)).nonzero()[0]
+        if not len(numbers):
+            return None
+        return int(numbers[np.lexsort((self.nodes_in_zone(can_add)[numbers], self.prices[numbers]))[0]])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from bursar._analysis.simulate.bill import Bill
 from bursar._analysis.simulate.meter import Action, Meter
 from bursar._analysis.simulate.trace import Trace
+from bursar._analysis.simulate.workloads import Controllers
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
 from bursar.framework import Cluster, Node, Pod, Unschedulable
@@ -48,7 +49,8 @@ class Replay(abc.ABC):
         self.cluster = Cluster()
         self.cluster.clock = lambda: self.now
         self.meter = Meter(self.boot_seconds)
-        self._departures: list[tuple[float, str]] = []
+        self._controllers = Controllers(self.cluster)
+        self._departures: list[tuple[float, str, Pod]] = []
         self._lost: set[str] = set()
 
     def run(self, progress: Callable[[], object] = lambda: None) -> Outcome:
@@ -60,12 +62,13 @@ class Replay(abc.ABC):
             self.advance(start)
             for batch in [together] if self.takes_batches else ([each] for each in together):
                 self.leave(start)
-                self.arrive([each.pod for each in batch])
                 for pod, _, end in batch:
+                    self._controllers.scale(pod, 1)
+                    heapq.heappush(self._departures, (end, pod.uid, pod))
+                self.arrive([each.pod for each in batch])
+                for pod, _, _ in batch:
                     placed = self.cluster.pods.get(pod.uid)
                     placements.append((pod.name, placed.node if placed else None))
-                    if placed:
-                        heapq.heappush(self._departures, (end, pod.uid))
                     progress()
         self.advance(self.trace.end)
         bill = Bill(self.meter.runs_until(self.now), self.trace.start, self.now)
@@ -92,8 +95,9 @@ class Replay(abc.ABC):
     def leave(self, now: float) -> None:
         """The pods that end by then leave."""
         while self.next_departure <= now:
-            self.now, uid = heapq.heappop(self._departures)
-            if uid not in self._lost:
+            self.now, uid, pod = heapq.heappop(self._departures)
+            self._controllers.scale(pod, -1)
+            if uid in self.cluster.pods:
                 self.remove(self.cluster.pods[uid])
         self.now = now
 

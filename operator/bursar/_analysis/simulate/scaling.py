@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
 from bursar._nodegroups.groups import NodeGroup
 from bursar._nodegroups.packing import Resources, first_fit, largest_first
-from bursar.framework import Floats, Mask, Node, Pod, Spec
+from bursar.framework import ZONE, Floats, Hold, Ints, Mask, Node, Pod, Spec, hold_of
 
 TICK_SECONDS = 60
 
@@ -47,8 +47,14 @@ class ScalingReplay(Replay):
         self.can_add = np.array([group.can_add for group in self.groups])
         self.group_of: dict[str, int] = {}
         """For each running node, in order of launch."""
+        self._sizes = self.can_add.copy()
+        self._zones = np.unique([group.template.labels.get(ZONE, "") for group in self.groups], return_inverse=True)[1]
+        self._protected = {each.pod.uid for each in trace.arrivals if hold_of(each.pod) is Hold.DECLARED}
+        self._is_constrained = any(group.template.taints for group in self.groups) or any(
+            spec.pod_terms or spec.spread or any(spec.node_rules) for spec in kinds
+        )
         self._launches = itertools.count(1)
-        self._tick = math.ceil(trace.start / TICK_SECONDS) * TICK_SECONDS
+        self.next_tick = math.ceil(trace.start / TICK_SECONDS) * TICK_SECONDS
 
     @property
     def takes_batches(self) -> bool:
@@ -63,10 +69,10 @@ class ScalingReplay(Replay):
         """Scales down. False promises that later ticks will do nothing either, until a pod comes or goes."""
 
     def advance(self, now: float) -> None:
-        while self._tick < now:
-            self.leave(self._tick)
-            quiet_until = self._tick if self.tick() else min(now, self.next_departure)
-            self._tick += TICK_SECONDS * max(math.ceil((quiet_until - self._tick) / TICK_SECONDS), 1)
+        while self.next_tick < now:
+            self.leave(self.next_tick)
+            quiet_until = self.next_tick if self.tick() else min(now, self.next_departure)
+            self.next_tick += TICK_SECONDS * max(math.ceil((quiet_until - self.next_tick) / TICK_SECONDS), 1)
         self.leave(now)
 
     def arrive(self, pods: list[Pod]) -> None:
@@ -99,10 +105,13 @@ class ScalingReplay(Replay):
             self.can_add[self.group_of.pop(name)] += 1
         return evicted
 
-    def place_again(self, evicted: Iterable[Pod], planned: Mapping[str, str] | None = None) -> None:
-        """`planned` gives a node by the pod's uid."""
-        pods = [as_replacement(pod, self.cluster) for pod in largest_first(evicted)]
-        self.arrive([pod for pod in pods if not (planned and self._schedule(pod, planned[pod.uid]))])
+    def place_again(self, evicted: Iterable[Pod], planned_node: str = "") -> None:
+        # A plan of this second has not seen the replacements, so the next one must find them newer than it.
+        created = math.nextafter(self.now, math.inf)
+        pods = [
+            dataclasses.replace(as_replacement(pod, self.cluster), created=created) for pod in largest_first(evicted)
+        ]
+        self.arrive([pod for pod in pods if not (planned_node and self._schedule(pod, planned_node))])
 
     def running_groups(self) -> list[NodeGroup]:
         nodes: list[list[str]] = [[] for _ in self.groups]
@@ -110,13 +119,23 @@ class ScalingReplay(Replay):
             nodes[group].append(name)
         return [dataclasses.replace(group, nodes=tuple(own)) for group, own in zip(self.groups, nodes, strict=True)]
 
+    def protected_nodes(self) -> set[str]:
+        """Those with a pod that no autoscaler evicts."""
+        pods = self.cluster.pods
+        return {pods[uid].node for uid in pods.keys() & self._protected}
+
+    def nodes_in_zone(self, can_add: Ints) -> Floats:
+        """For each group. Of groups that are otherwise as good, an autoscaler buys in the zone with the fewest."""
+        return np.asarray(np.bincount(self._zones, self._sizes - can_add)[self._zones], np.float64)
+
     def request(self, pod: Pod) -> Floats:
         return self.requests[pod.spec]
 
     def allowed(self, pods: Sequence[Pod]) -> dict[Spec, Mask]:
         """The groups whose new node would take each pod, beside the running ones, and that may still grow."""
         found = {pod.spec: (self.room >= self.request(pod)).all(axis=1) & (self.can_add > 0) for pod in pods}
-        if constrained := {pod.spec: pod for pod in pods if self._has_constraints(pod)}:
+        if self._is_constrained:
+            constrained = {pod.spec: pod for pod in pods}
             cluster = self.cluster
             filters = [plugin for plugin in self.profile.filters if not plugin.gives_way]
             for number, group in enumerate(self.groups):
@@ -139,10 +158,6 @@ class ScalingReplay(Replay):
             run = list(alike)
             left += run[int(first_fit(free, self.request(run[0]), len(run)).sum()) :]
         return left
-
-    def _has_constraints(self, pod: Pod) -> bool:
-        spec, tainted = pod.spec, any(group.template.taints for group in self.groups)
-        return bool(tainted or pod.labels or spec.pod_terms or spec.spread or any(spec.node_rules))
 
     def _schedule(self, pod: Pod, node: str = "") -> bool:
         among = self.cluster.named([node]) if node else None

@@ -1,66 +1,116 @@
-"""The two autoscalers with bursar in charge: it chooses what is bought, and replaces nodes."""
+"""The two autoscalers with bursar in charge: it chooses what is bought, and runs the planner as the operator does."""
 
+import bisect
 import dataclasses
 import math
 
+from bursar._analysis.simulate.bill import HOUR
 from bursar._analysis.simulate.cluster_autoscaler import ClusterAutoscalerReplay, Estimate
 from bursar._analysis.simulate.karpenter import KarpenterReplay
 from bursar._analysis.simulate.scaling import TICK_SECONDS, ScalingReplay
 from bursar._analysis.simulate.trace import Trace
 from bursar._api.base import seconds
-from bursar._api.rebalance import Rebalance
-from bursar._consolidation.old_replacement.history import History
-from bursar._consolidation.old_replacement.plan import Limits, MoveRules
-from bursar._consolidation.old_replacement.planner import plan_replacement
+from bursar._api.memory import Memory
+from bursar._api.rebalance import Rebalance, Replace
+from bursar._cluster.disruption import EMPTIED
+from bursar._cluster.node import Taint
+from bursar._consolidation import planner
+from bursar._consolidation.plan import Command
+from bursar._consolidation.settings import Settings
 from bursar._engine.profile import Profile
 from bursar._nodegroups.buying import Option, rank
+from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, KARPENTER
 from bursar._nodegroups.growth import Growth
-from bursar.framework import Pod
 
-_INTERVAL = "5m"
+CLOSED = Taint("bursar.dev/closed", "", "PreferNoSchedule")
+_DEFAULT_RULES = Rebalance(interval="5m", replace=Replace())
+_WINDOW_POLL_SECONDS = 30
 # By then the planner's view of a cluster in which nothing happens has stopped changing.
-_SETTLED_SECONDS = 3 * 3600
+_SETTLED_SECONDS = 3 * HOUR
 
 
-class _Replacer:
-    """Carries out the planner's steps at once, since a replay's nodes are usable as soon as they are launched."""
+class _Steered(ScalingReplay):
+    """A command takes no time, since nodes are usable and pods are Ready at once."""
 
-    def __init__(self, replay: ScalingReplay) -> None:
-        settings = replay.profile.spec.rebalance or Rebalance(interval=_INTERVAL)
-        self._replay, self._interval, self._due = replay, seconds(settings.interval), replay.now
-        self._limits = Limits(settings.max_moves, settings.min_saving)
-        names = {each.pod.spec.scheduler_name for each in replay.trace.arrivals}
-        self._rules = MoveRules(dict.fromkeys(names, replay.profile))
-        self._numbers = {group.name: number for number, group in enumerate(replay.groups)}
-        self._revision, self._changed_at = (0, 0), -math.inf
-        self.history = History()
-
-    def tick(self) -> bool:
-        """False once there is no use in trying again until a pod comes or goes."""
-        replay = self._replay
-        if (revision := (len(replay.cluster.pods), len(replay.meter.actions))) != self._revision:
-            self._revision, self._changed_at = revision, replay.now
-        if replay.now >= self._due:
-            self._due = replay.now + self._interval
-            self._replace()
-        return replay.now - self._changed_at < _SETTLED_SECONDS + self._interval
-
-    def _replace(self) -> None:
-        replay, cluster = self._replay, self._replay.cluster
-        candidates = {name: list(cluster.pods_on(name)) for name in cluster.nodes}
-        steps = plan_replacement(cluster, replay.running_groups(), candidates, self._rules, self._limits, self.history)
-        names: dict[str, str] = {}
-        for step in steps:
-            names |= {each.name: replay.launch(self._numbers[each.group.name]).name for each in step.launches}
-            for pod, _ in step.moves:
-                replay.evict(pod)
-            replay.place_again((pod for pod, _ in step.moves), {pod.uid: names.get(to, to) for pod, to in step.moves})
-
-
-class SteeredClusterAutoscaler(ClusterAutoscalerReplay):
     def __init__(self, trace: Trace, profile: Profile) -> None:
         super().__init__(trace, profile)
-        self._replacer = _Replacer(self)
+        self._rules = profile.spec.rebalance or _DEFAULT_RULES
+        self._interval = seconds(self._rules.interval)
+        self._next_run = math.inf if self._rules.paused or self._rules.plan_only else self.next_tick + self._interval
+        self._profiles = dict.fromkeys((spec.scheduler_name for spec in self.requests), profile)
+        self._group_numbers = {group.name: number for number, group in enumerate(self.groups)}
+        self._memory = Memory()
+        self._move_times: list[float] = []
+        self._emptied_until: dict[str, float] = {}
+        self._closed: set[str] = set()
+        self._revision = (0, 0)
+        self._changed_at = self.now
+
+    def advance(self, now: float) -> None:
+        while self._next_run < now:
+            super().advance(self._next_run)
+            if not self._rules.is_in_window(self.now):
+                self._next_run += min(self._interval, _WINDOW_POLL_SECONDS)
+                continue
+            self._rebalance()
+            quiet_until = min(now, self.next_departure) if self._has_settled() else self.now
+            self._next_run += self._interval * max(math.ceil((quiet_until - self.now) / self._interval), 1)
+        super().advance(now)
+
+    def leave(self, now: float) -> None:
+        super().leave(now)
+        for name in [name for name, until in self._emptied_until.items() if until <= now]:
+            del self._emptied_until[name]
+            self._set_taint(name, EMPTIED, present=False)
+
+    def _has_settled(self) -> bool:
+        revision = len(self.cluster.pods), len(self.meter.actions)
+        if revision != self._revision:
+            self._revision = revision
+            self._changed_at = self.now
+        return self.now - self._changed_at > _SETTLED_SECONDS
+
+    def _rebalance(self) -> None:
+        plan = planner.plan(self.cluster, self.running_groups(), Settings(self._profiles, self._limits(), self._memory))
+        for name in self._closed ^ set(plan.closed):
+            self._set_taint(name, CLOSED, present=name not in self._closed)
+        self._closed = set(plan.closed)
+        launched: dict[str, str] = {}
+        for command in plan.commands:
+            self._carry_out(command, launched)
+        self._move_times += [self.now] * len(plan.moves)
+        self._memory = Memory(history=plan.history.after(len(plan.moves)))
+
+    def _limits(self) -> Rebalance:
+        rules = self._rules
+        if rules.max_disruptions_per_hour is None:
+            return rules
+        recent = len(self._move_times) - bisect.bisect_left(self._move_times, self.now - HOUR)
+        return rules.model_copy(update={"max_moves": min(rules.max_moves, rules.max_disruptions_per_hour - recent)})
+
+    def _carry_out(self, command: Command, launched: dict[str, str]) -> None:
+        """`launched` has the real name of each node that the plan has launched so far."""
+        for launch in command.launches:
+            launched[launch.name] = self.launch(self._group_numbers[launch.group.name]).name
+        for node in command.emptied:
+            name = launched.get(node.name, node.name)
+            self._emptied_until[name] = self.now + seconds(self._rules.keep_empty_for)
+            self._set_taint(name, EMPTIED, present=True)
+        for move in command.moves:
+            pod = self.cluster.pods[move.pod.uid]
+            self.evict(pod)
+            self.place_again([pod], launched.get(move.to, move.to))
+
+    def _set_taint(self, name: str, taint: Taint, *, present: bool) -> None:
+        if node := self.cluster.nodes.get(name):
+            others = tuple(each for each in node.taints if each != taint)
+            self.cluster.put_node(dataclasses.replace(node, taints=(*others, taint) if present else others))
+
+
+class SteeredClusterAutoscaler(_Steered, ClusterAutoscalerReplay):
+    def __init__(self, trace: Trace, profile: Profile) -> None:
+        super().__init__(trace, profile)
+        self.groups = [dataclasses.replace(group, autoscaler=CLUSTER_AUTOSCALER) for group in self.groups]
         self._growth = Growth()
 
     def expand(self, estimates: list[Estimate]) -> Estimate:
@@ -69,25 +119,12 @@ class SteeredClusterAutoscaler(ClusterAutoscalerReplay):
         best = rank(options, self.cluster, groups, self._growth)[0].option
         return next(each for each, option in zip(estimates, options, strict=True) if option.group is best.group)
 
-    def evict(self, pod: Pod) -> None:
-        super().evict(pod)
-        self._replacer.history.note_evictions(1)
 
-    def tick(self) -> bool:
-        return self._replacer.tick() | super().tick()
-
-
-class SteeredKarpenter(KarpenterReplay):
+class SteeredKarpenter(_Steered, KarpenterReplay):
     consolidates = False
 
     def __init__(self, trace: Trace, profile: Profile) -> None:
         super().__init__(trace, profile)
-        self.groups = [dataclasses.replace(group, linger_seconds=TICK_SECONDS) for group in self.groups]
-        self._replacer = _Replacer(self)
-
-    def evict(self, pod: Pod) -> None:
-        super().evict(pod)
-        self._replacer.history.note_evictions(1)
-
-    def tick(self) -> bool:
-        return self._replacer.tick() | super().tick()
+        self.groups = [
+            dataclasses.replace(group, autoscaler=KARPENTER, linger_seconds=TICK_SECONDS) for group in self.groups
+        ]

@@ -1,6 +1,5 @@
 """A workload to replay: nodes that can be had, and pods that come and go."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,22 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bursar._cluster.disruption import SAFE_TO_EVICT
-from bursar._cluster.labels import HOSTNAME
+from bursar._analysis.simulate.workloads import Traits, make_pod
+from bursar._cluster.labels import HOSTNAME, ZONE
 from bursar._cluster.node import PRICE_ANNOTATION, Node
-from bursar._cluster.pod import Owner, Pod
-from bursar._cluster.quantity import CPU, PODS
-from bursar._cluster.spec import Spec
+from bursar._cluster.pod import Pod
+from bursar._cluster.quantity import PODS
 from bursar._errors import BursarError
 from bursar._nodegroups.groups import NodeGroup
 
 MAX_NODES = 50_000
 PODS_PER_NODE = 110
-_NAMESPACE = "default"
-# A pod with no controller would count as one that blocks scale-down.
-_OWNER = Owner("batch/v1", "Job", "trace", "trace")
-_NOTHING: Mapping[str, str] = {}
-_MOVABLE = {SAFE_TO_EVICT: "true"}
+_NO_TRAITS = Traits()
 
 
 class Arrival(NamedTuple):
@@ -79,25 +73,18 @@ def _shared_labels(node: Node) -> frozenset[tuple[str, str]]:
     return frozenset(label for label in node.labels.items() if label[0] != HOSTNAME)
 
 
-def priced_node(name: str, amounts: Mapping[str, int], price: float) -> Node:
+def priced_node(name: str, amounts: Mapping[str, int], price: float, zone: str = "") -> Node:
     """Amounts are in millicores for `cpu`, and whole units for the rest."""
     allocatable = {PODS: PODS_PER_NODE, **amounts}
     return Node(
         name,
         uid=name,
-        labels={HOSTNAME: name},
+        labels={HOSTNAME: name, ZONE: zone} if zone else {HOSTNAME: name},
         annotations={PRICE_ANNOTATION: np.format_float_positional(price, trim="-")},
         allocatable=allocatable,
         capacity=allocatable,
     )
 
 
-def arrival(name: str, start: float, end: float, amounts: Mapping[str, int]) -> Arrival:
-    spec = _spec(tuple(amounts.items()))
-    return Arrival(Pod(name, _NAMESPACE, name, spec, _NOTHING, _MOVABLE, _OWNER, created=start), start, end)
-
-
-@functools.lru_cache(maxsize=4096)
-def _spec(amounts: tuple[tuple[str, int], ...]) -> Spec:
-    requests = {name: f"{value}m" if name == CPU else str(value) for name, value in amounts}
-    return Spec.parse({"containers": [{"name": "main", "resources": {"requests": requests}}]}, {}, _NAMESPACE)
+def arrival(name: str, start: float, end: float, amounts: Mapping[str, int], traits: Traits = _NO_TRAITS) -> Arrival:
+    return Arrival(make_pod(name, start, amounts, traits), start, end)
