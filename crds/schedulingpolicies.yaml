@@ -399,11 +399,44 @@ spec:
                           description: Adds this amount, after the percentages.
                         prepaid:
                           type: boolean
-                          description: 'Reserved or owned capacity: it adds nothing to the bill, so costs 0.'
+                          description: 'Owned capacity: the running nodes that it selects cost 0. A node to be bought never
+                            does.'
                         amortizedPrice:
                           type: number
                           description: 'What reports show for a prepaid node. Default: the price that it would have if not
                             prepaid.'
+                  commitments:
+                    type: array
+                    description: What is paid for in advance. The narrowest applies first, whatever their order here.
+                    maxItems: 256
+                    items:
+                      type: object
+                      description: 'A Reserved Instance, a Savings Plan or the like: this cluster''s share of it.'
+                      required:
+                      - name
+                      - perHour
+                      - discountPercent
+                      properties:
+                        name:
+                          type: string
+                          description: What reports call it.
+                          maxLength: 253
+                        nodeSelector:
+                          type: object
+                          description: 'The labels of the nodes that it may cover. In a value, * stands for any text, as in
+                            m5.*. Default: every on-demand node. It never covers spot.'
+                          additionalProperties:
+                            type: string
+                        perHour:
+                          type: number
+                          description: What it costs an hour, used or not, with any upfront payment spread out.
+                        discountPercent:
+                          type: number
+                          description: How far its rates are below the nodes' prices. At 30, 0.70 an hour covers 1.00.
+                        end:
+                          type: string
+                          description: 'When it ends, such as 2028-03-01 or 2028-03-01T12:00:00Z. Default: never.'
+                          maxLength: 64
                   spotLabels:
                     type: object
                     description: A node with any one of these labels is a spot node, as is one with a well-known spot label.

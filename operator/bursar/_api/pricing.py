@@ -1,6 +1,9 @@
 """`spec.pricing`: where the price of a node comes from. All prices are per hour."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -141,13 +144,61 @@ class Adjustment(Model):
     discount_percent: float = Field(0, ge=0, le=100, description="Takes this share off the price.")
     surcharge_percent: float = Field(0, ge=0, le=10_000, description="Adds this share to the price.")
     surcharge: _Price = Field(0, description="Adds this amount, after the percentages.")
-    prepaid: bool = Field(False, description="Reserved or owned capacity: it adds nothing to the bill, so costs 0.")
+    prepaid: bool = Field(
+        False, description="Owned capacity: the running nodes that it selects cost 0. A node to be bought never does."
+    )
     amortized_price: _Price | None = Field(
         None, description="What reports show for a prepaid node. Default: the price that it would have if not prepaid."
     )
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return self.node_selector.items() <= labels.items()
+
+
+class Commitment(Model):
+    """A Reserved Instance, a Savings Plan or the like: this cluster's share of it."""
+
+    name: str = Field(min_length=1, max_length=253, description="What reports call it.")
+    node_selector: dict[str, str] = Field(
+        default_factory=dict,
+        max_length=64,
+        description="The labels of the nodes that it may cover. In a value, * stands for any text, as in m5.*. "
+        "Default: every on-demand node. It never covers spot.",
+    )
+    per_hour: float = Field(
+        gt=0, le=MAX_PRICE, description="What it costs an hour, used or not, with any upfront payment spread out."
+    )
+    discount_percent: float = Field(
+        ge=0, lt=100, description="How far its rates are below the nodes' prices. At 30, 0.70 an hour covers 1.00."
+    )
+    end: str | None = Field(
+        None, max_length=64, description="When it ends, such as 2028-03-01 or 2028-03-01T12:00:00Z. Default: never."
+    )
+
+    @field_validator("end")
+    @classmethod
+    def _is_a_time(cls, end: str | None) -> str | None:
+        if end is not None:
+            _timestamp(end)
+        return end
+
+    @property
+    def covers(self) -> float:
+        """The size of the pool, in list prices by the hour."""
+        return self.per_hour / (1 - self.discount_percent / 100)
+
+    @property
+    def ends_at(self) -> float:
+        """In seconds since the epoch; infinite if it has no end."""
+        return math.inf if self.end is None else _timestamp(self.end)
+
+
+def _timestamp(text: str) -> float:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time; write it like 2028-03-01 or 2028-03-01T12:00:00Z") from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 class Pricing(Model):
@@ -162,6 +213,11 @@ class Pricing(Model):
         max_length=128,
         description="Each that selects a node applies, in order. A price that a user set on the node is not adjusted.",
     )
+    commitments: list[Commitment] = Field(
+        default_factory=list,
+        max_length=256,
+        description="What is paid for in advance. The narrowest applies first, whatever their order here.",
+    )
     spot_labels: dict[str, str] = Field(
         default_factory=dict,
         max_length=64,
@@ -172,6 +228,14 @@ class Pricing(Model):
         max_length=16,
         description="Extended resources that are accelerators, besides the well-known GPUs, TPUs and the like.",
     )
+
+    @field_validator("commitments")
+    @classmethod
+    def _has_distinct_names(cls, commitments: list[Commitment]) -> list[Commitment]:
+        for name, count in Counter(each.name for each in commitments).items():
+            if count > 1:
+                raise ValueError(f"{count} are called {name!r}; give each a name of its own")
+        return commitments
 
     @field_validator("interval")
     @classmethod

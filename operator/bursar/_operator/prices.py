@@ -16,6 +16,7 @@ from bursar._pricing.annotator import Annotator
 from bursar._pricing.feeds import Feed, feed_for
 from bursar._pricing.price_list import PriceList, Source
 from bursar._pricing.quote import Quote
+from bursar._pricing.terms import put_terms
 from bursar.framework import Node
 
 _AGE = Gauge("bursar_price_source_age_seconds", "Seconds since a price source was last read.", ["source"])
@@ -34,6 +35,8 @@ class Prices:
         self._pricing = Pricing()
         self._running: dict[str, tuple[Feed, asyncio.Task[None]]] = {}
         self._reads: dict[asyncio.Task[None], Feed] = {}
+        # Not in `start`: an extender reads no source, but its scores follow the commitments.
+        policies.listeners.append(lambda: put_terms(informers.cluster, self._owners_pricing()))
 
     def start(self) -> None:
         """Call it once the nodes are known, so that a source can tell their regions."""
@@ -87,9 +90,12 @@ class Prices:
             if feed.is_news(node):
                 self._start_read(feed)
 
-    def _follow_policy(self) -> None:
+    def _owners_pricing(self) -> Pricing:
         owner = self._policies.pricing_owner()
-        pricing = (owner.profile.spec.pricing if owner else None) or Pricing()
+        return (owner.profile.spec.pricing if owner else None) or Pricing()
+
+    def _follow_policy(self) -> None:
+        pricing = self._owners_pricing()
         if pricing != self._pricing:
             self._pricing = pricing
             self._use_sources(pricing)

@@ -5,6 +5,7 @@ import re
 from bursar._api.pricing import RatesSource
 from bursar._cluster import labels
 from bursar._cluster.accelerators import NVIDIA_GPU
+from bursar._cluster.commitments import region_of_zone
 from bursar._cluster.node import Node
 from bursar._cluster.quantity import CPU, MEMORY
 from bursar._pricing.table import ANNOTATION, LABEL, ON_DEMAND, SPOT, ZONE_ID, Table, provider_id
@@ -112,4 +113,4 @@ def _facts(node: Node) -> dict[str, str]:
 
 def region_of(node: Node) -> str:
     """From its label, or else from the name of its zone: `us-east-1a`, `us-central1-a` or `eastus-1`."""
-    return well_known(node, "region") or re.sub(r"-?[a-z]$|-\d$|^\d*$", "", well_known(node, "zone"))
+    return well_known(node, "region") or region_of_zone(well_known(node, "zone"))

@@ -1,10 +1,12 @@
 """A policy's pricing together with what its sources gave: the one place that says what a node costs."""
 
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from bursar._api.pricing import MAX_PRICE, Adjustment, Pricing
+from bursar._cluster.commitments import Pools
 from bursar._cluster.node import ACCELERATORS_ANNOTATION, SPOT_ANNOTATION, Node
 from bursar._pricing.lookup import caveat, price_in
 from bursar._pricing.quote import PREPAID, Quote, kept_quote, price_annotations, users_quote, with_annotations
@@ -36,18 +38,26 @@ class PriceList:
         """The user's annotation, or else the first source that knows the node, adjusted."""
         if (by_user := users_quote(node)) or node.is_virtual:
             return by_user
-        selecting = [each for each in self._pricing.adjustments if each.selects(node.labels)]
-        prepaid = [each for each in selecting if each.prepaid]
-        found = self._from_sources(self._classified(node), selecting, prepaid=bool(prepaid))
+        selecting = self._selecting(node)
+        prepaid = is_reserved(node) or any(each.prepaid for each in selecting)
+        found = self._from_sources(self._classified(node), selecting, prepaid=prepaid)
         if not prepaid:
             return found
-        stated = next((each.amortized_price for each in prepaid if each.amortized_price is not None), None)
+        stated = _stated_amortized_price(selecting)
         from_sources = found and (found.amortized if found.source == PREPAID else found.price)
         return Quote(0.0, PREPAID, from_sources if stated is None else stated)
 
     def priced(self, node: Node) -> Node:
-        """The node as the operator would annotate it."""
-        return with_annotations(node, self.annotations(node, self.quote(node)))
+        """A node that is yet to be bought, with its price. It is never prepaid: only running nodes are paid for."""
+        found = self.quote(node)
+        if found and found.source == PREPAID:
+            selecting = self._selecting(node)
+            found = self._from_sources(self._classified(node), selecting, prepaid=True)
+            if found and found.source == PREPAID:
+                # No source knows it. What the operator left on the node is the list price, unless the policy gave it.
+                listed = found.amortized if _stated_amortized_price(selecting) is None else None
+                found = None if listed is None else Quote(listed, "kept")
+        return with_annotations(node, self.annotations(node, found))
 
     def annotations(self, node: Node, found: Quote | None) -> dict[str, str | None]:
         return self._classes(node) | price_annotations(node, found)
@@ -78,8 +88,15 @@ class PriceList:
         yield from (warning for table in self._tables for warning in table.warnings)
         for at, each in enumerate(self._pricing.adjustments if nodes else ()):
             if not any(each.selects(node.labels) for node in nodes):
-                selector = ",".join(f"{key}={value}" for key, value in each.node_selector.items())
-                yield f"adjustments[{at}] matches no node: none has the labels {selector}"
+                yield f"adjustments[{at}] matches no node: none has the labels {_words(each.node_selector)}"
+        pools = Pools(self._pricing.commitments if nodes else ())
+        used = {at for node in nodes for at in pools.eligibility(node)}
+        for at, pool in enumerate(pools.commitments):
+            if at not in used and pool.node_selector and pool.ends_at > time.time():
+                yield f"commitment {pool.name} covers no node: none on demand has {_words(pool.node_selector)}"
+
+    def _selecting(self, node: Node) -> list[Adjustment]:
+        return [each for each in self._pricing.adjustments if each.selects(node.labels)]
 
     def _from_sources(self, node: Node, adjustments: Sequence[Adjustment], *, prepaid: bool) -> Quote | None:
         for source in self._sources:
@@ -104,6 +121,20 @@ class PriceList:
         classes = {SPOT_ANNOTATION: "true" if is_spot else None, ACCELERATORS_ANNOTATION: added or None}
         # A source that has not been read may be the one that set them.
         return {key: value for key, value in classes.items() if value or not self._is_partial}
+
+
+def is_reserved(node: Node) -> bool:
+    """Whether it runs in a capacity reservation, which is billed even when unused."""
+    return node.labels.get("karpenter.sh/capacity-type") == "reserved"
+
+
+def _stated_amortized_price(adjustments: Iterable[Adjustment]) -> float | None:
+    stated = (each.amortized_price for each in adjustments if each.prepaid and each.amortized_price is not None)
+    return next(stated, None)
+
+
+def _words(selector: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in selector.items())
 
 
 def by_caveat(caveats: Iterable[tuple[str, Iterable[str]]]) -> list[str]:

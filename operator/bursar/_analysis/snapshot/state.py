@@ -23,6 +23,7 @@ from bursar._nodegroups.groups import NodeGroup
 from bursar._plugins.devices.worth import with_device_capacity
 from bursar._pricing.offline import GivenPrices, price_nodes
 from bursar._pricing.price_list import PriceList
+from bursar._pricing.terms import put_terms
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     policies = Policies.of(snapshot, tried)
     cluster = Cluster()
     cluster.clock = lambda: snapshot.taken
+    put_terms(cluster, policies.pricing)
     for kind in (*SUPPORTING, *CARRIED, NODE_METRICS.kind, *(each.kind for each in CAPACITY)):
         for raw in snapshot.objects[kind]:
             with snapshot.skipping(kind, raw):

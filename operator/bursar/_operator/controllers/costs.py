@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from bursar._operator.context import Context
+from bursar._pricing.bill import bill
 from bursar._pricing.shares import Shares
 from bursar.framework import Cluster
 
@@ -40,7 +41,9 @@ class _Costs(Collector):
         unpriced = sum(not cluster.nodes[name].is_virtual for name in cluster.nodes.keys() - prices.keys())
         yield by_node
         yield GaugeMetricFamily(
-            "bursar_cluster_cost_per_hour", "The sum of the nodes' prices.", math.fsum(prices.values())
+            "bursar_cluster_cost_per_hour",
+            "The bill: the commitments, and the prices of the nodes that they do not cover.",
+            bill(cluster.nodes.values(), cluster).total,
         )
         yield GaugeMetricFamily("bursar_idle_cost_per_hour", "The cost of what no pod requests.", idle)
         yield GaugeMetricFamily("bursar_unpriced_nodes", "Nodes with no known price.", unpriced)
