@@ -39,6 +39,11 @@ rules:
     resources: [configmaps]
     resourceNames: [bursar-node-groups, cluster-autoscaler-status]
     verbs: [get]
+  # The policy's price table. If its ConfigMap has another name, add that.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [prices]
+    verbs: [get]
   # `explain -f` completes a pod as admission would.
   - apiGroups: [""]
     resources: [limitranges]

@@ -13,6 +13,8 @@ from bursar._files.terminal import printable
 if TYPE_CHECKING:
     from bursar._analysis.snapshot.contents import Snapshot
     from bursar._analysis.snapshot.state import State
+    from bursar._cluster.node import Node
+    from bursar._engine.profile import Profile
 
 FILE = click.Path(allow_dash=True, dir_okay=False)
 
@@ -22,7 +24,8 @@ snapshot_option = click.option(
 prices_option = click.option(
     "--prices",
     metavar="cloud|FILE|URL",
-    help="Price the nodes from the public list prices of AWS and Azure, or from this table.",
+    help="Price the nodes from the public list prices of AWS and Azure, or from this table, in place of the "
+    "policy's sources.",
 )
 policy_option = click.option(
     "--policy", "policies", type=FILE, multiple=True, help="Try the SchedulingPolicy in this file, without applying it."
@@ -47,6 +50,43 @@ def load_snapshot(snapshot: str | None, kubeconfig: str | None = None, context: 
     return take_snapshot(Credentials(kubeconfig, context))
 
 
+def read_price_sources(
+    taken: "Snapshot", kubeconfig: str | None, context: str | None, tried: "Sequence[Profile]" = ()
+) -> list[str]:
+    """Adds the policy's sources to a snapshot of a live cluster. Its notes may hold URLs, so they are not added."""
+    from bursar._analysis.snapshot.policies import Policies
+    from bursar._analysis.snapshot.state import readable_nodes
+    from bursar._kube.client import with_client
+
+    pricing = Policies.of(taken.without_notes(), tried).pricing
+    if pricing is None or not pricing.sources:
+        return []
+    from bursar._pricing.read_once import read_sources
+
+    def on_slow() -> None:
+        click.echo("Reading the policy's price sources. A first download of list prices can take minutes.", err=True)
+
+    nodes = [node for _, node in readable_nodes(taken.without_notes())]
+    sources, notes = with_client(kubeconfig, context, lambda client: read_sources(pricing, nodes, client, on_slow))
+    taken.price_sources = sources
+    return notes
+
+
+def load_priced_nodes(kubeconfig: str | None, context: str | None) -> "list[Node]":
+    """By name, annotated as the operator would annotate them. It lists no pods."""
+    from bursar._analysis.snapshot.live import take_snapshot
+    from bursar._analysis.snapshot.state import readable_nodes, write_prices
+    from bursar._kube.credentials import Credentials
+
+    taken = take_snapshot(Credentials(kubeconfig, context), ("Node", "SchedulingPolicy", "ResourceSlice"))
+    taken.notes += read_price_sources(taken, kubeconfig, context)
+    if taken.price_sources:
+        write_prices(taken, None)
+    nodes = [node for _, node in readable_nodes(taken)]
+    warn(taken.notes)
+    return sorted(nodes, key=lambda node: node.name)
+
+
 def load_state(
     snapshot: str | None = None,
     prices: str | None = None,
@@ -66,6 +106,8 @@ def load_state(
         table, tried = read_prices(prices), [profile for path in policies for profile in read_policies(path)]
         taken = load_snapshot(snapshot, kubeconfig, context)
         edit(taken)
+        if snapshot is None and table is None:
+            taken.notes += read_price_sources(taken, kubeconfig, context, tried)
         state = build_state(taken, table=table, tried=tried)
     finally:
         gc.freeze()

@@ -1,7 +1,6 @@
 """The price sources of the policy that owns pricing. Every replica reads them, since every replica may be asked."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable
 
 from prometheus_client import Gauge
@@ -13,8 +12,8 @@ from bursar._kube.client import Client
 from bursar._operator.policies import Policies
 from bursar._operator.tasks import Tasks
 from bursar._pricing.annotator import Annotator
-from bursar._pricing.feeds import Feed, feed_for
-from bursar._pricing.price_list import PriceList, Source
+from bursar._pricing.feeds import Feed, by_name, feed_for
+from bursar._pricing.price_list import PriceList
 from bursar._pricing.quote import Quote
 from bursar._pricing.terms import put_terms
 from bursar.framework import Node
@@ -55,7 +54,7 @@ class Prices:
     def annotate_nodes(self) -> None:
         sources = []
         for name, feed in self.feeds.items():
-            sources.append(Source(name, feed.tables, keeps=None if feed.tables and feed.is_complete else name))
+            sources.append(feed.as_source(name))
             if not feed.tried:  # A later source would only set a price that is about to change.
                 break
         self.price_list = PriceList(self._pricing, sources)
@@ -108,15 +107,12 @@ class Prices:
             feed, watch = self._running.pop(key)
             for task in (watch, *(task for task, read in self._reads.items() if read is feed)):
                 task.cancel()
-        self.feeds, seen = {}, Counter[str]()
-        _AGE.clear()
         for key, source in sources.items():
             if key not in self._running:
                 self._running[key] = self._start_feed(feed_for(source, self._client, self._namespace))
-            feed = self._running[key][0]
-            seen[feed.kind] += 1
-            name = feed.kind if seen[feed.kind] == 1 else f"{feed.kind}-{seen[feed.kind]}"
-            self.feeds[name] = feed
+        self.feeds = by_name(self._running[key][0] for key in sources)
+        _AGE.clear()
+        for name, feed in self.feeds.items():
             _AGE.labels(name).set_function(feed.age)
 
     def _start_feed(self, feed: Feed) -> tuple[Feed, asyncio.Task[None]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TypeVar
 
 import aiohttp
@@ -21,6 +22,10 @@ _CONNECT_SECONDS, _SILENT_SECONDS = 10, 30
 _TRIES, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 4, 0.5, 60
 _CHUNK = 64 * 1024
 _RETRY_AFTER = ("x-ms-ratelimit-retailprices-retry-after", "Retry-After")
+_IMPATIENT_CONNECT_SECONDS, _IMPATIENT_SILENT_SECONDS = 3, 10
+
+IMPATIENT = ContextVar("impatient", default=False)
+"""Set where someone waits and other prices will do. A server that cannot be reached is then not tried again."""
 
 
 class DownloadError(BursarError):
@@ -93,6 +98,10 @@ class _AsAsked(tenacity.wait.wait_base):
 
 async def _get(url: str, read: Callable[[aiohttp.StreamReader], Awaitable[T]]) -> T:
     timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
+    unreachable: type[DownloadError] = _Passing
+    if IMPATIENT.get():
+        timeout = aiohttp.ClientTimeout(connect=_IMPATIENT_CONNECT_SECONDS, sock_read=_IMPATIENT_SILENT_SECONDS)
+        unreachable = DownloadError
     try:
         options = connection_options(proxy_from_environment(url))
         async with aiohttp.ClientSession(timeout=timeout, **options) as session, session.get(url) as response:
@@ -103,12 +112,12 @@ async def _get(url: str, read: Callable[[aiohttp.StreamReader], Awaitable[T]]) -
                 raise DownloadError(f"HTTP {response.status}")
             return await read(response.content)
     except TimeoutError as error:
-        raise _Passing("it did not answer in time") from error
+        raise unreachable("it did not answer in time") from error
     except aiohttp.ClientHttpProxyError as error:
         raise DownloadError(f"the proxy answered HTTP {error.status}") from error
     except aiohttp.ClientConnectorError as error:
         through = " to the proxy" if "proxy" in options else ""
-        raise _Passing(f"cannot connect{through}: {error.os_error}") from error
+        raise unreachable(f"cannot connect{through}: {error.os_error}") from error
     except ValueError as error:
         raise DownloadError("it is not a valid URL") from error
     except aiohttp.ClientError as error:

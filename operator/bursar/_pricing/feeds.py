@@ -5,7 +5,8 @@ import base64
 import logging
 import re
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 from bursar._api.pricing import (
     TOKEN_LABEL,
@@ -22,6 +23,7 @@ from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.informer import Informer
 from bursar._kube.resources import CONFIG_MAPS, SECRETS, Resource
+from bursar._pricing import price_list
 from bursar._pricing.cloud.list_prices import ListPrices
 from bursar._pricing.download import DownloadError, download_table
 from bursar._pricing.formats.config_map import read_config_map
@@ -62,6 +64,9 @@ class Feed:
     def is_news(self, node: Node) -> bool:
         """Whether the source should be read again for this node's sake."""
         return False
+
+    def as_source(self, name: str) -> price_list.Source:
+        return price_list.Source(name, self.tables, keeps=None if self.tables and self.is_complete else name)
 
     def age(self) -> float:
         """Seconds since it last answered, or since it was first asked."""
@@ -126,11 +131,12 @@ class UrlFeed(Feed):
 
     def __init__(self, url: str, hours: float | None) -> None:
         super().__init__()
-        self._url, self._hours = url, hours
+        self.url = url
+        self._hours = hours
 
     async def read(self) -> None:
         try:
-            table = await download_table(self._url, self._hours or 1)
+            table = await download_table(self.url, self._hours or 1)
         except DownloadError:
             raise
         except BursarError:
@@ -146,7 +152,8 @@ class ConfigMapFeed(Feed):
 
     def __init__(self, name: str, source: TableSource, client: Client, namespace: str) -> None:
         super().__init__()
-        self._name, self._source, self._client, self._namespace = name, source, client, source.namespace or namespace
+        self.name = name
+        self._source, self._client, self._namespace = source, client, source.namespace or namespace
         self._version = ""
 
     async def watch(self, changed: Callable[[], object]) -> None:
@@ -157,11 +164,11 @@ class ConfigMapFeed(Feed):
             put=lambda _: changed(),
             drop=lambda _: changed(),
             namespace=self._namespace,
-            fields=f"metadata.name={self._name}",
+            fields=f"metadata.name={self.name}",
         ).run()
 
     async def read(self) -> None:
-        raw = await _get(self._client, CONFIG_MAPS, self._name, self._namespace)
+        raw = await _get(self._client, CONFIG_MAPS, self.name, self._namespace)
         if raw["metadata"]["resourceVersion"] != self._version:
             tables = await asyncio.to_thread(read_config_map, raw, self._source.key, _PERIODS[self._source.period])
             self.tables, self._version = list(tables.values()), raw["metadata"]["resourceVersion"]
@@ -196,6 +203,16 @@ def feed_for(source: Source, client: Client, namespace: str) -> Feed:
         return PrometheusFeed(source.prometheus, client, namespace)
     assert source.rates
     return RatesFeed(source.rates)
+
+
+def by_name(feeds: Iterable[Feed]) -> dict[str, Feed]:
+    """By the name that goes into `bursar.dev/cost-source`."""
+    named = {}
+    seen = Counter[str]()
+    for feed in feeds:
+        seen[feed.kind] += 1
+        named[feed.kind if seen[feed.kind] == 1 else f"{feed.kind}-{seen[feed.kind]}"] = feed
+    return named
 
 
 async def _get(client: Client, resource: Resource, name: str, namespace: str) -> Json:

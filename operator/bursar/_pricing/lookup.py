@@ -8,7 +8,7 @@ from bursar._cluster.accelerators import NVIDIA_GPU
 from bursar._cluster.commitments import region_of_zone
 from bursar._cluster.node import Node
 from bursar._cluster.quantity import CPU, MEMORY
-from bursar._pricing.table import ANNOTATION, LABEL, ON_DEMAND, SPOT, ZONE_ID, Table, provider_id
+from bursar._pricing.table import ANNOTATION, LABEL, ON_DEMAND, SPOT, ZONE_ID, PriceRow, Table, provider_id
 
 _MODEL_LABELS = ("cloud.google.com/gke-accelerator", "nvidia.com/gpu.product")
 _GIB = 2**30
@@ -27,6 +27,10 @@ def well_known(node: Node, fact: str) -> str:
 
 def capacity_type(node: Node) -> str:
     return SPOT if node.is_spot else ON_DEMAND
+
+
+def row_for(table: Table, node: Node) -> PriceRow | None:
+    return table.nodes.find(_facts(node))
 
 
 def price_in(table: Table, node: Node) -> float | None:

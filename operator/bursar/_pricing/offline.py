@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bursar._api.pricing import CloudSource, Pricing
-from bursar._cluster.node import Node
+from bursar._cluster.node import PRICE_SOURCE_ANNOTATION, Node
 from bursar._pricing.cloud.providers import AWS, AZURE, GCP, cloud_of
 from bursar._pricing.default_rates import default_rates
 from bursar._pricing.formats.file import read_table
 from bursar._pricing.lookup import price_in
 from bursar._pricing.price_list import PriceList, Source, by_caveat, some_of
-from bursar._pricing.quote import is_known, with_annotations
+from bursar._pricing.quote import Quote, is_known, kept_quote, with_annotations
 from bursar._pricing.table import Table
 
 CLOUD = "cloud"
@@ -50,17 +50,26 @@ def load_table(place: str) -> Table:
 
 
 def price_nodes(
-    nodes: Sequence[Node], *, table: GivenPrices | None = None, pricing: Pricing | None = None
+    nodes: Sequence[Node],
+    *,
+    table: GivenPrices | None = None,
+    pricing: Pricing | None = None,
+    read: Sequence[Source] = (),
 ) -> PricedNodes:
-    """A user's annotation wins; then the table; the price that the operator left on the node; the policy's rates."""
+    """A user's annotation wins; then the table; the price that the operator left on the node; the policy's rates.
+
+    `read` are the policy's sources, if they were read. With no table, they price the nodes as they do for the operator.
+    """
     from_cloud = callable(table)
     table = table(nodes) if callable(table) else table
-    sources = [Source(CLOUD if from_cloud else "table", [table])] if table else []
-    sources.append(Source("kept", keeps=""))
-    rates = [source.rates for source in (pricing.sources if pricing else ()) if source.rates]
-    sources += [Source("rates", [Table("rates", rates=each)]) for each in rates]
+    if table:
+        sources = [Source(CLOUD if from_cloud else "table", [table]), *_without_reading(pricing)]
+    elif read and all(source.tables for source in read):
+        sources = list(read)
+    else:
+        sources = [*read, *_without_reading(pricing)]
     price_list = PriceList(pricing, sources)
-    quotes = [price_list.quote(node) for node in nodes]
+    quotes = [price_list.quote(node) or _set_by_another(node) for node in nodes]
     notes = _table_notes(table, from_cloud, [*map(price_list.priced, nodes)]) if table else []
     notes += [*by_caveat((node.name, price_list.caveats(node)) for node in nodes), *price_list.mistakes(nodes)]
     billed = [at for at, node in enumerate(nodes) if not node.is_virtual]
@@ -80,6 +89,16 @@ def price_nodes(
         with_annotations(node, price_list.annotations(node, found)) for node, found in zip(nodes, quotes, strict=True)
     ]
     return PricedNodes(priced, price_list, notes, estimated)
+
+
+def _set_by_another(node: Node) -> Quote | None:
+    """A price with no source beside it is not bursar's, and the operator leaves it too."""
+    return None if PRICE_SOURCE_ANNOTATION in node.annotations or node.is_virtual else kept_quote(node)
+
+
+def _without_reading(pricing: Pricing | None) -> list[Source]:
+    rates = [source.rates for source in (pricing.sources if pricing else ()) if source.rates]
+    return [Source("kept", keeps=""), *(Source("rates", [Table("rates", rates=each)]) for each in rates)]
 
 
 def _list_prices(nodes: Sequence[Node]) -> Table:

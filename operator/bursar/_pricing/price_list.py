@@ -34,6 +34,10 @@ class PriceList:
         self._spot_labels = {pair for each in labels for pair in each.items()}
         self._is_partial = any(source.keeps is not None and not source.tables for source in sources)
 
+    @property
+    def sources(self) -> Sequence[Source]:
+        return self._sources
+
     def quote(self, node: Node) -> Quote | None:
         """The user's annotation, or else the first source that knows the node, adjusted."""
         if (by_user := users_quote(node)) or node.is_virtual:

@@ -76,6 +76,10 @@ class _RowIndex:
                 best, best_shape = row, shape
         return best
 
+    def rows(self) -> list[PriceRow]:
+        """Those that hold a place. Unlike a table's `rows`, they include what a format works out from others."""
+        return list({id(row): row for rows in self._shapes.values() for row in rows.values()}.values())
+
     def _put(self, match: Match, row: PriceRow) -> PriceRow:
         if ZONE_ID.fullmatch(match.get("zone", "")):
             match = {"zoneID" if key == "zone" else key: value for key, value in match.items()}

@@ -11,6 +11,7 @@ from bursar._errors import BursarError
 from bursar._files.text import quoted
 from bursar._kube.objects import rfc3339
 from bursar._kube.resources import CONFIG_MAPS, NODE_METRICS, NODES, OPTIONAL, PODS, POLICIES, SUPPORTING, Resource
+from bursar._pricing.price_list import Source
 
 # What Kubernetes reads to complete a new pod, which `explain -f` must do in its place.
 ADMISSION = (
@@ -41,6 +42,8 @@ class Snapshot:
     """What is missing from it, for people."""
     has_leader: bool | None = None
     """None where it is not known, as in a file."""
+    price_sources: list[Source] = field(default_factory=list)
+    """The policy's, as they were read when it was taken."""
     _skipped: int = 0
     _positions: dict[str, dict[tuple[str, str], int]] = field(default_factory=dict)
 
@@ -48,6 +51,10 @@ class Snapshot:
     def taken_text(self) -> str:
         """As Kubernetes writes a time."""
         return rfc3339(self.taken)
+
+    def without_notes(self) -> "Snapshot":
+        """The same objects, for a second reading that must not repeat the notes of the first."""
+        return Snapshot(self.taken, self.objects, price_sources=self.price_sources)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

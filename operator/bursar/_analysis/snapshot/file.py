@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from collections.abc import Iterable
 
 import msgspec
 
@@ -9,6 +10,8 @@ from bursar._analysis.snapshot.allow_list import allowed, allowed_policy
 from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_worth_keeping
 from bursar._analysis.snapshot.manifests import objects_in, read_manifests
 from bursar._analysis.snapshot.policies import in_force
+from bursar._analysis.snapshot.prices import dump_sources, load_sources
+from bursar._analysis.snapshot.state import readable_nodes
 from bursar._cluster.pod import timestamp
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
@@ -59,6 +62,15 @@ def _read_header(document: Json, snapshot: Snapshot, name: str) -> None:
         raise BursarError(f"{name}: `taken` is not a time like 2030-01-31T12:00:00Z") from error
     if isinstance(document.get("notes"), list):
         snapshot.notes += map(str, document["notes"])
+    try:
+        snapshot.price_sources = load_sources(document.get("prices", []))
+    except BursarError as error:
+        snapshot.notes.append(f"left out the `prices` of {name}, so nodes keep those in their annotations: {error}")
+    if unread := [source.name for source in snapshot.price_sources if source.keeps and not source.tables]:
+        snapshot.notes.append(
+            f"{name} was taken without the price source {', '.join(unread)}, so types that are not running may have no "
+            "price, unless you give --prices"
+        )
 
 
 def dump_snapshot(snapshot: Snapshot) -> bytes:
@@ -73,4 +85,12 @@ def dump_snapshot(snapshot: Snapshot) -> bytes:
     header = msgspec.json.encode(
         {"kind": _KIND, "version": VERSION, "taken": snapshot.taken_text, "notes": from_the_source}
     )
-    return header[:-1] + b',"items":[\n' + b",\n".join(lines) + b"\n]}\n"
+    text = header[:-1] + _listed("items", lines)
+    if snapshot.price_sources:
+        nodes = [node for _, node in readable_nodes(snapshot.without_notes())]
+        text += _listed("prices", map(msgspec.json.encode, dump_sources(snapshot.price_sources, nodes)))
+    return text + b"}\n"
+
+
+def _listed(key: str, lines: Iterable[bytes]) -> bytes:
+    return f',"{key}":[\n'.encode() + b",\n".join(lines) + b"\n]"

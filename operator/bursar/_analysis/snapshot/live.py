@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 
 from bursar._analysis.snapshot.allow_list import allowed
 from bursar._analysis.snapshot.contents import CARRIED, KINDS, Snapshot, is_worth_keeping
@@ -16,20 +17,21 @@ from bursar._nodegroups.discovery import config_maps
 _BULKY = ("Pod", "ReplicaSet", "StatefulSet", "ReplicationController", "Service")
 
 
-def take_snapshot(credentials: Credentials) -> Snapshot:
+def take_snapshot(credentials: Credentials, kinds: Collection[str] = KINDS) -> Snapshot:
     async def run() -> Snapshot:
         async with Client(credentials) as client:
-            return await list_cluster(client)
+            return await list_cluster(client, kinds)
 
     return asyncio.run(run())
 
 
-async def list_cluster(client: Client) -> Snapshot:
+async def list_cluster(client: Client, kinds: Collection[str] = KINDS) -> Snapshot:
     snapshot = Snapshot(time.time())
     discovery = Discovery(client)
-    results = await asyncio.gather(*(_list(client, discovery, kind) for kind in KINDS), return_exceptions=True)
+    results = await asyncio.gather(*(_list(client, discovery, kind) for kind in kinds), return_exceptions=True)
     forbidden = []
-    for (kind, resource), result in zip(KINDS.items(), results, strict=True):
+    for kind, result in zip(kinds, results, strict=True):
+        resource = KINDS[kind]
         if isinstance(result, list):
             snapshot.objects[kind] = result
         elif not isinstance(result, ApiError):

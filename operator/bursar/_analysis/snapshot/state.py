@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bursar._analysis.snapshot.checks import checked_node, checked_object, checked_pod
 from bursar._analysis.snapshot.contents import CAPACITY, CARRIED, MALFORMED, Snapshot, is_finished, is_worth_keeping
 from bursar._analysis.snapshot.policies import Policies
+from bursar._api.pricing import Pricing
 from bursar._api.rebalance import RebalanceLimits
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
@@ -21,7 +22,7 @@ from bursar._kube.resources import NODE_METRICS, SUPPORTING
 from bursar._nodegroups.discovery.groups import node_groups
 from bursar._nodegroups.groups import NodeGroup
 from bursar._plugins.devices.worth import with_device_capacity
-from bursar._pricing.offline import GivenPrices, price_nodes
+from bursar._pricing.offline import GivenPrices, PricedNodes, price_nodes
 from bursar._pricing.price_list import PriceList
 from bursar._pricing.terms import put_terms
 
@@ -60,12 +61,9 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     cluster = Cluster()
     cluster.clock = lambda: snapshot.taken
     put_terms(cluster, policies.pricing)
-    for kind in (*SUPPORTING, *CARRIED, NODE_METRICS.kind, *(each.kind for each in CAPACITY)):
-        for raw in snapshot.objects[kind]:
-            with snapshot.skipping(kind, raw):
-                cluster.put_object(kind, checked_object(kind, raw))
-    nodes = [node for _, node in _readable_nodes(snapshot)]
-    priced = price_nodes([with_device_capacity(node, cluster) for node in nodes], table=table, pricing=policies.pricing)
+    _put_objects(snapshot, cluster, (*SUPPORTING, *CARRIED, NODE_METRICS.kind, *(each.kind for each in CAPACITY)))
+    nodes = [node for _, node in readable_nodes(snapshot)]
+    priced = _price(nodes, cluster, snapshot, table, policies.pricing)
     snapshot.notes += priced.notes
     for node, annotated in zip(nodes, priced.nodes, strict=True):
         cluster.put_node(dataclasses.replace(annotated, capacity=node.capacity))
@@ -82,14 +80,20 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     return State(cluster, pending, policies, snapshot, priced.estimated, priced.price_list, table)
 
 
-def with_prices(snapshot: Snapshot, table: GivenPrices) -> list[str]:
-    """Writes the table's prices on the snapshot's nodes, and returns notes. Default rates are never written."""
-    pricing = Policies.of(Snapshot(snapshot.taken, snapshot.objects)).pricing
-    readable = _readable_nodes(snapshot)
-    priced = price_nodes([node for _, node in readable], table=table, pricing=pricing)
-    if priced.estimated:
+def write_prices(snapshot: Snapshot, table: GivenPrices | None) -> list[str]:
+    """Has the snapshot carry the table, and its nodes their prices. Returns notes. Default rates are never written."""
+    cluster = Cluster()
+    _put_objects(snapshot.without_notes(), cluster, CARRIED)
+    readable = readable_nodes(snapshot)
+    pricing = Policies.of(snapshot.without_notes()).pricing
+    priced = _price([node for _, node in readable], cluster, snapshot, table, pricing)
+    if priced.estimated and table:
         hint = "; ".join(priced.notes[:1]) if callable(table) else "see how it is read with `bursar prices check`"
         raise BursarError(f"the price table prices none of the nodes; {hint}")
+    if priced.estimated:
+        return []
+    if table:
+        snapshot.price_sources = list(priced.price_list.sources)
     snapshot.objects["Node"] = [
         raw | {"metadata": raw["metadata"] | {"annotations": node.annotations}}
         for (raw, _), node in zip(readable, priced.nodes, strict=True)
@@ -97,7 +101,21 @@ def with_prices(snapshot: Snapshot, table: GivenPrices) -> list[str]:
     return priced.notes
 
 
-def _readable_nodes(snapshot: Snapshot) -> list[tuple[Json, Node]]:
+def _price(
+    nodes: Sequence[Node], cluster: Cluster, snapshot: Snapshot, table: GivenPrices | None, pricing: Pricing | None
+) -> PricedNodes:
+    with_devices = [with_device_capacity(node, cluster) for node in nodes]
+    return price_nodes(with_devices, table=table, pricing=pricing, read=snapshot.price_sources)
+
+
+def _put_objects(snapshot: Snapshot, cluster: Cluster, kinds: Sequence[str]) -> None:
+    for kind in kinds:
+        for raw in snapshot.objects[kind]:
+            with snapshot.skipping(kind, raw):
+                cluster.put_object(kind, checked_object(kind, raw))
+
+
+def readable_nodes(snapshot: Snapshot) -> list[tuple[Json, Node]]:
     nodes = {}
     for raw in snapshot.objects["Node"]:
         with snapshot.skipping("Node", raw):

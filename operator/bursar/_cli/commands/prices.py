@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import click
 
 from bursar._cli.options import cluster_options, output_option
+from bursar._cli.source import load_priced_nodes
 from bursar._files.terminal import aligned, printable
 
 _MOST_PROBLEMS = 200
@@ -24,13 +25,12 @@ def command() -> None:
 @output_option
 def list_prices(kubeconfig: str | None, context: str | None, output: str) -> None:
     """Print each node's price and where it comes from."""
-    from bursar._pricing.by_hand import list_nodes
     from bursar._pricing.lookup import capacity_type, well_known
     from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
     from bursar._pricing.quote import kept_quote, users_quote
 
     entries, rows, prices = [], [], []
-    for node in list_nodes(kubeconfig, context):
+    for node in load_priced_nodes(kubeconfig, context):
         found = users_quote(node) or kept_quote(node)
         price = None if math.isnan(node.price) else node.price
         source, instance_type = found.source if found else None, well_known(node, "instanceType") or None
