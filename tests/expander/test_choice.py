@@ -3,12 +3,12 @@ import dataclasses
 import pytest
 
 from bursar._engine.profile import Profile
-from bursar._nodegroups.discovery.groups import DISABLED
+from bursar._nodegroups.groups import DISABLED
 from bursar._nodegroups.growth import Growth
 from bursar._servers.expander.choice import choose
 from bursar._servers.expander.wire import Offer
 from bursar.framework import Pod
-from tests.nodegroups.clusters import group
+from tests.nodegroups.clusters import ZONE, group
 from tests.support import node, pod, replica
 from tests.support.offline import cluster_of
 
@@ -99,3 +99,27 @@ def test_a_disabled_group_is_taken_only_if_it_is_alone():
 def test_a_placeholder_gets_the_group_that_it_names():
     placeholder = pod(annotations={"bursar.dev/node-group": "b"})
     assert chosen([group("a", 4, 0.1), group("b", 4, 0.2)], [placeholder]) == ["b"]
+
+
+def test_the_preferred_group_is_taken_whatever_it_costs_unless_a_rule_keeps_the_pod_off_it():
+    groups = [group("cheap", 4, 0.1), group("reserved", 4, 0.3, preference=50)]
+    assert chosen(groups, ONE) == ["reserved"]
+    assert chosen([*groups, group("spot", 4, 0.05, labels=SPOT, preference=90)], [pod(owner="StatefulSet")]) == [
+        "reserved"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("replicas", "price_in_c", "expected"),
+    [
+        pytest.param("ab", 0.204, "c", id="the-zone-that-has-no-replica"),
+        pytest.param("bc", 0.2, "a", id="even-if-it-has-the-most-nodes"),
+        pytest.param("ab", 0.25, "b", id="not-at-any-price"),
+        pytest.param("", 0.2, "b", id="with-no-rule-the-zone-with-the-fewest-nodes"),
+    ],
+)
+def test_of_about_equal_options_it_takes_the_zone_that_the_replicas_lack(replicas, price_in_c, expected):
+    prices = {"a": 0.2, "b": 0.2, "c": price_in_c}
+    groups = [group(zone, 4, price, labels={ZONE: zone}) for zone, price in prices.items()]
+    nodes = [node(name, labels={ZONE: name[0]}) for name in ("a", "a2", "a3", "b", "c", "c2")]
+    assert chosen(groups, [replica("web")], *nodes, *(replica("web", zone) for zone in replicas)) == [expected]

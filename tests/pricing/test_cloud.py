@@ -10,7 +10,6 @@ from bursar._cluster.node import Node
 from bursar._pricing import download
 from bursar._pricing.cloud import list_prices
 from bursar._pricing.offline import price_nodes, read_prices
-from bursar._pricing.table import Shape
 from tests.pricing.clouds import (
     AWS_NODES,
     AWS_PRICES,
@@ -51,7 +50,7 @@ def test_both_clouds_price_every_kind_of_node_and_are_asked_once(clouds):
     for _ in range(2):
         prices, result = fetch(*AWS_NODES, *AZURE_NODES)
         assert (prices, result.notes, len(clouds.paths)) == (AWS_PRICES + AZURE_PRICES, [], 4)
-    assert result.price_list.shape("g1.huge") == Shape(96_000, 1152 * 2**30, 8)
+    assert result.price_list.shape("g1.huge")[:3] == (96_000, 1152 * 2**30, 8)
     assert result.price_list.quote(Node.parse(typed("not-running", "g1.huge"))).price == 30
 
 

@@ -6,13 +6,16 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from bursar._cluster.pod import Owner
 from bursar._plugins.devices.what_if import copy_slices, slices_of
-from bursar.framework import HOSTNAME, Cluster, Node
+from bursar.framework import HOSTNAME, PODS, Cluster, HostPort, Node, Pod, Spec
 
 CLUSTER_AUTOSCALER, KARPENTER = "cluster-autoscaler", "karpenter"
 NODE_GROUP_ANNOTATION = "bursar.dev/node-group"
 """On a placeholder pod: the group that the expander is to choose for it."""
+DISABLED = "a policy disables it"
 _UNLIMITED = 1_000_000
+_DAEMONS = Owner("apps/v1", "DaemonSet", "daemons", "")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,13 @@ class NodeGroup:
     """Why bursar does not buy from it now."""
     sources: tuple[str, ...] = ()
     """Where all this was learnt."""
+    preference: int = 0
+    """What the user has told its autoscaler: a NodePool's weight, or the priority expander's priority. Higher is
+    preferred. It means nothing beside a group of another autoscaler, or of none."""
+    host_ports: tuple[HostPort, ...] = ()
+    """Those that DaemonSets take on each node."""
+    volume_limits: Mapping[str, int | None] = field(default_factory=dict)
+    """The CSI drivers of a new node, and how many volumes each can attach. None is no limit."""
 
     @property
     def price(self) -> float:
@@ -84,15 +94,30 @@ class NodeGroup:
         return dataclasses.replace(self.template, name=name, uid=name, labels=labels, allocatable=self.usable)
 
     def add_node(self, cluster: Cluster, name: str) -> Node:
-        """It has devices like those of the nodes that run. Call it in a transaction."""
-        cluster.put_node(node := self.new_node(name))
+        """With its devices, its CSINode and the ports of its DaemonSets. Call it in a transaction."""
+        node = self.new_node(name)
+        if self.host_ports:
+            # One pod holds the ports of all. It gets a slot of its own, since theirs are already taken off.
+            node = dataclasses.replace(node, allocatable={**self.usable, PODS: self.usable.get(PODS, 0) + 1})
+            uid = f"{name}/daemons"
+            cluster.put_pod(Pod(uid, "kube-system", uid, _holding(self.host_ports), {}, {}, _DAEMONS, name))
+        cluster.put_node(node)
+        if self.volume_limits:
+            drivers = [{"name": each, "allocatable": {"count": most}} for each, most in self.volume_limits.items()]
+            cluster.put_object("CSINode", {"metadata": {"name": name}, "spec": {"drivers": drivers}})
         copy_slices(next(filter(None, (slices_of(each, cluster) for each in self.nodes)), []), name, cluster)
         return node
+
+
+@functools.lru_cache(maxsize=64)
+def _holding(ports: tuple[HostPort, ...]) -> Spec:
+    listed = [{"protocol": each.protocol, "hostPort": each.port, "hostIP": each.address} for each in ports]
+    return Spec.parse({"containers": [{"ports": listed}]}, {}, "kube-system")
 
 
 def templates_of(groups: Iterable[NodeGroup]) -> Cluster:
     """A cluster with one new node of each group, in the groups' order. It has spare rows after them."""
     cluster = Cluster()
     for number, group in enumerate(groups):
-        cluster.put_node(group.new_node(str(number)))
+        group.add_node(cluster, str(number))
     return cluster

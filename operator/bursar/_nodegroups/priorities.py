@@ -8,9 +8,8 @@ import yaml
 
 from bursar._errors import BursarError
 from bursar._nodegroups.demand import Demand
-from bursar._nodegroups.discovery.groups import DISABLED
 from bursar._nodegroups.discovery.nodes import pool_of
-from bursar._nodegroups.groups import KARPENTER, NodeGroup
+from bursar._nodegroups.groups import DISABLED, KARPENTER, NodeGroup
 from bursar._pricing.price_list import some_of
 from bursar.framework import CPU, MEMORY, Cluster, Json
 

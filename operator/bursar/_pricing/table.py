@@ -34,7 +34,7 @@ class PriceRow:
 
 
 class Shape(NamedTuple):
-    """The size of an instance type."""
+    """What a price list says of an instance type."""
 
     cpu: int
     """In millicores."""
@@ -42,6 +42,11 @@ class Shape(NamedTuple):
     """In bytes."""
     gpus: float | None = None
     """None if the list does not say."""
+    name: str = ""
+    """As the list spells it."""
+    processor: str = ""
+    storage: str = ""
+    """Its local disks, in the list's words: `2 x 900 NVMe SSD`, or `EBS only`."""
 
 
 class Problem(NamedTuple):

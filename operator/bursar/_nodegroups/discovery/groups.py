@@ -16,14 +16,12 @@ from bursar._nodegroups.discovery import config_maps
 from bursar._nodegroups.discovery.daemons import overheads
 from bursar._nodegroups.discovery.karpenter import NODE_POOL, Pool
 from bursar._nodegroups.discovery.nodes import alike, as_template, assign, selector_of, typical
-from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, NodeGroup
+from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, DISABLED, NodeGroup
 from bursar._pricing.money import format_price
 from bursar._pricing.price_list import PriceList
 from bursar.framework import PODS, ZONE, Cluster, Node, Taint, amount
 
 log = logging.getLogger("bursar")
-
-DISABLED = "a policy disables it"
 
 
 def node_groups(

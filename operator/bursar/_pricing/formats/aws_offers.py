@@ -25,7 +25,8 @@ _WANTED = {
     "marketoption": ("ondemand", ""),
     "locationtype": ("aws region", "aws local zone", "aws wavelength zone", ""),
 }
-_READ = ("instancetype", "priceperunit", "operatingsystem", "regioncode", "vcpu", "memory", "gpu")
+_OF_THE_TYPE = ("vcpu", "memory", "gpu", "physicalprocessor", "storage")
+_READ = ("instancetype", "priceperunit", "operatingsystem", "regioncode", *_OF_THE_TYPE)
 _SPOT_SYSTEMS = {"linux": "linux", "mswin": "windows"}
 _MOST_LINES_ABOVE_HEADER = 50
 _MOST_OFFERS = 50_000

@@ -11,7 +11,16 @@ from bursar._files.numbers import NumberStyle
 from bursar._files.sheet import Sheet, column_key
 from bursar._pricing.formats.columns import Record, records, style_of
 from bursar._pricing.money import parse_price
-from bursar._pricing.table import ON_DEMAND, SPOT, PriceRow, Table
+from bursar._pricing.table import ON_DEMAND, SPOT, PriceRow, Shape, Table
+
+# The list has no sizes. In these series a name gives the CPUs, and each CPU has a fixed amount of memory.
+_REGULAR = re.compile(r"Standard_([DEF])(2|4|8|16|20|32|48|64)[abp]?(l?)d?s?_v(\d)")
+_GIB_PER_CPU = {
+    **dict.fromkeys(("D3", "D4", "D5", "D6"), 4),
+    **dict.fromkeys(("Dl5", "Dl6", "F2"), 2),
+    **dict.fromkeys(("E3", "E4", "E5", "E6"), 8),
+}
+_MOST_REGULAR_GIB = 256
 
 
 def is_header(keys: list[str]) -> bool:
@@ -75,6 +84,8 @@ class RetailPrices:
     def finish(self) -> Table:
         for _, row in self._best.values():
             self.table.add(row)
+            if shape := _shape(row.match["instanceType"]):
+                self.table.shapes[shape.name.lower()] = shape
         self.table.notes.append("left out reservations, Dev/Test, Low Priority, Cloud Services and past prices")
         return self.table
 
@@ -85,3 +96,11 @@ class RetailPrices:
         except (ValueError, OverflowError):
             return 0
         return (self._now - moment.replace(tzinfo=moment.tzinfo or UTC)).total_seconds()
+
+
+def _shape(size: str) -> Shape | None:
+    if not (found := _REGULAR.fullmatch(size)):
+        return None
+    family, cpus, low_memory, version = found.groups()
+    gib = int(cpus) * _GIB_PER_CPU.get(family + low_memory + version, 0)
+    return Shape(int(cpus) * 1000, gib * 2**30, 0, size) if 0 < gib <= _MOST_REGULAR_GIB else None

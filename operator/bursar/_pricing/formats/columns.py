@@ -14,6 +14,9 @@ Record = Mapping[str, str]
 _CPUS = ("vcpu", "vcpus", "cpu", "cpus", "cores")
 _MEMORY = ("memory", "memorygib", "memorygb", "instancememory")
 _GPUS = ("gpu", "gpus", "acceleratorcount")
+_PROCESSOR = ("physicalprocessor", "processor")
+_STORAGE = ("instancestorage", "storage")
+_LONGEST_TEXT = 100
 _AMOUNT = re.compile(r"([\d.,]+) ?(?:gib?|gb|vcpus?\b.*)?", re.IGNORECASE)
 
 
@@ -38,7 +41,18 @@ def add_shape(table: Table, instance_type: str, record: Record, style: NumberSty
         return
     cpus, memory, gpus = (_amount(record, keys, style) for keys in (_CPUS, _MEMORY, _GPUS))
     if cpus and memory:
-        table.shapes[instance_type.lower()] = Shape(round(cpus * 1000), round(memory * 2**30), gpus)
+        table.shapes[instance_type.lower()] = Shape(
+            round(cpus * 1000),
+            round(memory * 2**30),
+            gpus,
+            name=instance_type,
+            processor=_text(record, _PROCESSOR),
+            storage=_text(record, _STORAGE),
+        )
+
+
+def _text(record: Record, keys: tuple[str, ...]) -> str:
+    return next((record[key][:_LONGEST_TEXT] for key in keys if key in record), "")
 
 
 def _amount(record: Record, keys: tuple[str, ...], style: NumberStyle) -> float | None:
