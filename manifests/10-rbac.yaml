@@ -25,6 +25,10 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes]
     verbs: [list]
+  # Whether a pod's replacement may start beside it.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   # The node groups: what a new node would hold, and what the autoscalers may buy.
   - apiGroups: [apps]
     resources: [daemonsets]

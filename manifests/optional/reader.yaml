@@ -28,6 +28,10 @@ rules:
   - apiGroups: [bursar.dev]
     resources: [schedulingpolicies]
     verbs: [get, list, watch]
+  # Whether a pod's replacement may start beside it.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   # The node groups: what a new node would hold, and what the autoscalers may buy.
   - apiGroups: [apps]
     resources: [daemonsets]

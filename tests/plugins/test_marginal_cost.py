@@ -13,7 +13,11 @@ NEVER_EVICT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
 def job(name="new", **fields):
-    return pod(name, **{"cpu": "500m", "memory": "1Gi", "owner": "Job", **fields})
+    """A pod that can move, of a workload of its own."""
+    body = pod(name, **{"cpu": "500m", "memory": "1Gi", "owner": "ReplicaSet", **fields})
+    for owner in body["metadata"].get("ownerReferences", ()):
+        owner["name"] = name
+    return body
 
 
 def on(node_name, cpu=2, **fields):
@@ -89,6 +93,8 @@ def test_pods_that_need_no_new_home_do_not_make_a_node_worth_keeping(fields):
         pytest.param({"annotations": NEVER_EVICT}, "b", id="not-safe-to-evict"),
         pytest.param({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, "b", id="do-not-disrupt"),
         pytest.param({"owner": None}, "b", id="no-controller"),
+        pytest.param({"owner": "Job"}, "b", id="job"),
+        pytest.param({"volumes": [{"name": "workload-socket", "emptyDir": {}}]}, "a", id="a-mesh-does-not"),
         pytest.param({"volumes": [{"name": "v", "emptyDir": {}}]}, "b", id="empty-dir"),
         pytest.param({"volumes": [{"name": "v", "hostPath": {"path": "/data"}}]}, "b", id="host-path"),
         pytest.param({"volumes": [{"name": "v", "emptyDir": {"medium": "Memory"}}]}, "a", id="in-memory-does-not"),

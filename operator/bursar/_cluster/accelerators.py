@@ -18,6 +18,8 @@ _KNOWN = re.compile(
     r"(?!devices\.kubevirt\.io/|smarter-devices/).+/(gpu|tpu)|gpu\.intel\.com/(i915|xe)|habana\.ai/gaudi"
     rf"|aws\.amazon\.com/neuron(device|core)?|nvidia\.com/gpu\.shared|{_MIG.pattern}"
 )
+# Other drivers, such as those of network interfaces, publish devices that are not what a node's price pays for.
+_DRIVER = re.compile(r"(^|[.-])(v?gpus?|tpu|npu|neuron|gaudi|accel(erator)?)($|[.-])")
 
 
 class Accelerators(NamedTuple):
@@ -37,6 +39,11 @@ class Accelerators(NamedTuple):
 def is_accelerator(resource: str) -> bool:
     """Whether it is a well-known one. Network interfaces, `kvm`, `fuse` and the like are not."""
     return _KNOWN.fullmatch(resource) is not None
+
+
+def is_accelerator_driver(driver: str) -> bool:
+    """Whether the devices of this driver's ResourceSlices are accelerators."""
+    return _DRIVER.search(driver) is not None
 
 
 def count_accelerators(labels: Labels, capacity: Mapping[str, int], added: Collection[str] = ()) -> Accelerators:

@@ -42,6 +42,10 @@ class Blocker(NamedTuple):
     """For people. It completes "the node stays: ...", and starts with the pod's name if a pod is the cause."""
     setting: str = ""
     """The one field under `spec.rebalance` that lifts it, such as `allow.localStorage`. Empty if none does."""
+    kind: str = ""
+    """The kind of controller to list, if the setting is `allow.controllers`."""
+    finishes: bool = False
+    """Whether the cause is a pod that runs to completion, and so will leave by itself."""
 
     def __str__(self) -> str:
         return self.reason

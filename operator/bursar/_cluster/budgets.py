@@ -48,6 +48,11 @@ class Budgets(Index):
             if empty is EmptySelector.COVERS_NAMESPACE or (selector and pod.labels)
         }
 
+    def selectors(self, pod: Pod) -> list[Selector]:
+        """Those of the pod's budgets."""
+        budgets = self._by_namespace.get(pod.namespace)
+        return [selector for _, selector in budgets.matching(pod.labels)] if budgets else []
+
     def violating(self, pods: Iterable[Pod]) -> Iterator[Pod]:
         """Those whose preemption would break a budget, were they all removed in this order."""
         left: dict[str, int] = {}

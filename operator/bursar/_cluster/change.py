@@ -2,7 +2,7 @@
 
 import enum
 
-from bursar._cluster.objects import UNREADABLE
+from bursar._cluster.objects import QUOTA, UNREADABLE
 
 
 class Change(enum.IntFlag):
@@ -30,6 +30,8 @@ _STORAGE_KINDS = ("PersistentVolume", "StorageClass", "CSI", "VolumeAttachment")
 def change_of(kind: str) -> Change:
     if kind == "Namespace":
         return Change.NAMESPACE
+    if kind == QUOTA:  # It changes with every pod, and bears on none that exists.
+        return Change.NONE
     if kind == UNREADABLE:  # Whatever waited for a list may go on.
         return Change.OTHER | Change.DEVICES
     if kind.startswith(("Resource", "Device")):

@@ -68,11 +68,15 @@ class Node:
     provider_id: str = ""
     system_uuid: str = ""
     declared_features: tuple[str, ...] = ()
+    ready: bool = True
+    """False if its condition Ready is False or Unknown. A node written by hand may have none."""
+    deleting: bool = False
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
         meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
         allocatable = _amounts(status.get("allocatable") or status.get("capacity"))
+        conditions = status.get("conditions") or ()
         return cls(
             name=sys.intern(meta["name"]),
             uid=meta.get("uid", ""),
@@ -90,6 +94,8 @@ class Node:
             provider_id=spec.get("providerID", ""),
             system_uuid=(status.get("nodeInfo") or {}).get("systemUUID", ""),
             declared_features=tuple(map(sys.intern, status.get("declaredFeatures") or ())),
+            ready=all(each["status"] in ("True", True) for each in conditions if each["type"] == "Ready"),
+            deleting=bool(meta.get("deletionTimestamp")),
         )
 
     @property

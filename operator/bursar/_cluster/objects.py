@@ -22,6 +22,8 @@ _ANNOTATIONS = (
 _SELECTING = ("Service", "ReplicationController")
 CONTROLLERS = ("ReplicaSet", "StatefulSet")
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
+MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
+QUOTA = "ResourceQuota"
 SPOT_CHOICE = "bursar.dev/spot"
 _UNREAD = ("metadata", "kind", "apiVersion", "parameters", "mountOptions")
 
@@ -33,6 +35,12 @@ def trim_object(kind: str, raw: Json) -> Json:
         return {"metadata": names, "spec": {"selector": (raw.get("spec") or {}).get("selector")}}
     if kind in CONTROLLERS:
         return _trim_controller(kind, raw)
+    if kind == QUOTA:
+        return {
+            "metadata": _only(meta, "name", "namespace"),
+            "spec": _only(raw.get("spec") or {}, "hard", "scopes", "scopeSelector"),
+            "status": _only(raw.get("status") or {}, "hard", "used"),
+        }
     if kind == "DaemonSet":  # Read only for what it will request on a new node.
         template = {"spec": trim_spec(((raw.get("spec") or {}).get("template") or {}).get("spec") or {}, {})}
         for container in (*template["spec"]["containers"], *template["spec"].get("initContainers", ())):
@@ -45,7 +53,7 @@ def trim_object(kind: str, raw: Json) -> Json:
 
 
 def _trim_controller(kind: str, raw: Json) -> Json:
-    """What tells how many replicas there should be, how large, and whether they are being updated."""
+    """How many replicas there should be, how large, with which volumes, and whether they are being updated."""
     meta, spec = raw["metadata"], raw.get("spec") or {}
     kept: Json = {
         "metadata": _only(meta, "name", "namespace"),
@@ -55,14 +63,17 @@ def _trim_controller(kind: str, raw: Json) -> Json:
         return kept
     owners = meta.get("ownerReferences") or ()
     kept["metadata"]["ownerReferences"] = [_only(each, "kind", "name", "controller") for each in owners]
-    kept["metadata"]["annotations"] = _only(meta.get("annotations") or {}, DESIRED_REPLICAS, SPOT_CHOICE)
+    kept["metadata"]["annotations"] = _only(meta.get("annotations") or {}, DESIRED_REPLICAS, MAX_REPLICAS, SPOT_CHOICE)
     if template := (spec.get("template") or {}).get("spec"):
         sizes = _only(template, "resources")
         for key in _only(template, "containers", "initContainers"):
             sizes[key] = [_only(container, "name", "resources") for container in template[key]]
+        # A template that has lost its images is from an older snapshot, which left out the volumes too.
+        if "volumes" in template or any("image" in container for container in template.get("containers") or ()):
+            sizes["volumes"] = [{"name": volume["name"]} for volume in template.get("volumes") or ()]
         kept["spec"]["template"] = {"spec": sizes}
+    kept["metadata"] |= _only(meta, "generation")
     if kind == "StatefulSet":
-        kept["metadata"] |= _only(meta, "generation")
         kept["status"] = _only(raw.get("status") or {}, "observedGeneration", "updateRevision")
     return kept
 

@@ -19,6 +19,16 @@ def pod_requests(spec: Json) -> Requests:
     return _total(spec, {}, _pod_level(spec))
 
 
+def pod_limits(spec: Json) -> Requests:
+    """They add up as requests do."""
+
+    def as_requests(holder: Json) -> Json:
+        return holder | {"resources": {"requests": (holder.get("resources") or {}).get("limits")}}
+
+    containers = {key: list(map(as_requests, spec.get(key) or ())) for key in ("containers", "initContainers")}
+    return pod_requests(as_requests(spec) | containers)
+
+
 def placed_non_zero_requests(spec: Json) -> Requests:
     """How a pod on a node counts in the NodeResourcesFit score."""
     pod_level = _pod_level(spec)

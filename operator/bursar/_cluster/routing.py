@@ -1,7 +1,12 @@
 """Which pods follow their namespace's label to a scheduler."""
 
 from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL
-from bursar._cluster.types import Json
+from bursar._cluster.types import Json, Labels
+
+
+def is_never_routed(namespace: str, labels: Labels, own_namespace: str) -> bool:
+    """The cluster's own pods, and bursar's, must start while bursar is down."""
+    return namespace in ("kube-system", own_namespace) or labels.get("app.kubernetes.io/name") == "bursar"
 
 
 def follows_namespace(pod: Json, namespace: str, scheduler: str, own_namespace: str) -> bool:
@@ -9,9 +14,8 @@ def follows_namespace(pod: Json, namespace: str, scheduler: str, own_namespace: 
     meta, spec = pod.get("metadata") or {}, pod.get("spec") or {}
     labels = meta.get("labels") or {}
     return (
-        namespace not in ("kube-system", own_namespace)
+        not is_never_routed(namespace, labels, own_namespace)
         and (spec.get("schedulerName") or KUBE_SCHEDULER) == KUBE_SCHEDULER
         and labels.get(SCHEDULER_LABEL, scheduler) == scheduler
-        and labels.get("app.kubernetes.io/name") != "bursar"
         and not any(owner.get("kind") in ("DaemonSet", "Node") for owner in meta.get("ownerReferences") or ())
     )

@@ -14,6 +14,7 @@ from bursar._cluster.types import Json
 _KEPT = (
     "schedulerName",
     "priority",
+    "priorityClassName",
     "preemptionPolicy",
     "schedulingGates",
     "nodeSelector",
@@ -26,11 +27,13 @@ _KEPT = (
     "workloadRef",
     "schedulingGroup",
 )
+ONLY_AT_TMP = "onlyAtTmp"
+"""Not in the API: set on an emptyDir that is mounted at /tmp and nowhere else, since no path is kept."""
 # The volume sources that bear on placement, and those of their fields that do.
 _KEPT_OF_VOLUMES = {
     "persistentVolumeClaim": ("claimName", "readOnly"),
     "ephemeral": (),
-    "emptyDir": ("medium",),
+    "emptyDir": ("medium", ONLY_AT_TMP),
     "hostPath": (),
     "csi": ("driver",),
     "awsElasticBlockStore": ("volumeID", "readOnly"),
@@ -68,7 +71,21 @@ def trim_spec(spec: Json, status: Json) -> Json:
     ]
     if volumes:
         trimmed["volumes"] = volumes
+        _mark_temporary(volumes, spec)
     return trimmed
+
+
+def _mark_temporary(volumes: list[Json], spec: Json) -> None:
+    empty_dirs = {volume["name"]: volume["emptyDir"] for volume in volumes if "emptyDir" in volume}
+    if not empty_dirs:
+        return
+    only_at_tmp: dict[str, bool] = {}
+    for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
+        for mount in container.get("volumeMounts") or ():
+            if (name := mount.get("name")) in empty_dirs:
+                only_at_tmp[name] = only_at_tmp.get(name, True) and mount.get("mountPath") in ("/tmp", "/tmp/")
+    for name in filter(only_at_tmp.get, only_at_tmp):
+        empty_dirs[name][ONLY_AT_TMP] = True
 
 
 def _trim_container(raw: Json, status: Json, statuses: str) -> Json:

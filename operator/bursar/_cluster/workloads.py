@@ -11,9 +11,12 @@ from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
 
 _CONTROLLERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
-# Their pods run to completion, or belong to a node.
-_NOT_REPLICAS = frozenset(("Job", "Workflow", "SparkApplication", "TaskRun", "Pod", "DaemonSet", "Node"))
-_REVISION_LABELS = ("pod-template-hash", "rollouts-pod-template-hash")
+BATCH_KINDS = frozenset(("Job", "Workflow", "SparkApplication", "TaskRun", "Pod"))
+"""The controllers whose pods run to completion."""
+_NOT_REPLICAS = BATCH_KINDS | {"DaemonSet", "Node"}
+TEMPLATE_HASH = "pod-template-hash"
+_STATEFUL_SET_HASH = "controller-revision-hash"
+_REVISION_LABELS = (TEMPLATE_HASH, "rollouts-pod-template-hash")
 
 
 class Workload(NamedTuple):
@@ -54,8 +57,33 @@ def desired_replicas(pod: Pod, cluster: Cluster) -> int | None:
     """Of the whole workload, even halfway through a rollout. None if that is unknown."""
     if not (controller := controller_of(pod, cluster)):
         return None
-    desired = str((controller["metadata"].get("annotations") or {}).get(DESIRED_REPLICAS, ""))
-    return int(desired) if desired.isdecimal() and len(desired) < 10 else controller["spec"].get("replicas")
+    desired = annotated_count(controller, DESIRED_REPLICAS)
+    return controller["spec"].get("replicas") if desired is None else desired
+
+
+def annotated_count(controller: Json, annotation: str) -> int | None:
+    text = str((controller["metadata"].get("annotations") or {}).get(annotation, ""))
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def template_of(pod: Pod, cluster: Cluster) -> Json:
+    """What is kept of the spec that the pod was made from. Empty if its controller's may have changed since."""
+    controller = controller_of(pod, cluster)
+    if not pod.owner or not controller:
+        return {}
+    revision = controller.get("status", {}).get("updateRevision")
+    if pod.owner.kind == "StatefulSet" and revision:
+        is_current = pod.labels.get(_STATEFUL_SET_HASH) == revision and not _has_unseen_edit(controller)
+    else:  # A Deployment makes a new ReplicaSet for each template. Any other may be edited in place.
+        is_current = controller["metadata"].get("generation", 1) <= 1 or any(k in pod.labels for k in _REVISION_LABELS)
+        is_current &= _STATEFUL_SET_HASH not in pod.labels
+    template: Json = controller["spec"].get("template", {}).get("spec", {})
+    return template if is_current else {}
+
+
+def _has_unseen_edit(controller: Json) -> bool:
+    observed = controller.get("status", {}).get("observedGeneration")
+    return observed is not None and observed < controller["metadata"].get("generation", 0)
 
 
 def min_ready_seconds(pod: Pod, cluster: Cluster) -> int:
@@ -113,18 +141,18 @@ class Replicas(Index):
         if len(pods) > wanted:
             return Health(wanted, "is scaling down")
         available = sum(is_available(each, cluster) for each in pods)
-        return Health(wanted, f"is degraded, with {available} of {wanted} replicas available" * (available < wanted))
+        if available < wanted:
+            return Health(wanted, f"is degraded, with {available} of {wanted} replicas available")
+        return Health(wanted, "")
 
     def _is_rolling_out(self, pod: Pod, pods: list[Pod]) -> bool:
         workload, controller = workload_of(pod), controller_of(pod, self.cluster)
         if workload and workload.kind == "Deployment":
             return len(self._live_revisions.get(workload, ())) > 1 or any(each.owner != pod.owner for each in pods)
-        status = controller.get("status", {})
-        if "observedGeneration" in status and status["observedGeneration"] < controller["metadata"].get(
-            "generation", 0
-        ):
+        if _has_unseen_edit(controller):
             return True
-        revisions = {status.get("updateRevision"), *(each.labels.get("controller-revision-hash") for each in pods)}
+        revisions = {each.labels.get(_STATEFUL_SET_HASH) for each in pods}
+        revisions.add(controller.get("status", {}).get("updateRevision"))
         return len(revisions - {None}) > 1
 
 
@@ -170,10 +198,14 @@ class _Services(Index):
                 del self.by_namespace[namespace]
 
 
+def service_selectors(pod: Pod, cluster: Cluster) -> list[Selector]:
+    services = cluster.index(_Services).by_namespace.get(pod.namespace)
+    return [selector for _, selector in services.matching(pod.labels)] if services else []
+
+
 def replica_selector(pod: Pod, cluster: Cluster) -> Selector:
     """The selectors of the pod's Services and of its controller, together. Empty if it has neither."""
-    services = cluster.index(_Services).by_namespace.get(pod.namespace)
-    requirements = [each for _, selector in services.matching(pod.labels) for each in selector] if services else []
+    requirements = [each for selector in service_selectors(pod, cluster) for each in selector]
     if pod.owner and (raw := controller_of(pod, cluster).get("spec", {}).get("selector")):
         requirements += Selector.of(raw) if pod.owner.kind == "ReplicationController" else Selector.parse(raw)
     return Selector(requirements)

@@ -2,12 +2,17 @@
 
 import datetime
 import math
+import shlex
 
 from bursar._api.base import seconds
-from bursar._nodegroups.discovery.karpenter import NODE_POOL
-from bursar.framework import Cluster, Json, Node
+from bursar._cluster.blockers import Blocker, Cause
+from bursar._cluster.labels import NODE_POOL
+from bursar._consolidation.node_states import NodeStates
+from bursar.framework import Cluster, Json, Mask, Node
 
-_DISRUPTED = "karpenter.sh/disrupted"
+_INITIALIZED = "karpenter.sh/initialized"
+# bursar empties a node because it is underutilized, and Karpenter then removes it because it is empty.
+_REASONS = frozenset(("Underutilized", "Empty"))
 _DEFAULT_BUDGETS = ({"nodes": "10%"},)
 
 
@@ -16,35 +21,47 @@ def pool_of(node: Node | None) -> str:
 
 
 def why_pool_keeps(node: Node, cluster: Cluster) -> str:
-    name = pool_of(node)
+    blocker = pool_blocker(pool_of(node), cluster)
+    return blocker.reason if blocker else ""
+
+
+def pool_blocker(name: str, cluster: Cluster) -> Blocker | None:
+    """What keeps Karpenter from removing an empty node of the pool."""
     if not (spec := _spec(name, cluster)):
-        return ""
+        return None
     if spec.get("replicas") is not None:
-        return f"its NodePool {name} has a fixed number of nodes"
+        return Blocker(Cause.NODE_POOL, f"its NodePool {name} has a fixed number of nodes")
     if _disruption(name, cluster).get("consolidateAfter") == "Never":
-        return f"its NodePool {name} never removes an empty node"
-    return "" if _budget(name, cluster) else f"a budget of its NodePool {name} allows no disruption now"
+        return Blocker(Cause.NODE_POOL, f"its NodePool {name} never removes an empty node")
+    # A node that bursar has emptied only makes the next one wait its turn.
+    states = cluster.index(NodeStates)
+    if _budget_less(states.disrupted & ~states.emptied, name, cluster) < 1:
+        return Blocker(Cause.NODE_POOL, f"a budget of its NodePool {name} allows no disruption now")
+    return None
 
 
 def disruptions_left(name: str, cluster: Cluster) -> float:
     """How many more of the pool's nodes may be drained at once. Any number for a node that is in no pool."""
     if not _spec(name, cluster):
         return math.inf
-    going = cluster.taints.map(lambda taints: any(taint.key == _DISRUPTED for taint in taints or ()))
-    return _budget(name, cluster) - int((going & cluster.label(NODE_POOL).among([name])).sum())
+    return _budget_less(cluster.index(NodeStates).disrupted, name, cluster)
 
 
-def consolidating(cluster: Cluster) -> dict[str, str]:
-    """The pools that move pods on their own, each with what to tell the user."""
-    patch = """'{"spec": {"disruption": {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "30s"}}}'"""
-    return {
-        name: f"The NodePool {name} consolidates on its own, so bursar replaces none of its nodes: the two would undo "
-        f"each other's work. To leave that to bursar: kubectl patch nodepool {name} --type merge --patch {patch}"
+def consolidating(cluster: Cluster) -> list[str]:
+    """The names of the pools that move pods on their own."""
+    return [
+        name
         for name in sorted(cluster.objects["NodePool"])
         if _disruption(name, cluster).get("consolidationPolicy") != "WhenEmpty"
         and _disruption(name, cluster).get("consolidateAfter") != "Never"
         and _spec(name, cluster).get("replicas") is None
-    }
+    ]
+
+
+def when_empty_command(name: str) -> str:
+    """The command that leaves the pool's consolidation to bursar."""
+    patch = '{"spec": {"disruption": {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "30s"}}}'
+    return shlex.join(["kubectl", "patch", "nodepool", name, "--type", "merge", "--patch", patch])
 
 
 def _spec(name: str, cluster: Cluster) -> Json:
@@ -55,12 +72,20 @@ def _disruption(name: str, cluster: Cluster) -> Json:
     return _spec(name, cluster).get("disruption") or {}
 
 
-def _budget(name: str, cluster: Cluster) -> float:
+def _budget_less(disrupted: Mask, name: str, cluster: Cluster) -> float:
+    members = cluster.label(NODE_POOL).among([name])
+    # Karpenter leaves out the nodes that are still starting. In a file written by hand, none has the label.
+    if (initialized := members & cluster.label(_INITIALIZED).among(["true"])).any():
+        members = initialized
+    return max(_budget(name, int(members.sum()), cluster) - int((members & disrupted).sum()), 0)
+
+
+def _budget(name: str, size: int, cluster: Cluster) -> float:
     """As in Karpenter, a budget that cannot be read allows nothing."""
-    size, allowed = int(cluster.label(NODE_POOL).among([name]).sum()), math.inf
+    allowed = math.inf
     try:
         for budget in _disruption(name, cluster).get("budgets", _DEFAULT_BUDGETS):
-            if "Underutilized" in (budget.get("reasons") or ["Underutilized"]) and _is_active(budget, cluster.now):
+            if _REASONS.intersection(budget.get("reasons") or _REASONS) and _is_active(budget, cluster.now):
                 nodes = str(budget.get("nodes", "10%"))
                 allowed = min(allowed, math.ceil(int(nodes[:-1]) * size / 100) if nodes.endswith("%") else int(nodes))
     except (ValueError, TypeError, AttributeError):

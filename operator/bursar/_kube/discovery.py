@@ -50,6 +50,8 @@ class Discovery:
         groups = (await self._get("/apis")).get("groups") or ()
         offered = {version["groupVersion"] for group in groups for version in group["versions"]}
         for resource in versions:
+            if resource.api_version == "v1":  # Every server has the core group.
+                return resource
             if resource.api_version in offered:
                 kinds = (await self._get(f"/apis/{resource.api_version}")).get("resources") or ()
                 if any(kind["name"] == resource.plural for kind in kinds):
@@ -101,7 +103,7 @@ class OptionalInformer(Informer):
             self.unreadable("")
             return
         self.resource, self.optional = resource, True
-        name = f"{resource.plural}.{resource.api_version.partition('/')[0]}"
+        name = f"{resource.plural}.{resource.api_version.rpartition('/')[0]}".removesuffix(".")
         if not self.served:
             self.served = True
             self.unreadable(f"bursar is still listing {name}")

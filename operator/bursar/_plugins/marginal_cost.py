@@ -92,7 +92,7 @@ class MarginalCost(Score[Args]):
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Scores:
         claimable, occupancy = dra.accelerators(cluster), cluster.index(Occupancy)
         fleet = cluster.memo((_Fleet, claimable and claimable.version), lambda: _Fleet.of(cluster, claimable))
-        pinning = hold_of(pod)
+        pinning = hold_of(pod, cluster=cluster)
 
         def cost_on(rows: Rows) -> Floats:
             share, fullness = _share_and_fullness(pod, occupancy, fleet, claimable, rows)

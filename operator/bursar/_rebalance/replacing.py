@@ -11,7 +11,7 @@ from bursar._cluster.disruption import evictable_pods
 from bursar._consolidation.old_replacement.history import History
 from bursar._consolidation.old_replacement.plan import Limits, MoveRules, Replacement
 from bursar._consolidation.old_replacement.planner import plan_replacement
-from bursar._consolidation.pools import consolidating, pool_of
+from bursar._consolidation.pools import consolidating, pool_of, when_empty_command
 from bursar._engine.profile import Profile
 from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.marks import is_emptied
@@ -39,7 +39,7 @@ def plan_with_launches(
     history: History | None,
 ) -> Plan:
     busy_pools, movable = consolidating(cluster), Movable(cluster, profiles, limits)
-    plan, candidates = Plan(notes=list(busy_pools.values())), {}
+    plan, candidates = Plan(notes=list(map(when_empty_command, busy_pools))), {}
     at_their_minimum = {n: g for g in groups if g.min_size and above_minimum(g, cluster) < 1 for n in g.nodes}
     for name, node in sorted(cluster.nodes.items()):
         if not (pods := evictable_pods(name, cluster)):
@@ -72,7 +72,7 @@ def plan_with_launches(
     return plan
 
 
-def _as_offered(group: NodeGroup, busy_pools: Mapping[str, str], cluster: Cluster) -> NodeGroup:
+def _as_offered(group: NodeGroup, busy_pools: Sequence[str], cluster: Cluster) -> NodeGroup:
     if group.pool in busy_pools or not group.autoscaler:
         group = dataclasses.replace(group, unavailable="bursar cannot ask for its nodes")
     if group.min_size:

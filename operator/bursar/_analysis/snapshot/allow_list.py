@@ -76,7 +76,7 @@ _SHAPES = {
         status=fields("allocatable capacity images declaredFeatures", conditions=_CONDITIONS),
     ),
     "Pod": fields(
-        spec=fields("nodeName priorityClassName"),
+        spec=fields("nodeName"),
         status=fields(
             "phase nominatedNodeName startTime resourceClaimStatuses extendedResourceClaimStatus",
             containerStatuses=fields("name", state=fields(running=fields("startedAt"))),
@@ -92,6 +92,7 @@ _SHAPES = {
         spec=fields("selector minAvailable maxUnavailable unhealthyPodEvictionPolicy"),
         status=fields("observedGeneration disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods"),
     ),
+    "ResourceQuota": fields(spec=fields("hard scopes scopeSelector"), status=fields("hard used")),
     "PersistentVolume": fields(
         spec=fields(
             "capacity accessModes storageClassName volumeMode volumeAttributesClassName nodeAffinity",

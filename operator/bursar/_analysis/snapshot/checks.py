@@ -3,8 +3,9 @@
 import functools
 
 from bursar._cluster.node import Node
-from bursar._cluster.objects import CONTROLLERS, trim_object
+from bursar._cluster.objects import CONTROLLERS, QUOTA, trim_object
 from bursar._cluster.pod import Pod
+from bursar._cluster.quotas import check_quota
 from bursar._cluster.requests import pod_requests
 from bursar._cluster.selectors import Selector
 from bursar._cluster.spec import Spec
@@ -54,6 +55,9 @@ def checked_object(kind: str, raw: Json) -> Json:
         numbers = (kept["spec"].get(name, 0) for name in ("replicas", "minReadySeconds"))
         _expect(int, *numbers, meta.get("generation", 0), kept.get("status", {}).get("observedGeneration", 0))
         pod_requests(kept["spec"].get("template", {}).get("spec", {}))
+    if kind == QUOTA:
+        _expect(str, meta["namespace"])
+        check_quota(trim_object(kind, raw))
     devices.check(kind, raw)
     if kind == "PodDisruptionBudget":
         _expect(int, (raw.get("status") or {}).get("disruptionsAllowed", 0))

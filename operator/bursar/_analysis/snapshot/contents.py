@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from bursar._cluster.objects import GANG_LABEL
+from bursar._cluster.objects import GANG_LABEL, QUOTA
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import quoted
@@ -24,7 +24,7 @@ ADMISSION = (
 CAPACITY = (*OPTIONAL["DaemonSet"], *OPTIONAL["NodePool"], CONFIG_MAPS)
 KINDS = {each.kind: each for each in (NODES, PODS, POLICIES, NODE_METRICS, *SUPPORTING.values(), *ADMISSION, *CAPACITY)}
 # Of the kinds that a cluster may lack, those that a decision reads.
-CARRIED = ("DeviceClass", "DeviceTaintRule", "ResourceSlice", "ResourceClaim", "NativePodGroup", "Workload")
+CARRIED = ("DeviceClass", "DeviceTaintRule", "ResourceSlice", "ResourceClaim", "NativePodGroup", "Workload", QUOTA)
 KINDS |= {kind: OPTIONAL[kind][0] for kind in CARRIED}
 
 # What raw JSON of the wrong shape raises in code that takes the API's shapes for granted.
