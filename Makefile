@@ -83,7 +83,7 @@ bench-report: venv ## Time `bursar report` on a large cluster
 bench-webhook: venv ## Time the routing webhook, and send it a burst of pods
 	$(BIN)/python -m benchmarks.webhook $(ARGS)
 
-bench-cost: venv ## Compare the bills of several policies on a trace (DATA=folders with groups.csv and pods.csv)
+bench-cost: venv ## Compare bursar's bills with the stock autoscalers' (DATA=folders with groups.csv and pods.csv)
 	$(BIN)/python -m benchmarks.cost $(DATA) $(ARGS)
 
 bench-buying: venv ## Time a replacement plan and a call to the expander, on a large cluster

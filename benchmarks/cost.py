@@ -17,18 +17,18 @@ import numpy as np
 from scipy.optimize import linprog
 
 from bursar._analysis.simulate.bill import HOUR
-from bursar._analysis.simulate.comparison import replay_of
+from bursar._analysis.simulate.comparison import replay_of, stock_replay
 from bursar._analysis.simulate.files import read_trace
 from bursar._analysis.simulate.fleets import Fleet
 from bursar._analysis.simulate.generated import WORKLOADS
-from bursar._analysis.simulate.policies import BASELINES, baseline
+from bursar._analysis.simulate.policies import BASELINES
 from bursar._analysis.simulate.trace import Trace
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
 
 PERIOD = 600
 IN_CHARGE = "bursar"
-POLICIES = {Fleet.CLUSTER_AUTOSCALER: (*BASELINES, IN_CHARGE), Fleet.KARPENTER: (*BASELINES, IN_CHARGE)}
+POLICIES = {fleet: (*baselines, IN_CHARGE) for fleet, baselines in BASELINES.items()}
 
 
 class Source(NamedTuple):
@@ -79,9 +79,11 @@ def _log(text: str) -> None:
 
 def _cell(source: Source, fleet: Fleet, policy: str) -> str:
     trace, bound = _trace(source), _bound(source)
-    profile = Profile() if policy == IN_CHARGE else baseline(policy)
     began = time.process_time()
-    outcome = replay_of(trace, profile, fleet, rebalance=policy == IN_CHARGE).run()
+    if policy == IN_CHARGE:
+        outcome = replay_of(trace, Profile(), fleet, rebalance=True).run()
+    else:
+        outcome = stock_replay(trace, policy, fleet).run()
     ratio = outcome.bill.total / bound if bound else math.nan
     _log(
         f"{source}, {fleet}, {policy}: {outcome.bill.total:,.2f} is {ratio:.4f} of {bound:,.2f}, with "

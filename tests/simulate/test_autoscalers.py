@@ -1,4 +1,4 @@
-"""The fleets that drain nodes."""
+"""The models of cluster-autoscaler and Karpenter."""
 
 import csv
 import json
@@ -7,21 +7,21 @@ from collections import Counter
 import pytest
 
 from bursar._analysis.simulate import generated
-from bursar._analysis.simulate.comparison import replay_of
+from bursar._analysis.simulate.comparison import replay_of, stock_replay
 from bursar._analysis.simulate.fleets import Fleet
-from bursar._analysis.simulate.policies import MOST_ALLOCATED, baseline
+from bursar._analysis.simulate.policies import BALANCED, MOST_ALLOCATED
 from bursar._analysis.simulate.trace import Arrival, Trace, arrival
+from bursar._analysis.simulate.workloads import Kind, Traits
 from bursar._engine.profile import Profile
 from bursar.framework import Pod
 from tests.nodegroups.clusters import ZONE, group
 from tests.support import pod as raw_pod
 
-DRAINING = [Fleet.CLUSTER_AUTOSCALER, Fleet.KARPENTER]
 GROUPS = [group("snug", 4, 0.5, max_size=50), group("roomy", 8, 0.2, max_size=50), group("huge", 32, 0.7, max_size=3)]
 
 
-def pod(name, start, end, cpu):
-    return arrival(name, start, end, {"cpu": cpu * 1000, "memory": cpu * 2**30})
+def pod(name, start, end, cpu, **traits):
+    return arrival(name, start, end, {"cpu": cpu * 1000, "memory": cpu * 2**30}, Traits(**traits))
 
 
 def log(pods, fleet, groups=GROUPS, **options):
@@ -51,7 +51,35 @@ def test_a_node_whose_pods_fit_elsewhere_is_drained(fleet, drained):
     assert log(pods, fleet, GROUPS[:1])[2:] == [(drained, "evict", "moves"), (drained, "remove", "")]
 
 
-@pytest.mark.parametrize("fleet", [Fleet.AUTOSCALED, *DRAINING])
+@pytest.mark.parametrize("fleet", Fleet)
+@pytest.mark.parametrize(
+    ("traits", "evicted"),
+    [({"workload": "w", "kind": Kind.JOB, "scratch": True}, True), ({"protected": True}, False)],
+    ids=["a meshed Job", "protected"],
+)
+def test_the_stock_autoscalers_evict_all_but_protected_pods(fleet, traits, evicted):
+    pods = [pod("big", 0, 9000, 3, protected=True), pod("ends", 0, 1000, 1), pod("alone", 1, 9000, 1, **traits)]
+    assert (("evict", "alone") in [each[1:] for each in log(pods, fleet, GROUPS[:1])]) is evicted
+
+
+@pytest.mark.parametrize("rebalance", [False, True])
+@pytest.mark.parametrize("fleet", Fleet)
+def test_equal_groups_are_bought_from_in_turn_by_zone(fleet, rebalance):
+    groups = [group(zone, 4, 2 if zone == "d" else 1, labels={ZONE: zone}, max_size=9) for zone in "abcd"]
+    pods = [pod(f"p{number}", number, 50, 4) for number in range(6)]
+    assert [name for *_, name in log(pods, fleet, groups, rebalance=rebalance)] == list("abcabc")
+
+
+@pytest.mark.parametrize(
+    ("name", "price", "evictions"), [(MOST_ALLOCATED, 0.9, 1), (BALANCED, 0.51, 0), (BALANCED, 0.49, 1)]
+)
+def test_balanced_replaces_a_sole_node_only_at_half_the_price(name, price, evictions):
+    groups = [group("large", 8, 1, max_size=1), group("small", 4, price, max_size=1)]
+    trace = Trace((), [pod("ends", 0, 100, 6), pod("stays", 1, 900, 1)], groups)
+    assert stock_replay(trace, name, Fleet.KARPENTER).run().evictions == evictions
+
+
+@pytest.mark.parametrize("fleet", Fleet)
 @pytest.mark.parametrize(("rule", "zone"), [("podAffinity", "a"), ("podAntiAffinity", "b")])
 def test_the_autoscaler_heeds_the_running_pods(fleet, rule, zone):
     term = {"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": ZONE}
@@ -62,26 +90,25 @@ def test_the_autoscaler_heeds_the_running_pods(fleet, rule, zone):
     assert log(pods, fleet, groups) == [(0, "launch", "a"), (1, "launch", zone)]
 
 
-@pytest.mark.parametrize("fleet", DRAINING)
+@pytest.mark.parametrize("fleet", Fleet)
 def test_a_steady_workload_comes_to_rest(fleet):
     pods = [pod(f"p{number}", 40 * number, 10**8, 1 + number % 3) for number in range(40)]
     assert max(time for time, *_ in log(pods, fleet, rebalance=True)) < 4 * 3600
 
 
-@pytest.fixture(scope="module")
-def morning():
-    whole, noon = generated.sample(), generated.DAY // 3
-    return Trace(whole.nodes, [each._replace(end=min(each.end, noon)) for each in whole.arrivals if each.start < noon])
+def until(trace, cut):
+    return Trace(
+        (), [each._replace(end=min(each.end, cut)) for each in trace.arrivals if each.start < cut], trace.groups
+    )
 
 
-@pytest.mark.parametrize("fleet", DRAINING)
-def test_bursar_in_charge_costs_less_and_knows_nothing_of_the_future(morning, fleet):
-    ours = replay_of(morning, Profile(), fleet, rebalance=True).run()
-    assert ours.bill.total < replay_of(morning, baseline(MOST_ALLOCATED), fleet).run().bill.total
-    assert (ours.unplaced, 0 < ours.evictions < len(morning.arrivals) / 4) == (0, True)
-    cut = morning.end / 2
-    early = [each._replace(end=min(each.end, cut)) for each in morning.arrivals if each.start < cut]
-    shorter = replay_of(Trace(morning.nodes, early), Profile(), fleet, rebalance=True).run()
+@pytest.mark.parametrize("fleet", Fleet)
+def test_bursar_in_charge_beats_stock_cluster_autoscaler_and_knows_nothing_of_the_future(fleet):
+    morning, cut = until(generated.sample(), generated.DAY // 3), generated.DAY // 6
+    ours, shorter = (replay_of(each, Profile(), fleet, rebalance=True).run() for each in (morning, until(morning, cut)))
+    assert ours.bill.total < stock_replay(morning, MOST_ALLOCATED, Fleet.CLUSTER_AUTOSCALER).run().bill.total
+    assert ours.unplaced == 0
+    assert 0 < ours.evictions < stock_replay(morning, MOST_ALLOCATED, Fleet.KARPENTER).run().evictions / 3
     assert [each for each in shorter.actions if each.time < cut] == [each for each in ours.actions if each.time < cut]
 
 
@@ -115,7 +142,7 @@ def audit(actions, groups, pods, fleet):
 
 
 @pytest.mark.parametrize("flags", [[], ["--rebalance"]], ids=["stock", "rebalance"])
-@pytest.mark.parametrize("fleet", DRAINING)
+@pytest.mark.parametrize("fleet", Fleet)
 def test_the_actions_obey_the_rules_and_add_up_to_the_printed_bill(bursar, tmp_path, fleet, flags):
     groups = {"small": (4, 0.25, 40), "medium": (8, 0.4, 4), "large": (32, 1.4, 2)}
     pods = {f"p{n}": (start := n // 3 * 170, start + 300 * (1 + n * n % 23), 1 + n % 4) for n in range(150)}

@@ -1,7 +1,6 @@
 import csv
 import json
 import re
-from fractions import Fraction
 from random import Random
 
 import pytest
@@ -43,51 +42,16 @@ def trace(tmp_path):
     )
 
 
-def audit(folder, fleet):
-    """Checks the placements against the rules and works out the bill, from the three files alone."""
-    nodes = {row["name"]: row for row in read_table(folder / "nodes.csv")}
-    pods = sorted(read_table(folder / "pods.csv"), key=lambda row: (int(row["start"]), row["name"]))
-    placed = {row["pod"]: row["node"] for row in read_table(folder / "out.csv")}
-    assert placed.keys() == {row["name"] for row in pods}
-    history = {name: [] for name in nodes}
-
-    def fits(new, name):
-        held = [new, *(each for each in history[name] if int(each["end"]) > int(new["start"]))]
-        room = all(sum(int(each[key]) for each in held) <= int(nodes[name][key]) for key in RESOURCES)
-        return room and len(held) <= int(nodes[name]["pods"])
-
-    def waste_and_price(new, name):
-        waste = sum(1 - Fraction(int(new[key]), int(nodes[name][key])) for key in ("cpu", "memory"))
-        return waste, float(nodes[name]["price"])
-
-    for new in pods:
-        allowed = [name for name in nodes if fits(new, name)]
-        if fleet == "autoscaled" and allowed:
-            running = [name for name in allowed if any(int(p["end"]) + 600 > int(new["start"]) for p in history[name])]
-            least = min(waste_and_price(new, name) for name in allowed)
-            allowed = running or [name for name in allowed if waste_and_price(new, name) == least]
-        assert placed[new["name"]] in (allowed or [""])
-        if allowed:
-            history[placed[new["name"]]].append(new)
-    last = max(int(row["end"]) for row in pods)
-    hours = {
-        name: len({second for p in held for second in range(int(p["start"]), min(int(p["end"]) + 600, last))}) / 3600
-        for name, held in history.items()
-    }
-    return {
-        "bill": sum(hours[name] * float(nodes[name]["price"]) for name in nodes),
-        "nodeHours": sum(hours.values()),
-        "unplaced": list(placed.values()).count(""),
-    }
-
-
-@pytest.mark.parametrize("fleet", ["autoscaled", "standby"])
-def test_the_placements_obey_the_rules_and_add_up_to_the_printed_bill(bursar, trace, tmp_path, fleet):
-    result = bursar("simulate", *trace, "--fleet", fleet, "--placements", tmp_path / "out.csv", "-o", "json")
-    printed, expected = json.loads(result.stdout), audit(tmp_path, fleet)
-    (ours,) = printed["policies"]
-    assert {key: ours[key] for key in expected} == pytest.approx(expected)
-    assert 0 < ours["unplaced"] < 150
+def test_the_placements_are_each_pods_first_node(bursar, trace, tmp_path):
+    files = "--placements", tmp_path / "placed.csv", "--actions", tmp_path / "actions.csv"
+    result = bursar("simulate", *trace, *files, "--fleet", "karpenter", "-o", "json")
+    printed = json.loads(result.stdout)
+    binds = [row for row in read_table(tmp_path / "actions.csv") if row["action"] == "bind"]
+    first = {row["pod"]: row["node"] for row in reversed(binds)}
+    placed = {row["pod"]: row["node"] for row in read_table(tmp_path / "placed.csv")}
+    assert placed == {row["name"]: first.get(row["name"], "") for row in read_table(tmp_path / "pods.csv")}
+    assert 0 < len(placed) - len(first) <= printed["policies"][0]["unplaced"] < 150
+    assert [each["name"] for each in printed["baselines"]] == ["LeastAllocated", "MostAllocated", "Balanced"]
     assert result.stderr == ""
 
 
@@ -129,6 +93,8 @@ def test_each_policy_gets_its_own_bill(bursar, trace, policies):
             "--nodes nodes.csv --pods pods.csv --placements ./pods.csv", 2, "would be overwritten", id="own-input"
         ),
         pytest.param("--placements gone/out.csv", 2, "its folder does not exist", id="missing-folder"),
+        pytest.param("--fleet Standby", 2, "Standby has been removed", id="old-fleet"),
+        pytest.param("--snapshot two.json --fleet karpenter", 2, "--fleet needs a trace", id="fleet-of-a-snapshot"),
         pytest.param("--placements -", 2, "must name a file", id="standard-output"),
         pytest.param("--policy one.yaml --policy two.json --placements out.csv", 2, "single policy", id="two-policies"),
         pytest.param("--policy pods.csv", 1, "pods.csv holds no object", id="not-a-policy"),

@@ -135,3 +135,41 @@ def test_placements_keep_names_as_text(tmp_path):
     files.write_placements(str(path), [("=1+1", "@a"), ('a,"b"', "né"), ("lost", None)])
     rows = list(csv.reader(path.read_text("utf-8").splitlines()))
     assert rows == [["pod", "node"], ["'=1+1", "'@a"], ['a,"b"', "né"], ["lost", ""]]
+
+
+WITH_TRAITS = "name,start,end,cpu,memory,Workload,KIND,scratch,Protected\np,0,60,1,1Gi,{}\n"
+
+
+@pytest.mark.parametrize(
+    ("cells", "owner", "scratch", "protected"),
+    [
+        ("web,Deployment,true,false", "ReplicaSet", True, False),
+        ("web,,No,YES", "ReplicaSet", False, True),
+        ("db, stateful set ,0,1", "StatefulSet", False, True),
+        ("db,sts,WAHR,FALSCH", "StatefulSet", True, False),
+        ("etl,CronJobs,,x", "Job", False, True),
+    ],
+)
+def test_kinds_and_booleans_are_read_as_people_type_them(read, warnings, cells, owner, scratch, protected):
+    pod = read(pods=WITH_TRAITS.format(cells)).arrivals[0].pod
+    assert (pod.owner.kind, bool(pod.spec.volumes), bool(pod.annotations)) == (owner, scratch, protected)
+    assert warnings == []
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [("a,DaemonSet,,", "line 2: kind: 'DaemonSet' is not one of"), ("a,Job,maybe,", "scratch: 'maybe' is neither")],
+)
+def test_an_unknown_kind_or_boolean_is_refused(read, cells, message):
+    with pytest.raises(BursarError, match=message):
+        read(pods=WITH_TRAITS.format(cells))
+
+
+def test_a_kind_without_a_workload_gets_a_warning(read, warnings):
+    read(pods=WITH_TRAITS.format(",StatefulSet,,"))
+    assert ["ignoring the kind of pods that have no workload" in each for each in warnings] == [True]
+
+
+def test_a_zone_is_a_label_and_no_resource(read):
+    (node,) = read("name,cpu,memory,price,Availability Zone\na,4,16Gi,1,eu-1a\n").nodes
+    assert (node.labels["topology.kubernetes.io/zone"], set(node.allocatable)) == ("eu-1a", {"cpu", "memory", "pods"})

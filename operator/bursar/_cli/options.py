@@ -20,10 +20,17 @@ def output_option(command: F) -> F:
     return click.option("-o", "--output", type=formats, default="table", help="Output format.")(command)
 
 
+class _FleetChoice(click.Choice[str]):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if str(value).lower() in ("autoscaled", "standby"):
+            self.fail(f"{value} has been removed, as no autoscaler works that way; use {' or '.join(self.choices)}.")
+        return super().convert(value, param, ctx)
+
+
 fleet_option = click.option(
     "--fleet",
-    type=click.Choice(["autoscaled", "standby"], case_sensitive=False),
-    default="autoscaled",
+    type=_FleetChoice(["cluster-autoscaler", "karpenter"], case_sensitive=False),
+    default="cluster-autoscaler",
     show_default=True,
-    help="autoscaled: a node is started only for a pod that fits no running one. standby: any node may be picked.",
+    help="The autoscaler whose model buys and drains the trace's nodes.",
 )

@@ -55,12 +55,14 @@ class Demo:
 
         for number, fleet in enumerate(("cluster-autoscaler", "karpenter"), 3):
             arguments = ["simulate", "--fleet", fleet, "--rebalance"]
-            self._step(f"{number}. A day of pods under a model of {fleet}: `bursar {' '.join(arguments)}`")
+            self._step(
+                f"{number}. A day of services, databases and Jobs under a model of {fleet}: `bursar {' '.join(arguments)}`"
+            )
             if subprocess.run([*_BURSAR, *arguments], check=False).returncode:
                 raise BursarError("bursar simulate failed")
         self._console.print(
-            "\nThat saving comes from choosing what is bought and replaced. Placement alone saves little under either "
-            "autoscaler, and with a single node type there is little to choose."
+            "\nIn those replays bursar also launches nodes and moves pods, with the operator's planner and limits. It "
+            "leaves Jobs alone and keeps replicas apart, which the stock autoscalers do not."
         )
 
     def keep(self) -> None:

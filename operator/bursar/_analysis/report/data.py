@@ -4,7 +4,6 @@ import csv
 import datetime
 import io
 import math
-import re
 from dataclasses import dataclass
 
 from bursar._analysis.report.actions import Action, best_actions
@@ -13,7 +12,7 @@ from bursar._analysis.report.costs import Costs, NodeCost, Part, grouping
 from bursar._analysis.report.savings import Savings, find_savings
 from bursar._analysis.snapshot.state import State
 from bursar._cluster.types import Json
-from bursar._files.terminal import without_controls
+from bursar._files.cells import as_text
 from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
 
 IDLE = "(idle)"
@@ -83,7 +82,7 @@ def as_csv(state: State, by: str) -> str:
     writer = csv.writer(out)
     writer.writerow(
         [
-            _as_text(by.removeprefix("label:")),
+            as_text(by.removeprefix("label:")),
             "pods",
             "requested_cpu",
             "requested_gib",
@@ -93,14 +92,8 @@ def as_csv(state: State, by: str) -> str:
     )
     for part in (*costs.by(grouping(by, state.cluster)), Part(IDLE, 0, costs.idle)):
         amounts = (part.cpu, part.memory, part.cost, part.cost * HOURS_IN_A_MONTH)
-        writer.writerow([_as_text(part.name), part.count, *map(format_price, amounts)])
+        writer.writerow([as_text(part.name), part.count, *map(format_price, amounts)])
     return out.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, and splits at semicolons where those are the custom."""
-    text = re.sub(r";(?=[\s\"]*[-+=@])", ";'", without_controls(name))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _part_as_json(part: Part) -> Json:

@@ -1,15 +1,14 @@
 """Several policies on one trace, beside kube-scheduler's."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bursar._analysis.simulate.cluster_autoscaler import ClusterAutoscalerReplay
 from bursar._analysis.simulate.fleets import Fleet
-from bursar._analysis.simulate.idling import IdlingReplay
-from bursar._analysis.simulate.karpenter import KarpenterReplay
-from bursar._analysis.simulate.policies import BASELINES, KUBE_DEFAULT, MOST_ALLOCATED, baseline
-from bursar._analysis.simulate.rebalancing import RebalancingReplay
+from bursar._analysis.simulate.karpenter import BalancedKarpenter, KarpenterReplay
+from bursar._analysis.simulate.policies import BALANCED, BASELINES, baseline
 from bursar._analysis.simulate.replay import Outcome, Replay
 from bursar._analysis.simulate.steered import SteeredClusterAutoscaler, SteeredKarpenter
 from bursar._analysis.simulate.trace import Trace
@@ -27,9 +26,16 @@ def saving(outcome: Outcome, against: Outcome) -> float | None:
 class Comparison:
     trace: Trace
     fleet: Fleet
-    kube_default: Outcome
-    most_allocated: Outcome
+    baselines: list[Outcome]
     policies: list[Outcome]
+
+    @property
+    def kube_default(self) -> Outcome:
+        return self.baselines[0]
+
+    @property
+    def most_allocated(self) -> Outcome:
+        return self.baselines[1]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -39,29 +45,34 @@ class Comparison:
             "pods": len(self.trace.arrivals),
             "seconds": self.trace.end - self.trace.start,
             "policies": [self._entry(outcome) for outcome in self.policies],
-            "baselines": [self._entry(outcome) for outcome in (self.kube_default, self.most_allocated)],
+            "baselines": [self._entry(outcome) for outcome in self.baselines],
         }
 
     def _entry(self, outcome: Outcome) -> dict[str, Any]:
-        savings = saving(outcome, self.kube_default), saving(outcome, self.most_allocated)
-        default, most_allocated = (None if share is None else round(100 * share, 2) for share in savings)
+        savings = {other.policy: saving(outcome, other) for other in self.baselines}
         return {
             "name": outcome.policy,
             "bill": round(outcome.bill.total, 6),
             "nodeHours": round(outcome.bill.node_hours, 6),
             "unplaced": outcome.unplaced,
             "launches": outcome.launches,
-            "savingPercent": {KUBE_DEFAULT: default, MOST_ALLOCATED: most_allocated},
-            **({} if outcome.evictions is None else {"evictions": outcome.evictions}),
+            "savingPercent": {
+                name: None if share is None else round(100 * share, 2) for name, share in savings.items()
+            },
+            "evictions": outcome.evictions,
         }
 
 
 def replay_of(trace: Trace, profile: Profile, fleet: Fleet, *, rebalance: bool = False) -> Replay:
     if fleet is Fleet.CLUSTER_AUTOSCALER:
         return (SteeredClusterAutoscaler if rebalance else ClusterAutoscalerReplay)(trace, profile)
-    if fleet is Fleet.KARPENTER:
-        return (SteeredKarpenter if rebalance else KarpenterReplay)(trace, profile)
-    return (RebalancingReplay if rebalance else IdlingReplay)(trace, profile, fleet)
+    return (SteeredKarpenter if rebalance else KarpenterReplay)(trace, profile)
+
+
+def stock_replay(trace: Trace, name: str, fleet: Fleet) -> Replay:
+    """`name` is one of the fleet's BASELINES."""
+    profile = baseline(name)
+    return BalancedKarpenter(trace, profile) if name == BALANCED else replay_of(trace, profile, fleet)
 
 
 def compare(
@@ -72,10 +83,12 @@ def compare(
     *,
     rebalance: bool = False,
 ) -> Comparison:
-    """`progress` is called once for each pod, under each of the profiles and each of the BASELINES.
+    """`progress` is called once for each pod, under each of the profiles and each of the fleet's BASELINES.
 
-    `rebalance` is for the profiles alone.
+    `rebalance` is for the profiles alone. The commitments of the first that has a pricing hold for every bill.
     """
-    kube_default, most_allocated = (replay_of(trace, baseline(name), fleet).run(progress) for name in BASELINES)
+    pricing = next(filter(None, (profile.spec.pricing for profile in profiles)), None)
+    trace = dataclasses.replace(trace, pricing=pricing)
+    baselines = [stock_replay(trace, name, fleet).run(progress) for name in BASELINES[fleet]]
     policies = [replay_of(trace, profile, fleet, rebalance=rebalance).run(progress) for profile in profiles]
-    return Comparison(trace, fleet, kube_default, most_allocated, policies)
+    return Comparison(trace, fleet, baselines, policies)

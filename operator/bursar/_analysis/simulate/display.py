@@ -7,10 +7,12 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
-from bursar._analysis.simulate.afresh import Layouts
 from bursar._analysis.simulate.bill import HOUR
 from bursar._analysis.simulate.comparison import Comparison, saving
 from bursar._analysis.simulate.replay import Outcome
+from bursar._analysis.simulate.snapshot import Forecast
+from bursar._consolidation.output import as_json, as_lines
+from bursar._files.terminal import printable
 from bursar._pricing.money import HOURS_IN_A_MONTH
 
 
@@ -25,56 +27,63 @@ def progress_bar(steps: int) -> Iterator[Callable[[], None]]:
 
 def show(comparison: Comparison, source: str) -> None:
     console = _console()
-    trace, baselines = comparison.trace, (comparison.kube_default, comparison.most_allocated)
+    trace = comparison.trace
     supply = f"{len(trace.groups):,} groups" if trace.groups else f"{len(trace.nodes):,} nodes"
     console.print(
         f"{source}: {len(trace.arrivals):,} pods over {(trace.end - trace.start) / HOUR:,.1f} hours, "
-        f"{supply}, {comparison.fleet} fleet\n"
+        f"{supply}, under {comparison.fleet}\n"
     )
-    evictions = ["EVICTIONS"] if any(outcome.evictions is not None for outcome in comparison.policies) else []
-    launches = ["LAUNCHES"] if comparison.fleet.evicts else []
-    table = _table("BILL", *evictions, *launches, "NODE-HOURS", "UNPLACED", "SAVING VS DEFAULT", "VS MOSTALLOCATED")
-    for outcome in (*baselines, *comparison.policies):
-        savings = (None if outcome is other else saving(outcome, other) for other in baselines)
+    columns = ("BILL", "EVICTIONS", "LAUNCHES", "NODE-HOURS", "UNPLACED", "SAVING VS DEFAULT", "VS MOSTALLOCATED")
+    table = _table("POLICY", *columns)
+    for outcome in (*comparison.baselines, *comparison.policies):
+        others = comparison.kube_default, comparison.most_allocated
         table.add_row(
             outcome.policy,
             f"{outcome.bill.total:,.2f}",
-            *(f"{outcome.evictions or 0:,}" for _ in evictions),
-            *(f"{outcome.launches:,}" for _ in launches),
+            f"{outcome.evictions:,}",
+            f"{outcome.launches:,}",
             f"{outcome.bill.node_hours:,.1f}",
             f"{outcome.unplaced:,}",
-            *("-" if share is None else f"{share:.1%}" for share in savings),
+            *(_percent(None if outcome is other else saving(outcome, other)) for other in others),
         )
     console.print(table)
     console.print()
     for outcome in comparison.policies:
-        default, packed = (_against(outcome, other) for other in baselines)
-        if default.startswith("saves "):
-            packed = packed.removeprefix("saves ")
-        console.print(f"{outcome.policy} {default} kube-scheduler's default and {packed} MostAllocated.")
+        console.print(_verdict(outcome, comparison))
 
 
-def show_layouts(layouts: Layouts) -> None:
-    console, rebalanced = _console(), [layouts.rebalanced] if layouts.rebalanced else []
-    console.print(f"Snapshot: {layouts.pods:,} pods on {layouts.now.nodes:,} nodes, {layouts.fleet} fleet\n")
-    table = _table("AN HOUR", *("EVICTIONS" for _ in rebalanced), "A MONTH", "NODES", "UNPLACED", "SAVING")
-    for layout in (layouts.now, *rebalanced, *layouts.baselines, *layouts.policies):
-        share = None if layout is layouts.now else layouts.saving(layout)
+def show_forecast(forecast: Forecast) -> None:
+    console = _console()
+    console.print(f"Snapshot: {len(forecast.placements):,} pods on {forecast.now.nodes:,} nodes\n")
+    for line in as_lines(as_json(forecast.plan)):
+        console.print(printable(line), soft_wrap=True)
+    table = _table("CLUSTER", "AN HOUR", "EVICTIONS", "A MONTH", "NODES", "SAVING")
+    for layout in filter(None, (forecast.now, forecast.without_empty, forecast.rebalanced, forecast.handed_over)):
         table.add_row(
             layout.name,
             f"{layout.bill:,.3f}",
-            *("-" if layout.evictions is None else f"{layout.evictions:,}" for _ in rebalanced),
+            f"{layout.evictions:,}",
             f"{layout.bill * HOURS_IN_A_MONTH:,.0f}",
             f"{layout.nodes:,}",
-            f"{layout.unplaced:,}",
-            "-" if share is None else f"{share:.1%}",
+            _percent(None if layout is forecast.now else forecast.saving(layout)),
         )
-    console.print(table)
     console.print()
-    for layout in (*layouts.baselines, *layouts.policies):
-        if layout.kept:
-            console.print(f"Under {layout.name}, {layout.kept:,} pod(s) found no other place, and stayed.")
-    console.print("Packing afresh is a best case: pods that come and go leave gaps.")
+    console.print(table)
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _verdict(outcome: Outcome, comparison: Comparison) -> str:
+    default = _against(outcome, comparison.kube_default)
+    clauses = [f"{default} kube-scheduler's default"]
+    last = default
+    for other in comparison.baselines[1:]:
+        clause = _against(outcome, other)
+        clauses.append(f"{clause.removeprefix('saves ') if last.startswith('saves ') else clause} {other.policy}")
+        last = clause
+    return f"{outcome.policy} {', '.join(clauses[:-1])} and {clauses[-1]}."
 
 
 def _console() -> Console:
@@ -85,9 +94,9 @@ def _console() -> Console:
     return console
 
 
-def _table(*figures: str) -> Table:
+def _table(first: str, *figures: str) -> Table:
     columns = (Column(heading, justify="right", overflow="fold") for heading in figures)
-    return Table(Column("POLICY", overflow="fold"), *columns, box=None, pad_edge=False)
+    return Table(Column(first, overflow="fold"), *columns, box=None, pad_edge=False)
 
 
 def _against(outcome: Outcome, other: Outcome) -> str:

@@ -12,9 +12,10 @@ import numpy as np
 from bursar._analysis.simulate.amounts import is_unit, read_amount
 from bursar._analysis.simulate.meter import Action
 from bursar._analysis.simulate.times import TimeReader
-from bursar._analysis.simulate.trace import MAX_NODES, Arrival, Trace, arrival, priced_node
+from bursar._analysis.simulate.trace import Arrival, Trace, arrival, priced_node
 from bursar._analysis.simulate.workloads import Kind, Traits
 from bursar._errors import BursarError
+from bursar._files.cells import as_text
 from bursar._files.numbers import NumberStyle
 from bursar._files.sheet import Row, column_key, parse_sheet
 from bursar._files.text import MIB, display_name, quoted, read_text
@@ -25,6 +26,7 @@ T = TypeVar("T")
 Warn = Callable[[str], None]
 
 MAX_BYTES = 64 * MIB
+MAX_NODES = 50_000
 MAX_GROUPS = 1_000
 MAX_PODS = 500_000
 MAX_RESOURCES = 32
@@ -86,11 +88,11 @@ def read_trace(nodes: str, pods: str, warn: Warn, *, grouped: bool = False) -> T
 
 
 def write_placements(path: str, placements: Iterable[tuple[str, str | None]]) -> None:
-    _write(path, ("pod", "node"), ((_as_text(pod), _as_text(node or "")) for pod, node in placements))
+    _write(path, ("pod", "node"), ((as_text(pod), as_text(node or "")) for pod, node in placements))
 
 
 def write_actions(path: str, actions: Iterable[Action]) -> None:
-    rows = ((np.format_float_positional(float(time), trim="-"), *map(_as_text, names)) for time, *names in actions)
+    rows = ((np.format_float_positional(float(time), trim="-"), *map(as_text, names)) for time, *names in actions)
     _write(path, Action._fields, rows)
 
 
@@ -100,11 +102,6 @@ def _write(path: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> N
             csv.writer(file, lineterminator="\n").writerows(itertools.chain([header], rows))
     except OSError as error:
         raise BursarError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return "'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def _groups(table: "_Table") -> list[NodeGroup]:

@@ -9,11 +9,15 @@ from random import Random
 from typing import NamedTuple
 
 from bursar._analysis.simulate.trace import Arrival, Trace, arrival, priced_node
-from bursar._cluster.node import Node
+from bursar._analysis.simulate.workloads import Kind, Traits
+from bursar._nodegroups.groups import NodeGroup
 
 DAY = 86_400
 _SCALING_PERIOD = 300
 _SPOT_PRICE = 0.35
+_ZONES = ("a", "b", "c")
+_MESH_SHARE = 0.5
+_PROTECTED_SHARE = 0.1
 
 
 class _Size(NamedTuple):
@@ -53,33 +57,35 @@ _GPU_TYPES = (
 
 
 def sample(seed: int = 0) -> Trace:
-    """Web services and batch jobs, some of which need a GPU, on a mixed fleet."""
+    """Services, single replicas, databases and Jobs, some in a mesh or with a GPU, on mixed types in three zones."""
     rng = Random(seed)
-    return Trace(_fleet(rng, _CPU_TYPES + _GPU_TYPES), [*_services(rng, 8), *_jobs(rng, 900, gpu_share=0.2)])
+    pods = [*_services(rng, 16), *_single_replicas(rng, 20), *_databases(rng, 3), *_jobs(rng, 300, gpu_share=0.1)]
+    return Trace((), pods, _groups(_CPU_TYPES + _GPU_TYPES, _ZONES))
 
 
 def batch(seed: int = 0) -> Trace:
     """Jobs with no GPUs, most of them short and a few very long."""
     rng = Random(seed)
-    return Trace(_fleet(rng, _CPU_TYPES), list(_jobs(rng, 2500)))
+    return Trace((), list(_jobs(rng, 2500)), _groups(_CPU_TYPES))
 
 
 def web(seed: int = 0) -> Trace:
     """Services that scale with a daily curve, and are rolled out now and then."""
     rng = Random(seed)
-    return Trace(_fleet(rng, _CPU_TYPES), list(_services(rng, 25)))
+    return Trace((), list(_services(rng, 25)), _groups(_CPU_TYPES))
 
 
 def spot(seed: int = 0) -> Trace:
     """Services and jobs on a fleet of which about a third is spot."""
     rng = Random(seed)
-    return Trace(_fleet(rng, _CPU_TYPES, spot_share=0.3), [*_services(rng, 12), *_jobs(rng, 1200)])
+    cheap = [_Type(f"{name}-spot", size, price * _SPOT_PRICE, nodes // 2) for name, size, price, nodes in _CPU_TYPES]
+    return Trace((), [*_services(rng, 12), *_jobs(rng, 1200)], _groups([*_CPU_TYPES, *cheap]))
 
 
 def one_type(seed: int = 0) -> Trace:
     """Services and jobs on nodes that are all alike, which leaves a scheduler only the packing to get right."""
     rng = Random(seed)
-    return Trace(_fleet(rng, [_CPU_TYPES[2]._replace(nodes=100)]), [*_services(rng, 12), *_jobs(rng, 1200)])
+    return Trace((), [*_services(rng, 12), *_jobs(rng, 1200)], _groups([_CPU_TYPES[2]._replace(nodes=100)]))
 
 
 WORKLOADS: dict[str, Callable[[int], Trace]] = {
@@ -91,15 +97,15 @@ WORKLOADS: dict[str, Callable[[int], Trace]] = {
 }
 
 
-def _fleet(rng: Random, types: Sequence[_Type], spot_share: float = 0) -> list[Node]:
-    # Shuffled, because ties go to the first name, and no policy should gain from the order of the types.
-    kinds = [kind for kind in types for _ in range(kind.nodes)]
-    rng.shuffle(kinds)
-    fleet = []
-    for number, kind in enumerate(kinds):
-        suffix, factor = ("-spot", _SPOT_PRICE) if rng.random() < spot_share else ("", 1)
-        fleet.append(priced_node(f"node-{number:03}-{kind.name}{suffix}", kind.size.amounts(), kind.price * factor))
-    return fleet
+def _groups(types: Sequence[_Type], zones: Sequence[str] = ("",)) -> list[NodeGroup]:
+    groups = []
+    for kind in types:
+        for zone in zones:
+            name = f"{kind.name}-{zone}" if zone else kind.name
+            groups.append(
+                NodeGroup(name, priced_node(name, kind.size.amounts(), kind.price, zone), max_size=kind.nodes)
+            )
+    return groups
 
 
 def _jobs(rng: Random, count: int, gpu_share: float = 0) -> Iterator[Arrival]:
@@ -112,15 +118,37 @@ def _jobs(rng: Random, count: int, gpu_share: float = 0) -> Iterator[Arrival]:
         size, usual_seconds = rng.choice(kinds)
         start = rng.randrange(DAY)
         end = min(DAY, start + 30 + round(usual_seconds * rng.lognormvariate(0, 1.2)))
-        yield arrival(f"job-{number:04}", start, end, size.amounts())
+        name = f"job-{number:04}"
+        yield arrival(name, start, end, size.amounts(), Traits(name, Kind.JOB))
+
+
+def _service_size(rng: Random) -> _Size:
+    cpu = rng.choice((0.25, 0.5, 0.5, 1, 1, 2))
+    return _Size(cpu, cpu * rng.choice((1, 2, 4, 4, 8)))
 
 
 def _services(rng: Random, count: int) -> Iterator[Arrival]:
     for service in range(count):
-        cpu = rng.choice((0.25, 0.5, 0.5, 1, 1, 2))
-        size = _Size(cpu, cpu * rng.choice((1, 2, 4, 4, 8)))
+        size = _service_size(rng)
+        traits = Traits(f"web-{service:02}", scratch=rng.random() < _MESH_SHARE)
         for number, (start, end) in enumerate(_replicas(rng)):
-            yield arrival(f"web-{service:02}-{number:03}", start, end, size.amounts())
+            yield arrival(f"{traits.workload}-{number:03}", start, end, size.amounts(), traits)
+
+
+def _single_replicas(rng: Random, count: int) -> Iterator[Arrival]:
+    for number in range(count):
+        name = f"tool-{number:02}"
+        traits = Traits(name, scratch=rng.random() < _MESH_SHARE, protected=rng.random() < _PROTECTED_SHARE)
+        yield arrival(name, rng.randrange(_SCALING_PERIOD), DAY, _service_size(rng).amounts(), traits)
+
+
+def _databases(rng: Random, count: int) -> Iterator[Arrival]:
+    for number in range(count):
+        cpu = rng.choice((1, 2, 4))
+        traits = Traits(f"db-{number}", Kind.STATEFUL_SET)
+        start = rng.randrange(_SCALING_PERIOD)
+        for ordinal in range(3):
+            yield arrival(f"{traits.workload}-{ordinal}", start, DAY, _Size(cpu, 4 * cpu).amounts(), traits)
 
 
 def _replicas(rng: Random) -> Iterator[tuple[int, int]]:

@@ -11,11 +11,21 @@ from bursar.framework import Floats, Ints, Mask, Node, Pod, Spec
 
 _MOST_COMMANDS = 4
 _BUDGET = 0.1
+_BALANCED_SCORE = 0.5
 
 
 class _Command(NamedTuple):
     nodes: list[str]
     replacement: int | None
+
+
+class _Running(NamedTuple):
+    """The nodes, in order of launch."""
+
+    names: list[str]
+    free: Floats
+    spendable: Floats
+    """What each may add to the price of a replacement."""
 
 
 class KarpenterReplay(ScalingReplay):
@@ -65,34 +75,54 @@ class KarpenterReplay(ScalingReplay):
             self.place_again(self.delete(command.nodes))
         return self.consolidates
 
+    def ranks(self, prices: Floats, pods: Ints) -> Floats:
+        """Of the running nodes. The lowest is tried first."""
+        return pods.astype(np.float64)
+
+    def least_savings(self, prices: Floats, pods: Ints) -> Floats:
+        """What a command must save by the hour, for each running node that it deletes."""
+        return np.zeros_like(prices)
+
     def _next_command(self) -> _Command | None:
-        cluster, names, free = self.cluster, list(self.group_of), self.free()
+        names = list(self.group_of)
+        prices = self.prices[list(self.group_of.values())]
+        pods = np.array([len(self.cluster.pods_on(name)) for name in names])
+        running = _Running(names, self.free(), prices - self.least_savings(prices, pods))
         protected = self.protected_nodes()
-        candidates = (number for number, name in enumerate(names) if name not in protected)
-        order = sorted(candidates, key=lambda number: len(cluster.pods_on(names[number])))
-        found, least, most = None, 2, min(int(len(names) * _BUDGET), len(order))
+        ranked = self.ranks(prices, pods).argsort(kind="stable").tolist()
+        order = [number for number in ranked if names[number] not in protected and running.spendable[number] >= 0]
+        if command := self._longest_command(order, running):
+            return command
+        singles = (self._command([number], running) for number in self._hopeful(order, running))
+        return next(filter(None, singles), None)
+
+    def _longest_command(self, order: list[int], running: _Running) -> _Command | None:
+        found = None
+        least, most = 2, min(int(len(running.names) * _BUDGET), len(order))
         while least <= most:
             length = (least + most) // 2
-            if command := self._command(order[:length], names, free):
-                found, least = command, length + 1
+            if command := self._command(order[:length], running):
+                found = command
+                least = length + 1
             else:
                 most = length - 1
-        singles = (self._command([number], names, free) for number in self._hopeful(order, names, free))
-        return found or next(filter(None, singles), None)
+        return found
 
-    def _command(self, numbers: list[int], names: list[str], free: Floats) -> _Command | None:
-        nodes = [names[number] for number in numbers]
+    def _command(self, numbers: list[int], running: _Running) -> _Command | None:
+        nodes = [running.names[number] for number in numbers]
         pods = [pod for name in nodes for pod in self.cluster.pods_on(name)]
-        if not (left := self.left_over(pods, np.delete(free, numbers, axis=0))):
+        if not (left := self.left_over(pods, np.delete(running.free, numbers, axis=0))):
             return _Command(nodes, None)
-        cheaper = self.prices < sum(self.cluster.nodes[name].price for name in nodes) - 1e-9
-        holding = self._holding(np.sum([self.request(pod) for pod in left], axis=0))
-        allowed = np.logical_and.reduce(list(self.allowed(left).values()))
-        group = self._cheapest(holding & cheaper & allowed, self.can_add)
+        cheaper = self.prices < running.spendable[numbers].sum() - 1e-9
+        groups = cheaper & self._holding(np.sum([self.request(pod) for pod in left], axis=0))
+        if not groups.any():
+            return None
+        group = self._cheapest(groups & np.logical_and.reduce(list(self.allowed(left).values())), self.can_add)
         return None if group is None else _Command(nodes, group)
 
-    def _hopeful(self, order: list[int], names: list[str], free: Floats) -> Iterator[int]:
+    def _hopeful(self, order: list[int], running: _Running) -> Iterator[int]:
         """Leaves out the nodes that would stay even if each of their kinds of pod had all the free room to itself."""
+        names, free, spendable = running
         position = {name: number for number, name in enumerate(names)}
         homes: dict[Spec, list[int]] = {}
         for pod in self.cluster.pods.values():
@@ -104,7 +134,7 @@ class KarpenterReplay(ScalingReplay):
             stuck += (
                 np.maximum(np.bincount(numbers, minlength=len(names)) - elsewhere, 0)[:, None] * self.requests[spec]
             )
-        cheaper = self.prices < self.prices[list(self.group_of.values()), None]
+        cheaper = self.prices < spendable[:, None]
         hopeful = np.logical_or(~stuck.any(axis=1), (self._holding(stuck) & cheaper & (self.can_add > 0)).any(axis=1))
         return (number for number in order if hopeful[number])
 
@@ -117,3 +147,14 @@ class KarpenterReplay(ScalingReplay):
         if not len(numbers):
             return None
         return int(numbers[np.lexsort((self.nodes_in_zone(can_add)[numbers], self.prices[numbers]))[0]])
+
+
+class BalancedKarpenter(KarpenterReplay):
+    """A pool that is `Balanced`: a command's share of the bill must be worth its share of the pods and nodes."""
+
+    def ranks(self, prices: Floats, pods: Ints) -> Floats:
+        return -prices / (pods + 1)
+
+    def least_savings(self, prices: Floats, pods: Ints) -> Floats:
+        disruption = pods + 1
+        return np.asarray(_BALANCED_SCORE * prices.sum() * disruption / disruption.sum())

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from bursar._analysis.simulate.bill import Run
+from bursar._consolidation.old_replacement.plan import BOOT_SECONDS
 from bursar.framework import Node
 
 
@@ -17,19 +18,18 @@ class Action(NamedTuple):
 class Meter:
     """Times must not go backwards."""
 
-    def __init__(self, boot_seconds: float = 0) -> None:
+    def __init__(self) -> None:
         self.actions: list[Action] = []
-        self.running: dict[str, Run] = {}
+        self._running: dict[str, Run] = {}
         self._stopped: list[Run] = []
-        self._boot_seconds = boot_seconds
 
     def launch(self, node: Node, group: str, now: float) -> None:
-        self.running[node.name] = Run(node.name, node.price, now - self._boot_seconds, now)
+        self._running[node.name] = Run(node, now - BOOT_SECONDS, now)
         self.actions.append(Action(now, "launch", node.name, group))
 
     def remove(self, node: str, now: float) -> None:
-        self._stopped.append(self.running.pop(node)._replace(stop=now))
+        self._stopped.append(self._running.pop(node)._replace(stop=now))
         self.actions.append(Action(now, "remove", node))
 
     def runs_until(self, end: float) -> list[Run]:
-        return [*self._stopped, *(run._replace(stop=end) for run in self.running.values())]
+        return [*self._stopped, *(run._replace(stop=end) for run in self._running.values())]

@@ -7,30 +7,33 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from bursar._analysis.simulate.bill import Bill
+from bursar._analysis.simulate.bill import RunningBill
 from bursar._analysis.simulate.meter import Action, Meter
 from bursar._analysis.simulate.trace import Trace
 from bursar._analysis.simulate.workloads import Controllers
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
+from bursar._pricing.terms import put_terms
 from bursar.framework import Cluster, Node, Pod, Unschedulable
 
 
 @dataclass(frozen=True)
 class Outcome:
     policy: str
-    bill: Bill
+    bill: RunningBill
     placements: list[tuple[str, str | None]]
     """Each pod's name and its first node, in order of arrival."""
     actions: Sequence[Action]
     lost: int
     """Pods that were evicted, and then fitted nowhere."""
-    evictions: int | None
-    """None when nothing could evict."""
 
     @property
     def unplaced(self) -> int:
         return sum(node is None for _, node in self.placements) + self.lost
+
+    @property
+    def evictions(self) -> int:
+        return sum(each.action == "evict" for each in self.actions)
 
     @property
     def launches(self) -> int:
@@ -40,15 +43,14 @@ class Outcome:
 class Replay(abc.ABC):
     """To be run once, with a Profile of its own, since plugins may hold state. A subclass starts and stops nodes."""
 
-    evicts = False
-    boot_seconds: float = 0
-
     def __init__(self, trace: Trace, profile: Profile) -> None:
-        self.trace, self.profile = trace, profile
+        self.trace = trace
+        self.profile = profile
         self.now = trace.start
         self.cluster = Cluster()
         self.cluster.clock = lambda: self.now
-        self.meter = Meter(self.boot_seconds)
+        put_terms(self.cluster, trace.pricing)
+        self.meter = Meter()
         self._controllers = Controllers(self.cluster)
         self._departures: list[tuple[float, str, Pod]] = []
         self._lost: set[str] = set()
@@ -58,27 +60,19 @@ class Replay(abc.ABC):
         placements = []
         arrivals = sorted(self.trace.arrivals, key=lambda each: (each.start, each.pod.name))
         for start, group in itertools.groupby(arrivals, key=lambda each: each.start):
-            together = list(group)
+            batch = list(group)
             self.advance(start)
-            for batch in [together] if self.takes_batches else ([each] for each in together):
-                self.leave(start)
-                for pod, _, end in batch:
-                    self._controllers.scale(pod, 1)
-                    heapq.heappush(self._departures, (end, pod.uid, pod))
-                self.arrive([each.pod for each in batch])
-                for pod, _, _ in batch:
-                    placed = self.cluster.pods.get(pod.uid)
-                    placements.append((pod.name, placed.node if placed else None))
-                    progress()
+            for pod, _, end in batch:
+                self._controllers.scale(pod, 1)
+                heapq.heappush(self._departures, (end, pod.uid, pod))
+            self.arrive([each.pod for each in batch])
+            for pod, _, _ in batch:
+                placed = self.cluster.pods.get(pod.uid)
+                placements.append((pod.name, placed.node if placed else None))
+                progress()
         self.advance(self.trace.end)
-        bill = Bill(self.meter.runs_until(self.now), self.trace.start, self.now)
-        evictions = sum(each.action == "evict" for each in self.meter.actions) if self.evicts else None
-        return Outcome(self.profile.name, bill, placements, self.meter.actions, len(self._lost), evictions)
-
-    @property
-    def takes_batches(self) -> bool:
-        """Whether the pods of one second arrive together, or one after another."""
-        return False
+        bill = RunningBill.of(self.meter.runs_until(self.now), self.trace.start, self.now, self.trace.pricing)
+        return Outcome(self.profile.name, bill, placements, self.meter.actions, len(self._lost))
 
     @abc.abstractmethod
     def arrive(self, pods: list[Pod]) -> None:
@@ -97,8 +91,7 @@ class Replay(abc.ABC):
         while self.next_departure <= now:
             self.now, uid, pod = heapq.heappop(self._departures)
             self._controllers.scale(pod, -1)
-            if uid in self.cluster.pods:
-                self.remove(self.cluster.pods[uid])
+            self.cluster.drop_pod(uid)
         self.now = now
 
     def place(self, pod: Pod, node: Node | None) -> bool:
@@ -117,11 +110,8 @@ class Replay(abc.ABC):
     def occupied(self, node: Node) -> None:
         """A pod has just come to it."""
 
-    def remove(self, pod: Pod) -> None:
-        self.cluster.drop_pod(pod.uid)
-
     def evict(self, pod: Pod) -> None:
         """The pod counts as lost until it is placed again."""
-        self.remove(pod)
+        self.cluster.drop_pod(pod.uid)
         self.meter.actions.append(Action(self.now, "evict", pod.node, pod=pod.name))
         self._lost.add(pod.uid)

@@ -11,7 +11,6 @@ import numpy as np
 
 from bursar._analysis.simulate.replay import Replay
 from bursar._analysis.simulate.trace import Trace
-from bursar._consolidation.old_replacement.plan import BOOT_SECONDS
 from bursar._engine.decision import decide
 from bursar._engine.nominated import filter_nodes
 from bursar._engine.profile import Profile
@@ -33,9 +32,6 @@ class Purchase(NamedTuple):
 class ScalingReplay(Replay):
     """Groups go by their position in `groups`, which is also their row in `room`, `prices` and `can_add`."""
 
-    evicts = True
-    boot_seconds = BOOT_SECONDS
-
     def __init__(self, trace: Trace, profile: Profile) -> None:
         super().__init__(trace, profile)
         self.groups = trace.as_groups()
@@ -55,10 +51,6 @@ class ScalingReplay(Replay):
         )
         self._launches = itertools.count(1)
         self.next_tick = math.ceil(trace.start / TICK_SECONDS) * TICK_SECONDS
-
-    @property
-    def takes_batches(self) -> bool:
-        return True
 
     @abc.abstractmethod
     def scale_up(self, pods: list[Pod]) -> list[Purchase]:

@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bursar._analysis.simulate.workloads import Traits, make_pod
+from bursar._api.pricing import Pricing
 from bursar._cluster.labels import HOSTNAME, ZONE
 from bursar._cluster.node import PRICE_ANNOTATION, Node
 from bursar._cluster.pod import Pod
 from bursar._cluster.quantity import PODS
-from bursar._errors import BursarError
 from bursar._nodegroups.groups import NodeGroup
 
-MAX_NODES = 50_000
 PODS_PER_NODE = 110
 _NO_TRAITS = Traits()
 
@@ -35,6 +34,8 @@ class Trace:
     arrivals: Sequence[Arrival]
     groups: Sequence[NodeGroup] = ()
     """In place of `nodes`."""
+    pricing: Pricing | None = None
+    """For its commitments."""
 
     @property
     def most_nodes(self) -> int:
@@ -46,19 +47,6 @@ class Trace:
         for node in self.nodes:
             alike[node.price, frozenset(node.allocatable.items()), node.taints, _shared_labels(node)].append(node)
         return [*self.groups, *(NodeGroup(each[0].name, each[0], max_size=len(each)) for each in alike.values())]
-
-    def as_nodes(self) -> list[tuple[Node, str]]:
-        """Every node that can be had, with the name of its group."""
-        if self.most_nodes > MAX_NODES:
-            raise BursarError(
-                f"the groups allow {self.most_nodes:,} nodes, and this fleet has a limit of {MAX_NODES:,}"
-            )
-        bought = (
-            (group.new_node(f"{group.name}-{number}"), group.name)
-            for group in self.groups
-            for number in range(group.can_add)
-        )
-        return [*((node, "") for node in self.nodes), *bought]
 
     @property
     def start(self) -> float:

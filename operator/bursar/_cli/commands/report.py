@@ -122,5 +122,5 @@ def _replay(trace: "Trace", fleet: str, profiles: list["Profile"]) -> "Compariso
 
     warn(left_out(profiles))
     fresh = [Profile(profile.spec, profile.name) for profile in profiles]  # Plugins may keep books.
-    with progress_bar(len(trace.arrivals) * (len(BASELINES) + len(profiles))) as step:
+    with progress_bar(len(trace.arrivals) * (len(BASELINES[Fleet(fleet)]) + len(profiles))) as step:
         return compare(trace, Fleet(fleet), fresh, step)

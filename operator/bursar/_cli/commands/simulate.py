@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
-from bursar._cli.options import output_option
+from bursar._cli.options import fleet_option, output_option
 from bursar._cli.source import (
     FILE,
     check_destination,
@@ -23,8 +24,6 @@ from bursar._cli.source import (
 if TYPE_CHECKING:
     from bursar._analysis.simulate.replay import Outcome
 
-_DRAINING = ("cluster-autoscaler", "karpenter")
-
 
 @click.command("simulate")
 @click.option("--nodes", metavar="FILE", help="A table with the columns name, cpu, memory and price (per hour).")
@@ -32,20 +31,13 @@ _DRAINING = ("cluster-autoscaler", "karpenter")
 @click.option("--pods", metavar="FILE", help="A table with the columns name, start, end, cpu and memory.")
 @snapshot_option
 @prices_option
-@click.option(
-    "--fleet",
-    type=click.Choice(["autoscaled", "standby", *_DRAINING], case_sensitive=False),
-    default="autoscaled",
-    show_default=True,
-    help="cluster-autoscaler, karpenter: models of those two, which drain nodes. autoscaled: a node is started for a "
-    "pod that fits no running one, and goes only when empty. standby: any node may be picked.",
-)
+@fleet_option
 @policy_option
 @click.option(
     "--rebalance",
     is_flag=True,
-    help="Run the rebalancer, as often as spec.rebalance says. Under cluster-autoscaler and karpenter, bursar also "
-    "chooses what is bought and replaces nodes.",
+    help="Put bursar in charge: it chooses what cluster-autoscaler buys, and moves pods as spec.rebalance says, "
+    "or else every 5 minutes with leave to launch nodes.",
 )
 @click.option("--placements", type=FILE, help="Write each pod's node to this CSV file. Needs a single policy.")
 @click.option("--actions", type=FILE, help="Write each launch, remove, bind and evict to this CSV file. Likewise.")
@@ -66,16 +58,17 @@ def command(
 ) -> None:
     """Replay a workload, with no cluster, and compare the bills of policies.
 
-    Without --pods, it replays a generated sample. With --snapshot, it packs that cluster's pods afresh.
-    Without --policy, it uses bursar's default, or the snapshot's.
+    Without --pods, it replays a generated sample. With --snapshot, it sets that cluster's bill beside
+    the one after a rebalance. Without --policy, it uses bursar's default, or the snapshot's.
     """
     supply = nodes if groups is None else groups
     if nodes is not None and groups is not None:
         raise click.UsageError("Give either --nodes or --groups.")
     if snapshot is not None and (supply, pods) != (None, None):
         raise click.UsageError("Give either --snapshot, or --nodes and --pods.")
-    if snapshot is not None and (actions is not None or fleet in _DRAINING):
-        raise click.UsageError(f"{'--actions' if actions else f'--fleet {fleet}'} needs a trace, not a snapshot.")
+    names_fleet = click.get_current_context().get_parameter_source("fleet") is not ParameterSource.DEFAULT
+    if snapshot is not None and (actions is not None or names_fleet):
+        raise click.UsageError(f"{'--actions' if actions else '--fleet'} needs a trace, not a snapshot.")
     if prices is not None and snapshot is None:
         raise click.UsageError("--prices needs --snapshot; the prices of --nodes are in its price column.")
     if (supply is None) != (pods is None):
@@ -100,7 +93,7 @@ def command(
         if actions is not None:
             files.write_actions(actions, outcome.actions)
     else:
-        placed = run.pack(snapshot, prices)
+        placed = run.forecast(snapshot, prices)
     if placements is not None:
         files.write_placements(placements, placed)
 
@@ -125,44 +118,34 @@ class _Run:
         from bursar._engine.profile import Profile
 
         profiles = [profile for path in self.policies for profile in read_policies(path)] or [Profile()]
-        self._check_count(len(profiles))
-        warn(left_out(profiles, ["rebalance"] * self.rebalance))
+        if self.single and len(profiles) > 1:
+            raise click.UsageError(f"{self.single} needs a single policy, but {len(profiles)} were given.")
+        warn(left_out(profiles, ["rebalance"] if self.rebalance else []))
         if nodes is None or pods is None:
             trace = generated.sample()
         else:
             trace = files.read_trace(nodes, pods, lambda note: warn([note]), grouped=grouped)
-        with display.progress_bar(len(trace.arrivals) * (len(BASELINES) + len(profiles))) as step:
-            comparison = compare(trace, Fleet(self.fleet), profiles, step, rebalance=self.rebalance)
+        fleet = Fleet(self.fleet)
+        with display.progress_bar(len(trace.arrivals) * (len(BASELINES[fleet]) + len(profiles))) as step:
+            comparison = compare(trace, fleet, profiles, step, rebalance=self.rebalance)
         if self.as_json:
             click.echo(json.dumps(comparison.as_json(), indent=2))
         else:
             display.show(comparison, "Generated sample" if pods is None else "Trace")
+            if not self.rebalance:
+                click.echo("That is placement alone. With --rebalance, bursar also replaces nodes.", err=True)
         return comparison.policies[0]
 
-    def pack(self, snapshot: str, prices: str | None) -> Iterable[tuple[str, str | None]]:
+    def forecast(self, snapshot: str, prices: str | None) -> Iterable[tuple[str, str | None]]:
         from bursar._analysis.simulate import display
-        from bursar._analysis.simulate.afresh import pack_afresh
-        from bursar._analysis.simulate.fleets import Fleet
-        from bursar._analysis.simulate.policies import BASELINES, left_out
-        from bursar._analysis.simulate.rebalancing import rebalanced
+        from bursar._analysis.simulate.snapshot import Forecast
 
         state = load_state(snapshot, prices, self.policies)
-        profiles = state.policies.tried or (state.policies.default,)
-        self._check_count(len(profiles))
-        warn(left_out(profiles, ["pricing", "rebalance"]))
         if state.pending:
             warn([f"left out {len(state.pending):,} pending pod(s), which are no part of today's bill"])
-        with display.progress_bar(len(BASELINES) + len(profiles)) as step:
-            layouts = pack_afresh(state.cluster, Fleet(self.fleet), profiles, step)
-        if self.rebalance:
-            layouts = dataclasses.replace(layouts, rebalanced=rebalanced(state))
+        forecast = Forecast.of(state)
         if self.as_json:
-            click.echo(json.dumps(layouts.as_json(), indent=2))
+            click.echo(json.dumps(forecast.as_json(), indent=2))
         else:
-            display.show_layouts(layouts)
-        now = {pod.key: pod.node for uid, pod in state.cluster.pods.items() if uid not in state.cluster.nominees}
-        return sorted((now | layouts.policies[0].placements).items())
-
-    def _check_count(self, policies: int) -> None:
-        if self.single and policies > 1:
-            raise click.UsageError(f"{self.single} needs a single policy, but {policies} were given.")
+            display.show_forecast(forecast)
+        return sorted(forecast.placements.items())
