@@ -2,11 +2,11 @@
 
 import pytest
 
-from bursar._analysis.simulate.steered import CLOSED, SteeredKarpenter
+from bursar._analysis.simulate.steered import SteeredKarpenter
 from bursar._analysis.simulate.trace import Trace, arrival
 from bursar._analysis.simulate.workloads import Kind, Traits
 from bursar._api.memory import History
-from bursar._cluster.disruption import EMPTIED
+from bursar._cluster.disruption import CLOSED, EMPTIED
 from bursar._cluster.workloads import desired_replicas, workload_of
 from bursar._consolidation import planner
 from bursar._consolidation.plan import Command, Launch, Move, Plan

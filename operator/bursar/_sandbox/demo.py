@@ -55,14 +55,12 @@ class Demo:
 
         for number, fleet in enumerate(("cluster-autoscaler", "karpenter"), 3):
             arguments = ["simulate", "--fleet", fleet, "--rebalance"]
-            self._step(
-                f"{number}. A day of services, databases and Jobs under a model of {fleet}: `bursar {' '.join(arguments)}`"
-            )
+            self._step(f"{number}. A generated day under a model of {fleet}: `bursar {' '.join(arguments)}`")
             if subprocess.run([*_BURSAR, *arguments], check=False).returncode:
                 raise BursarError("bursar simulate failed")
         self._console.print(
-            "\nIn those replays bursar also launches nodes and moves pods, with the operator's planner and limits. It "
-            "leaves Jobs alone and keeps replicas apart, which the stock autoscalers do not."
+            "\nThat day has services, single replicas, databases and Jobs. bursar launches nodes and moves pods with "
+            "the operator's own planner and limits. It restarts no Job, while the stock autoscalers do."
         )
 
     def keep(self) -> None:

@@ -12,7 +12,7 @@ from bursar._analysis.simulate.trace import Trace
 from bursar._api.base import seconds
 from bursar._api.memory import Memory
 from bursar._api.rebalance import Rebalance, Replace
-from bursar._cluster.disruption import EMPTIED
+from bursar._cluster.disruption import CLOSED, EMPTIED
 from bursar._cluster.node import Taint
 from bursar._consolidation import planner
 from bursar._consolidation.plan import Command
@@ -22,7 +22,6 @@ from bursar._nodegroups.buying import Option, rank
 from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, KARPENTER
 from bursar._nodegroups.growth import Growth
 
-CLOSED = Taint("bursar.dev/closed", "", "PreferNoSchedule")
 _DEFAULT_RULES = Rebalance(interval="5m", replace=Replace())
 _WINDOW_POLL_SECONDS = 30
 # By then the planner's view of a cluster in which nothing happens has stopped changing.

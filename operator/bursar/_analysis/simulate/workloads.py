@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.disruption import DO_NOT_DISRUPT, SAFE_TO_EVICT
-from bursar._cluster.objects import CONTROLLERS, DESIRED_REPLICAS
+from bursar._cluster.objects import CONTROLLERS, DESIRED_REPLICAS, MAX_REPLICAS
 from bursar._cluster.pod import Owner, Pod
 from bursar._cluster.quantity import CPU
 from bursar._cluster.spec import Spec
@@ -18,7 +18,6 @@ from bursar._cluster.types import Json, Labels
 _NAMESPACE = "default"
 _CONTAINER = "main"
 _HASH = "trace"
-_MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
 _MAX_SURGE = 0.25
 # A pod with no controller would never move, and a Job's pods are no replicas.
 _NO_WORKLOAD = Owner("batch/v1", "Job", "trace", "trace")
@@ -101,7 +100,7 @@ def _controller(pod: Pod, owner: Owner, replicas: int) -> Json:
         deployment = owner.name.removesuffix(f"-{_HASH}")
         most = replicas + math.ceil(replicas * _MAX_SURGE)
         metadata["ownerReferences"] = [{"kind": "Deployment", "name": deployment, "controller": True}]
-        metadata["annotations"] = {DESIRED_REPLICAS: str(replicas), _MAX_REPLICAS: str(most)}
+        metadata["annotations"] = {DESIRED_REPLICAS: str(replicas), MAX_REPLICAS: str(most)}
     # With no requests in the template, a replacement is as large as the pod. With no volumes, any is injected.
     template = {"metadata": {"labels": pod.labels}, "spec": {"containers": [{"name": _CONTAINER}]}}
     spec = {"replicas": replicas, "selector": {"matchLabels": pod.labels}, "template": template}
