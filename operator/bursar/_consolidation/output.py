@@ -13,7 +13,7 @@ _MOST_KEPT = 10
 _LIMITS = {
     Cause.MOVE_LIMIT: "A higher --max-moves, or maxMoves and maxDisruptionsPerHour in the policy, might empty more.",
     Cause.SPEND_LIMIT: "A higher --max-extra-spend, or replace.maxExtraSpend in the policy, would save more.",
-    Cause.SEARCH_LIMIT: "The search has reached its limit for one run. The next run goes on from here.",
+    Cause.SEARCH_LIMIT: "The search has reached its limit for one run. A later run may empty more.",
 }
 
 
@@ -22,7 +22,7 @@ def as_json(plan: Plan) -> Json:
     saving = [command for command in plan.commands if not command.repairs]
     answer = {
         "saving": round(plan.saving, 6),
-        "moves": len(plan.moves),
+        "moves": sum(len(command.moves) for command in saving),
         "limited": any(blocker.cause is Cause.MOVE_LIMIT for blocker in plan.kept.values()),
         "nodes": [_emptied(node, command) for command in saving for node in command.emptied],
         "replacements": [_command(command) for command in saving],

@@ -60,6 +60,8 @@ class Plan:
     """All the nodes that are to be closed to new pods, because they wait only for Jobs to end."""
     unmet: list[Unmet] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    pools_to_take_over: list[str] = field(default_factory=list)
+    """The NodePools for which `notes` advise WhenEmpty."""
     history: History = field(default_factory=History)
     """For the next plan, once `after` has added the evictions that were really made."""
     once_handed_over: "Plan | None" = None

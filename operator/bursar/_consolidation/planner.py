@@ -1,33 +1,63 @@
-"""The one planner."""
+"""The one planner. The operator, `bursar rebalance`, the report and the simulator all call it."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 
-from bursar._api.rebalance import Replace
-from bursar._cluster.blockers import Blocker, Cause
-from bursar._consolidation.plan import Command, Launch, Move, Plan
+from bursar._api.installation import KUBE_SCHEDULER
+from bursar._api.memory import backing_off
+from bursar._cluster.blockers import Cause
+from bursar._cluster.disruption import CLOSED
+from bursar._consolidation.history import observe
+from bursar._consolidation.plan import Plan
+from bursar._consolidation.pools import consolidating
+from bursar._consolidation.problem import Problem
+from bursar._consolidation.repair import broken_workloads
+from bursar._consolidation.search import search
 from bursar._consolidation.settings import Settings
+from bursar._consolidation.takeover import advise_on_pools
+from bursar._kube.objects import rfc3339
+from bursar._nodegroups.demand import Demand
 from bursar._nodegroups.groups import NodeGroup
-from bursar._rebalance.planning import make_plan
 from bursar.framework import Cluster
 
 
 def plan(cluster: Cluster, groups: Sequence[NodeGroup], settings: Settings) -> Plan:
-    """It leaves the cluster as it was."""
-    limits = settings.limits
-    if limits.replace and limits.replace.max_extra_spend is None:
-        limits = limits.model_copy(update={"replace": Replace(max_extra_spend=1e9)})
-    resting = {name: "later" for name, each in settings.memory.groups.items() if each.until > cluster.now}
-    old = make_plan(cluster, settings.profiles, settings.default, limits, groups, resting)
-    swaps = [(each.launches, each.steps, each.overlap) for each in old.swaps] or [([], [s], 0) for s in old.steps]
-    commands = [
-        Command(
-            [Launch(*each) for each in launches],
-            [Move(*move) for step in steps for move in step.moves],
-            [cluster.nodes[step.node] for step in steps],
-            sum(step.saving for step in steps),
-            overlap,
-        )
-        for launches, steps, overlap in swaps
-    ]
-    kept = {name: Blocker(Cause.NO_ROOM, reason) for name, reason in old.kept.items()}
-    return Plan(commands, kept, notes=old.notes, history=settings.memory.history)
+    """It does no I/O, and leaves the cluster as it was."""
+    demand = Demand(cluster, groups)
+    history = observe(settings.memory.history, cluster, demand)
+    with cluster.transaction():
+        _reopen(cluster)
+        problem = Problem.of(cluster, groups, settings, demand, history, consolidating(cluster))
+        found = search(problem, broken_workloads(problem))
+        found.history = history
+        if settings.limits.replace:
+            found.notes += _on_launching(problem, groups)
+            advise_on_pools(found, problem, groups)
+        if not found.emptied and _has_pods_to_hand_over(found, problem):
+            handed_over = dataclasses.replace(
+                settings, profiles={**settings.profiles, KUBE_SCHEDULER: settings.default}
+            )
+            outlook = search(problem.what_if(groups, handed_over, problem.consolidating), [])
+            found.once_handed_over = outlook if outlook.emptied else None
+    return found
+
+
+def _reopen(cluster: Cluster) -> None:
+    """Each plan says anew which nodes are closed, and may move pods to one that was."""
+    for node in [node for node in cluster.nodes.values() if CLOSED in node.taints]:
+        cluster.put_node(dataclasses.replace(node, taints=tuple(taint for taint in node.taints if taint != CLOSED)))
+
+
+def _has_pods_to_hand_over(found: Plan, problem: Problem) -> bool:
+    is_held = any(blocker.cause is Cause.OTHER_SCHEDULER for blocker in found.kept.values())
+    return is_held and KUBE_SCHEDULER not in problem.settings.profiles
+
+
+def _on_launching(problem: Problem, groups: Sequence[NodeGroup]) -> Iterator[str]:
+    if not any(group.autoscaler for group in groups):
+        yield "No node can be launched: no group of cluster-autoscaler or Karpenter was found."
+    elif not any(group.autoscaler and group.can_add for group in groups):
+        yield "No node can be launched: `bursar groups list` says why no group can be bought from."
+    for name, backoff in backing_off(problem.settings.memory.groups, problem.cluster.now).items():
+        cause = f" ({backoff.reason})" if backoff.reason else ""
+        yield f"A launch from {name} has failed{cause}, so bursar backs off from it until {rfc3339(backoff.until)}."

@@ -15,6 +15,7 @@ from bursar._engine.validation import PolicyError, suggestion, validated
 from bursar._plugins.defaults import DEFAULT_SCORES, STANDARD_FILTERS, STANDARD_PERMITS
 from bursar.framework import (
     Args,
+    Breach,
     Cluster,
     Filter,
     GangPermit,
@@ -90,6 +91,9 @@ class Profile:
         """Of the filters too, so that what a pod states counts under any chain of scores."""
         return [each for plugin in self._preferring for each in plugin.preferences(pod, cluster)]
 
+    def breaches(self, replicas: Sequence[Pod], cluster: Cluster) -> list[Breach]:
+        return [each for plugin in self._breaching for each in plugin.breaches(replicas, cluster)]
+
     def warnings(self, pod: Pod, cluster: Cluster) -> list[str]:
         found: list[str] = []
         for plugin in self._warning:
@@ -100,6 +104,10 @@ class Profile:
     @functools.cached_property
     def _preferring(self) -> list[Score[Any]]:
         return [plugin for plugin in self._in_chains() if isinstance(plugin, Score)]
+
+    @functools.cached_property
+    def _breaching(self) -> list[Score[Any]]:
+        return [plugin for plugin, weight in self.scores if weight and type(plugin).breaches is not Score.breaches]
 
     @functools.cached_property
     def _warning(self) -> list[Plugin[Any]]:

@@ -14,6 +14,8 @@ CLUSTER_AUTOSCALER, KARPENTER = "cluster-autoscaler", "karpenter"
 NODE_GROUP_ANNOTATION = "bursar.dev/node-group"
 """On a placeholder pod: the group that the expander is to choose for it."""
 DISABLED = "a policy disables it"
+BOOT_SECONDS = 120
+"""How long a new node is paid for before it is Ready."""
 _UNLIMITED = 1_000_000
 _DAEMONS = Owner("apps/v1", "DaemonSet", "daemons", "")
 

@@ -1,9 +1,10 @@
 """How much more room the pods will soon need, judged by the last hours."""
 
-from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
+from bursar._api.memory import Sample
 from bursar._nodegroups.demand import Demand
 from bursar.framework import Floats
 
@@ -16,26 +17,38 @@ _PREMIUM = 1.3
 _SAMPLE_SECONDS = 30
 
 
+def with_sample(samples: Sequence[Sample], now: float, demand: Demand) -> tuple[Sample, ...]:
+    """Adds the present demand, and forgets what is too old."""
+    kept = tuple(each for each in samples if now - _MEMORY_SECONDS <= each.time <= now)
+    if kept and now < kept[-1].time + _SAMPLE_SECONDS:
+        return kept
+    requests = dict(zip(demand.resources.names, demand.running.tolist(), strict=True))
+    return *kept, Sample(time=now, requests=requests)
+
+
+def expected_growth(samples: Sequence[Sample], demand: Demand) -> float:
+    """The value of the room that may soon find a use. It is 0 for a steady workload."""
+    if not samples:
+        return 0
+    times = np.array([each.time for each in samples])
+    totals = np.array([[each.requests.get(name, 0) for name in demand.resources.names] for each in samples])
+    values = (totals @ demand.unit_prices).tolist()
+    ends = np.searchsorted(times, times + _AHEAD_SECONDS, side="right").tolist()
+    rise = np.quantile([max(values[start:end]) - values[start] for start, end in enumerate(ends)], _QUANTILE)
+    return min(_RISES * float(rise), _MOST * demand.value)
+
+
 class Growth:
+    """The expander's own record of demand."""
+
     def __init__(self) -> None:
-        self._samples: deque[tuple[float, dict[str, float]]] = deque()
+        self._samples: tuple[Sample, ...] = ()
 
     def observe(self, now: float, demand: Demand) -> None:
-        while self._samples and self._samples[0][0] < now - _MEMORY_SECONDS:
-            self._samples.popleft()
-        if not self._samples or now >= self._samples[-1][0] + _SAMPLE_SECONDS:
-            self._samples.append((now, dict(zip(demand.resources.names, demand.running.tolist(), strict=True))))
+        self._samples = with_sample(self._samples, now, demand)
 
     def expected(self, demand: Demand) -> float:
-        """The value of the room that may soon find a use. It is 0 for a steady workload."""
-        if not self._samples:
-            return 0
-        times = np.array([time for time, _ in self._samples])
-        totals = np.array([[total.get(name, 0) for name in demand.resources.names] for _, total in self._samples])
-        values = (totals @ demand.unit_prices).tolist()
-        ends = np.searchsorted(times, times + _AHEAD_SECONDS, side="right").tolist()
-        rise = np.quantile([max(values[start:end]) - values[start] for start, end in enumerate(ends)], _QUANTILE)
-        return min(_RISES * float(rise), _MOST * demand.value)
+        return expected_growth(self._samples, demand)
 
 
 def worth_of_room(room: Floats | float, expected: Floats | float) -> Floats:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from bursar.framework import (
     SPOT_CHOICE,
     ZONE,
     Args,
+    Breach,
     Cluster,
     Domains,
     Hold,
@@ -58,6 +59,10 @@ def _revision(pod: Pod) -> Hashable:
     return (pod.namespace, pod.owner.kind, pod.owner.name) if pod.owner else None
 
 
+def _zone(node: Node) -> str | None:
+    return node.labels.get(ZONE, node.labels.get(BETA_ZONE))
+
+
 class _Placement(Index):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
@@ -70,7 +75,7 @@ class _Placement(Index):
     def count_node(self, node: Node, row: int, step: int) -> None:
         self.spot[row] = step > 0 and node.is_spot
         self.spot_nodes += step * node.is_spot
-        self.zones.set(row, node.labels.get(ZONE, node.labels.get(BETA_ZONE)) if step > 0 else None)
+        self.zones.set(row, _zone(node) if step > 0 else None)
 
     def count_pod(self, pod: Pod, row: int, step: int) -> None:
         if pod.owner and not pod.deleting and not pod.is_daemon:
@@ -81,6 +86,10 @@ class _Placement(Index):
     def rows(self, revision: Hashable) -> Ints:
         """The nodes that hold one of its pods."""
         return (self.counts[revision] > 0).nonzero()[0] if revision in self.counts else np.zeros(0, np.intp)
+
+    def outside(self, zones: Collection[str | None]) -> Mask:
+        """The nodes that are in a zone, and in none of these."""
+        return self.zones.map(lambda zone: zone is not None and zone not in zones)
 
     def other_zones(self, rows: Ints, wanted: int) -> Mask | None:
         """The nodes in a zone that these do not cover, or None if they cover enough."""
@@ -111,6 +120,23 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
     def preferences(self, pod: Pod, cluster: Cluster) -> Iterator[Preference]:
         return (Preference(nodes, name, stated=False) for nodes, _, name in self._rules(pod, cluster))
 
+    def breaches(self, replicas: Sequence[Pod], cluster: Cluster) -> Iterator[Breach]:
+        placement = cluster.index(_Placement)
+        if placement.spot_nodes and not self._spot_share:
+            percent, name = self._spot_limit(replicas[0], cluster)
+            on_spot = [pod for pod in replicas if placement.spot[cluster.row_of[pod.node]]]
+            if percent < 100 and (excess := len(on_spot) - int(len(replicas) * percent / 100)) > 0:
+                yield Breach(name, on_spot, lambda nodes: ~nodes.index(_Placement).spot, excess)
+        by_node = Counter(pod.node for pod in replicas)
+        if len(by_node) < min(self.args.nodes, len(replicas)):
+            crowded = [pod for pod in replicas if by_node[pod.node] > 1]
+            yield Breach(self._nodes_rule, crowded, lambda nodes: ~nodes.named(by_node))
+        zones = [_zone(cluster.nodes[pod.node]) for pod in replicas]
+        by_zone = Counter(zones)
+        if len(by_zone) < min(self.args.zones, len(replicas)) and None not in by_zone:
+            crowded = [pod for pod, zone in zip(replicas, zones, strict=True) if by_zone[zone] > 1]
+            yield Breach(self._zones_rule, crowded, lambda nodes: nodes.index(_Placement).outside(by_zone))
+
     def allows_spot(self, pod: Pod, cluster: Cluster) -> bool:
         if self._spot_share:
             return self._spot_share.allows_spot(pod, cluster)
@@ -119,6 +145,14 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
     def warnings(self, pod: Pod, cluster: Cluster) -> Iterator[str]:
         if (text := _choice(pod, cluster)) is not None and _percentage(text) is None:
             yield f"{SPOT_CHOICE} must be never, always or a percentage up to 100, not {text[:32]!r}; using the default"
+
+    @property
+    def _nodes_rule(self) -> str:
+        return f"keeping replicas on {self.args.nodes} nodes"
+
+    @property
+    def _zones_rule(self) -> str:
+        return f"spreading replicas over {self.args.zones} zones"
 
     def _rules(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[Mask, int, str]]:
         """For each rule that bears on the pod: the nodes that meet it, its points, and its name."""
@@ -130,17 +164,16 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
             return
         rows = placement.rows(_revision(pod))
         if 0 < len(rows) < self.args.nodes:
-            yield placement.counts[_revision(pod)] == 0, _NODES, f"keeping replicas on {self.args.nodes} nodes"
-        name = f"spreading replicas over {self.args.zones} zones"
+            yield placement.counts[_revision(pod)] == 0, _NODES, self._nodes_rule
         if len(rows) and (nodes := placement.other_zones(rows, self.args.zones)) is not None:
-            yield nodes, _ZONES, name
+            yield nodes, _ZONES, self._zones_rule
         revisions = placement.revisions.get(workload_of(pod))
         if revisions and len(revisions) > (_revision(pod) in revisions):
             # Of the zones that the new pods lack, fill one that the old pods have left.
             desired = desired_replicas(pod, cluster) or revisions.total()
             rows = np.concatenate([placement.rows(each) for each in revisions])
             if (nodes := placement.other_zones(rows, min(self.args.zones, desired))) is not None:
-                yield nodes, _ZONES_IN_ROLLOUT, name
+                yield nodes, _ZONES_IN_ROLLOUT, self._zones_rule
 
     def _spot_rule(self, pod: Pod, cluster: Cluster) -> tuple[bool, str] | None:
         """Whether the pod belongs on spot or off it, and why. None if cost decides."""

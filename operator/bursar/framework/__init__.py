@@ -42,6 +42,7 @@ from bursar._cluster.workloads import (
 )
 from bursar.framework._plugin import (
     Args,
+    Breach,
     ConflictFilter,
     FatalRefusal,
     Filter,
@@ -85,6 +86,7 @@ __all__ = [
     "Accelerators",
     "Amounts",
     "Args",
+    "Breach",
     "Change",
     "Cluster",
     "ConflictFilter",

@@ -83,6 +83,19 @@ class Preference(NamedTuple):
     """False for one that the policy adds to the pod's own. `bursar explain` then says what it costs."""
 
 
+class Breach(NamedTuple):
+    """A rule that a workload's replicas break where they are now."""
+
+    rule: str
+    """As the `name` of a Preference."""
+    pods: Sequence[Pod]
+    """The replicas of which any may move to mend it."""
+    nodes: Callable[[Cluster], Mask]
+    """Where they would have to go. It is also asked about a cluster of nodes that do not run yet."""
+    moves: int = 1
+    """How many of the pods are to move."""
+
+
 @dataclass(frozen=True)
 class Wait:
     """Holds a bind. The pod keeps its room, and no other pod waits for it."""
@@ -211,6 +224,10 @@ class Score(Plugin[ArgsT], abc.ABC):
 
     def preferences(self, pod: Pod, cluster: Cluster) -> Iterable[Preference]:
         """What a rebalance must not make worse. It never moves a pod to a node that meets one of these less well."""
+        return ()
+
+    def breaches(self, replicas: Sequence[Pod], cluster: Cluster) -> Iterable[Breach]:
+        """What a rebalance is to mend, the gravest first. `replicas` are the placed pods of one controller."""
         return ()
 
 

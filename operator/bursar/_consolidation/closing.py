@@ -1,0 +1,21 @@
+"""A node that waits only for Jobs to end is closed to new pods, so that it can go after them."""
+
+from bursar._consolidation import tuning
+from bursar._consolidation.draft import Draft
+from bursar.framework import Occupancy
+
+
+def waiting_for_jobs(draft: Draft) -> list[str]:
+    """A node that is well used stays open: it would be kept without its Jobs too."""
+    cluster = draft.cluster
+    problem = draft.problem
+    value = problem.demand.resources.taken(cluster.index(Occupancy).used) @ problem.demand.unit_prices
+    wasteful = value < tuning.CLOSE_BELOW * cluster.price
+    held = (cluster.nodes[name] for name, blocker in problem.blocked.items() if blocker and name not in draft.filled)
+    return [
+        node.name
+        for node in held
+        if wasteful[cluster.row_of[node.name]]
+        and all(blocker.finishes for blocker in problem.candidates.blockers(node))
+        and not draft.check_emptying([node], 0)
+    ]

@@ -1,0 +1,154 @@
+"""Empties the nodes that lie outside the cheapest cover: the nodes that would hold all the pods for the least money.
+
+It launches nothing. It finds what a search by waste misses: that a large, half-empty node is the one to keep.
+"""
+
+import numpy as np
+
+from bursar._cluster.blockers import Blocker, Cause
+from bursar._consolidation.draft import Draft
+from bursar._consolidation.placer import in_order, no_room
+from bursar._consolidation.plan import Move
+from bursar.framework import CPU, MEMORY, Cluster, Floats, Mask, Node, Pod, Spec
+
+_UNSEARCHED = Blocker(Cause.SEARCH_LIMIT, "the search reached its limit before it came to this node")
+_NOT_REPAID = Blocker(Cause.SMALL_SAVING, "it would not save enough to repay moving its pods, after the recent moves")
+
+
+class Value:
+    """What the room on each of `rows` is worth: the scarcer a resource is among them, the more it counts."""
+
+    def __init__(self, cluster: Cluster, rows: list[int]) -> None:
+        resources = sorted(name for name, column in cluster.requested.items() if column[rows].any())
+        self._size = cluster.size
+        self._rows = np.array(rows, np.intp)
+        self._room = np.array([cluster.allocatable[name][rows] for name in resources], float).reshape(-1, len(rows))
+        self._demand = np.array([cluster.requested[name][rows].sum(dtype=float) for name in resources])
+        supply = np.maximum(self._room.sum(axis=1), self._demand)
+        self._weights = self._demand / supply**2
+        self._price = np.maximum(np.nan_to_num(cluster.price[rows]), 1e-12)
+
+    def for_money(self) -> Floats:
+        """For each row of the cluster."""
+        value = np.zeros(self._size)
+        value[self._rows] = self._weights @ self._room / self._price
+        return value.round(12)
+
+    def cheapest_cover(self, given: Mask) -> Mask:
+        """The given nodes, and the best buys of the rest until all that is requested would fit. Later rows win ties."""
+        chosen = given[self._rows]
+        missing = self._demand - self._room[:, chosen].sum(axis=1)
+        while (missing > 0).any() and not chosen.all():
+            # Room beyond what is missing is worth nothing, so the last node is a small one if that will do.
+            worth = self._weights @ np.minimum(self._room, missing.clip(0)[:, None]) / self._price * ~chosen
+            if not worth.any():
+                break
+            best = (worth >= worth.max() * (1 - 1e-9)).nonzero()[0][-1]
+            chosen[best] = True
+            missing -= self._room[:, best]
+        cover = given.copy()
+        cover[self._rows] = chosen
+        return cover
+
+
+def empty_outside_cover(draft: Draft) -> bool:
+    """One pass over the nodes. True if it emptied one."""
+    before = len(draft.commands)
+    if draft.movable - draft.filled:
+        _Pass(draft).run()
+    return len(draft.commands) > before
+
+
+class _Pass:
+    """Pods go to the nodes that are staying, among which their policy chooses, so that a pod is seldom moved twice."""
+
+    def __init__(self, draft: Draft) -> None:
+        cluster = draft.cluster
+        self._draft = draft
+        self._cluster = cluster
+        movable = cluster.named(draft.movable - draft.filled)
+        rows = self._most_expensive_first(draft.destinations()[0] | movable)
+        value = Value(cluster, rows)
+        self._staying = value.cheapest_cover(~movable)
+        self._rank = np.zeros(cluster.size, np.intp)
+        """Higher for a node that is better value."""
+        self._rank[sorted(rows, key=value.for_money().item)] = np.arange(len(rows))
+        self._order = [row for row in rows if movable[row]]
+        self._hard_to_place: set[Spec] = set()
+
+    def run(self) -> None:
+        draft = self._draft
+        for node in self._in_turn():
+            if node.name in draft.filled:
+                continue
+            with self._cluster.transaction() as attempt:
+                blocker = self._empty(node)
+                if not blocker:
+                    attempt.commit()
+            if blocker:
+                draft.kept[node.name] = blocker
+                self._staying[self._cluster.row_of[node.name]] = True
+
+    def _most_expensive_first(self, nodes: Mask) -> list[int]:
+        cluster = self._cluster
+        shares = [cluster.requested[name] / np.maximum(cluster.allocatable[name], 1) for name in (CPU, MEMORY)]
+        price = np.nan_to_num(cluster.price).tolist()
+        fullness = np.maximum(*shares).tolist()
+        rows = nodes.nonzero()[0].tolist()
+        return sorted(rows, key=lambda row: (-price[row], fullness[row], cluster.node_at(row).name))
+
+    def _in_turn(self) -> list[Node]:
+        """The nodes outside the cover, and then those inside it."""
+        outside = [self._cluster.node_at(row) for row in self._order if not self._staying[row]]
+        inside = [self._cluster.node_at(row) for row in self._order if self._staying[row]]
+        moves = {node.name: len(self._draft.pods_on(node.name)) for node in outside}
+        if sum(moves.values()) > self._draft.moves_left:  # Then each move should save as much as it can.
+            outside.sort(key=lambda node: -node.price / max(moves[node.name], 1))
+        return [*outside, *inside]
+
+    def _empty(self, node: Node) -> Blocker | None:
+        draft = self._draft
+        pods = draft.pods_on(node.name)
+        if blocker := draft.check_saving(draft.saving([node], (), ())) or draft.check_emptying([node], 0):
+            return blocker
+        in_use, idle = (nodes.copy() for nodes in draft.destinations())
+        in_use[self._cluster.row_of[node.name]] = False
+        idle &= self._cluster.price < node.price
+        if blocker := self._lacks_room(pods, in_use | idle) or draft.check_emptying([node], len(pods)):
+            return blocker
+        if draft.is_exhausted:
+            return _UNSEARCHED
+        draft.drain([node], pods)
+        moves: list[Move] = []
+        for pod in sorted(in_order(pods), key=lambda pod: pod.spec not in self._hard_to_place):
+            move = self._move(pod, in_use, idle)
+            if not move:
+                self._hard_to_place.add(pod.spec)
+                return draft.placer.blocker(pod, in_use | idle)
+            moves.append(move)
+            in_use[self._cluster.row_of[move.to]] = True
+        saving = draft.saving([node], (), {move.to for move in moves})
+        if blocker := draft.check_saving(saving):
+            return blocker
+        if draft.gain(saving, [node], (), pods) <= 0:
+            return _NOT_REPAID
+        draft.accept((), moves, [node])
+        self._staying |= self._cluster.named(move.to for move in moves)
+        return None
+
+    def _lacks_room(self, pods: list[Pod], nodes: Mask) -> Blocker | None:
+        """Most nodes that must stay fail here, and cheaply."""
+        largest = {max(pods, key=lambda pod: pod.requests.get(name, 0)): None for name in (CPU, MEMORY)}
+        homeless = (pod for pod in largest if not self._draft.placer.with_room(pod, nodes).any())
+        return next(map(no_room, homeless), None)
+
+    def _move(self, pod: Pod, in_use: Mask, idle: Mask) -> Move | None:
+        placer = self._draft.placer
+        if move := placer.move(pod, in_use & self._staying):
+            return move
+        feasible = placer.feasible(pod, (in_use & ~self._staying) | idle)
+        if (undecided := feasible & in_use).any():
+            return placer.move(pod, undecided & (self._rank == self._rank[undecided].max()))
+        if feasible.any():
+            return placer.move(pod, feasible & (self._cluster.price == self._cluster.price[feasible].min()))
+        return None

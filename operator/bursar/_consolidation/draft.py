@@ -1,0 +1,185 @@
+"""A plan while it is being made: the cluster as its commands leave it, and what is left of each limit."""
+
+import dataclasses
+import itertools
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from bursar._cluster.blockers import Blocker, Cause
+from bursar._cluster.disruption import EMPTIED, evictable_pods
+from bursar._consolidation import tuning
+from bursar._consolidation.placer import Placer
+from bursar._consolidation.plan import Command, Launch, Move
+from bursar._consolidation.problem import Problem
+from bursar._nodegroups.groups import BOOT_SECONDS, NodeGroup
+from bursar._pricing.bill import bill
+from bursar.framework import Mask, Node, Pod, Taint
+
+_HOUR = 3600
+_DRAINING = Taint("bursar.dev/rebalancing", "", "NoSchedule")
+
+
+class Draft:
+    """It changes the cluster, so use it in a transaction."""
+
+    def __init__(self, problem: Problem) -> None:
+        cluster = problem.cluster
+        self.problem = problem
+        self.cluster = cluster
+        self.limits = problem.settings.limits
+        self._group_of = {name: group for group in problem.groups for name in group.nodes}
+        self.placer = Placer(cluster, problem.candidates, problem.groups)
+        self.commands: list[Command] = []
+        self.kept = {name: blocker for name, blocker in problem.blocked.items() if blocker}
+        self.movable = {name for name, blocker in problem.blocked.items() if not blocker}
+        """The nodes that may still be emptied."""
+        self.filled: set[str] = set()
+        """The nodes that pods have moved to. They are not emptied in the same pass, so that a pod moves once."""
+        self.groups = [group for group in problem.groups if group.can_add] if self.limits.replace else []
+        """Those that can be bought from. Each keeps its place in the list as it runs out."""
+        self.moves_left = self.limits.max_moves
+        self.room_gained = 0.0
+        self.work = 0.0
+        self._running = set(cluster.nodes)
+        self._in_use = set(problem.blocked)
+        self._emptied: list[str] = []
+        self._masks: tuple[tuple[int, int], Mask, Mask] | None = None
+        self._bill = bill((cluster.nodes[name] for name in self._in_use), cluster)
+        # Nodes that are empty already will be the first to go.
+        in_use = Counter(group.name for name, group in self._group_of.items() if name in self._in_use)
+        self._above_minimum = {group.name: in_use[group.name] - group.min_size for group in problem.groups}
+        lingering = (node for node in cluster.nodes.values() if EMPTIED in node.taints)
+        self._extra_spend = bill(lingering, cluster).total
+        self._default_spend = tuning.SPEND_SHARE * self._bill.total
+
+    # Reading
+
+    @property
+    def worth(self) -> float:
+        """By the hour: what it saves, and what the spare room that it buys is worth."""
+        return round(math.fsum(each.saving for each in self.commands if not each.repairs) + self.room_gained, 9)
+
+    @property
+    def is_exhausted(self) -> bool:
+        per_pass = 1 + len(self.cluster.nodes) / tuning.NODES_A_PASS
+        return (self.work + self.placer.work) * per_pass > self.problem.work
+
+    def allow_more_work(self) -> None:
+        self.work = self.placer.work = 0
+
+    def pods_on(self, name: str) -> list[Pod]:
+        return evictable_pods(name, self.cluster)
+
+    def destinations(self) -> tuple[Mask, Mask]:
+        """The nodes that pods may move to: those in use, and the empty ones, which then come onto the bill."""
+        cluster = self.cluster
+        version = len(self.commands), cluster.size
+        if self._masks is None or self._masks[0] != version:
+            in_service = self.problem.candidates.in_service() & ~cluster.named(self._emptied)
+            in_use = cluster.named(self._in_use)
+            self._masks = version, in_service & in_use, in_service & ~in_use & ~np.isnan(cluster.price)
+        return self._masks[1], self._masks[2]
+
+    def new_names(self) -> Iterator[str]:
+        names = (f"new-{number}" for number in itertools.count(1))
+        return (name for name in names if name not in self._running and name not in self._in_use)
+
+    def saving(self, emptied: Collection[Node], launches: Sequence[Launch], homes: Collection[str]) -> float:
+        """`homes` are the nodes that the pods move to."""
+        return self._bill.total - self._bill.after(emptied, self._added(launches, homes)).total
+
+    def overlap(self, emptied: Collection[Node], launches: Sequence[Launch]) -> float:
+        """What is paid once, while the new nodes boot and the old ones wait for removal."""
+        lingering = sum(node.price * self._linger_seconds(node) for node in emptied)
+        booting = sum(launch.group.price for launch in launches) * BOOT_SECONDS
+        return (lingering + booting) / _HOUR
+
+    def gain(self, worth: float, emptied: Collection[Node], launches: Sequence[Launch], pods: Sequence[Pod]) -> float:
+        """All that a command is worth while it lasts, less its overlap and the price of its evictions."""
+        starting_first = sum(map(self.problem.candidates.starts_first, pods))
+        evictions = len(pods) - starting_first * (1 - tuning.START_FIRST_SHARE)
+        return worth * tuning.HORIZON_HOURS - self.overlap(emptied, launches) - evictions * self.problem.eviction_price
+
+    # The limits. Each gives what forbids the command, if anything does.
+
+    def check_emptying(self, emptied: Collection[Node], moves: int) -> Blocker | None:
+        going = Counter(self._group_of[node.name].name for node in emptied if node.name in self._group_of)
+        for node in emptied:
+            group = self._group_of.get(node.name)
+            if group and group.min_size and going[group.name] > self._above_minimum[group.name]:
+                return Blocker(Cause.MINIMUM_SIZE, f"its group {group.name} has a minimum size of {group.min_size}")
+        if moves > self.moves_left:
+            reason = f"its pods would pass the limit of {self.limits.max_moves} moves"
+            return Blocker(Cause.MOVE_LIMIT, reason, "maxMoves")
+        return None
+
+    def check_saving(self, saving: float) -> Blocker | None:
+        if round(saving, 9) > 0 and round(saving, 9) >= self.limits.min_saving:
+            return None
+        reason = f"it would save less than the least saving of {self.limits.min_saving:g}"
+        return Blocker(Cause.SMALL_SAVING, reason, "minSaving" if round(saving, 9) > 0 else "")
+
+    def check_launches(self, launches: Sequence[Launch]) -> Blocker | None:
+        if not launches:
+            return None
+        if not _have_room([launch.group for launch in launches]):
+            return Blocker(Cause.NO_ROOM, "the groups that would take its pods are at their maximum size or limits")
+        cap = self.limits.replace.max_extra_spend if self.limits.replace else 0
+        if cap is None:  # The default lets one command pass it, however large its nodes are.
+            cap = self._default_spend
+            is_within = self._extra_spend <= cap
+        else:
+            is_within = round(self._extra_spend + self._price_of(launches), 9) <= cap
+        reason = f"new nodes would pass the limit of {cap:.4g} an hour on extra spending"
+        return None if is_within else Blocker(Cause.SPEND_LIMIT, reason, "replace.maxExtraSpend")
+
+    # Writing
+
+    def drain(self, nodes: Sequence[Node], pods: Sequence[Pod]) -> None:
+        """Taints the nodes as the executor will. Only a spread that honours taints can tell, and it is slow."""
+        if any(spread.honours_taints for pod in pods for spread in pod.spec.spread):
+            for node in nodes:
+                self.cluster.put_node(dataclasses.replace(node, taints=(*node.taints, _DRAINING)))
+
+    def accept(
+        self, launches: Sequence[Launch], moves: Sequence[Move], emptied: Sequence[Node], repairs: str = ""
+    ) -> None:
+        """Records a command that has been carried out on the cluster."""
+        homes = {move.to for move in moves}
+        before = self._bill
+        self._bill = before.after(emptied, self._added(launches, homes))
+        saving = before.total - self._bill.total
+        self.commands.append(Command(launches, moves, emptied, saving, self.overlap(emptied, launches), repairs))
+        self.moves_left -= len(moves)
+        self._extra_spend += self._price_of(launches)
+        self._in_use |= homes
+        self.filled |= homes
+        for launch in launches:
+            self.groups = [group.after_launch(launch.group) for group in self.groups]
+        for node in emptied:
+            self.cluster.put_node(node)
+            self._emptied.append(node.name)
+            self.movable.discard(node.name)
+            self.kept.pop(node.name, None)
+            if group := self._group_of.get(node.name):
+                self._above_minimum[group.name] -= 1
+
+    def _added(self, launches: Sequence[Launch], homes: Collection[str]) -> list[Node]:
+        woken = set(homes) - self._in_use - {launch.name for launch in launches}
+        return [*(launch.group.template for launch in launches), *(self.cluster.nodes[name] for name in woken)]
+
+    def _price_of(self, launches: Sequence[Launch]) -> float:
+        return math.fsum(launch.group.price for launch in launches)
+
+    def _linger_seconds(self, node: Node) -> float:
+        return self._group_of.get(node.name, NodeGroup).linger_seconds
+
+
+def _have_room(bought: list[NodeGroup]) -> bool:
+    """Groups of one pool share its limits."""
+    while bought and bought[0].can_add:
+        bought = [group.after_launch(bought[0]) for group in bought[1:]]
+    return not bought
