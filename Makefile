@@ -45,6 +45,7 @@ format: venv ## Fix what ruff can fix
 
 generate: venv ## Regenerate crds/ and docs/reference.md from the models
 	$(call generate,bursar._api.crd,crds/schedulingpolicies.yaml)
+	$(call generate,bursar._api.crd rebalancerequests,crds/rebalancerequests.yaml)
 	$(call generate,bursar._engine.reference,docs/reference.md)
 
 check-install: venv ## Install the wheel, the sdist and the last commit into empty environments, and run each

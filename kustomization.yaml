@@ -2,6 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - crds/rebalancerequests.yaml
   - crds/schedulingpolicies.yaml
   - manifests/00-namespace.yaml
   - manifests/10-rbac.yaml
@@ -13,6 +14,7 @@ resources:
   # - manifests/optional/reader.yaml
   # - manifests/optional/rebalancer.yaml
   # - manifests/optional/replacer.yaml
+  # - manifests/optional/requester.yaml
 # patches:
 #   - path: manifests/patches/webhook.yaml
 #   - path: manifests/patches/expander.yaml

@@ -723,3 +723,33 @@ spec:
                     description: 'With maxDisruptionsPerHour: when the last hour''s evictions were.'
                     items:
                       type: string
+                  intervalStart:
+                    type: string
+                    description: When the last run ended, or rebalancing was turned on. The next run is one interval later.
+                  notes:
+                    type: array
+                    description: The notes of the last plan, such as a limit that binds.
+                    items:
+                      type: string
+                  unmet:
+                    type: array
+                    description: The first 50 broken rules that the last plan did not repair.
+                    items:
+                      type: object
+                      required:
+                      - workload
+                      - rule
+                      - reason
+                      properties:
+                        workload:
+                          type: string
+                          description: Its kind, namespace and name.
+                        rule:
+                          type: string
+                          description: The rule of Availability that it breaks.
+                        reason:
+                          type: string
+                          description: Why the plan does not repair that.
+                  unmetCount:
+                    type: integer
+                    description: How many there were.

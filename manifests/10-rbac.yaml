@@ -50,6 +50,13 @@ rules:
   - apiGroups: [bursar.dev]
     resources: [schedulingpolicies/status]
     verbs: [patch]
+  # Answering `bursar rebalance --apply`. To move pods, it also needs optional/rebalancer.yaml.
+  - apiGroups: [bursar.dev]
+    resources: [rebalancerequests]
+    verbs: [list, watch, delete]
+  - apiGroups: [bursar.dev]
+    resources: [rebalancerequests/status]
+    verbs: [patch]
   # Binding pods and their volumes, and saying why not.
   - apiGroups: [""]
     resources: [pods/binding]
@@ -107,7 +114,7 @@ rules:
     verbs: [update]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [bursar-activity, bursar-node-groups]
+    resourceNames: [bursar-activity, bursar-memory, bursar-node-groups]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -10,3 +10,7 @@ metadata: {name: bursar-activity, namespace: bursar-system}  # when those were l
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: bursar-node-groups, namespace: bursar-system}  # the templates that cluster-autoscaler has sent
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: bursar-memory, namespace: bursar-system}  # what rebalancing has learnt: back-offs, and recent demand

@@ -54,8 +54,9 @@ def kube(_installation):
     yield client
     if control_plane.api_server.returncode is not None:
         control_plane.start_api_server()
-    if any(key.endswith("/schedulingpolicies.bursar.dev") for key in checkpoint.restore()):
+    if any("/customresourcedefinitions/" in key and key.endswith(".bursar.dev") for key in checkpoint.restore()):
         eventually(lambda: client.request("GET", "/apis/bursar.dev/v1alpha1/schedulingpolicies"))
+        eventually(lambda: client.request("GET", "/apis/bursar.dev/v1alpha1/rebalancerequests"))
     client.close()
 
 

@@ -41,7 +41,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [bursar-node-groups, cluster-autoscaler-status]
+    resourceNames: [bursar-memory, bursar-node-groups, cluster-autoscaler-status]
     verbs: [get]
   # The policy's price table. If its ConfigMap has another name, add that.
   - apiGroups: [""]

@@ -53,7 +53,7 @@ def test_a_list_after_a_gap_is_never_from_the_cache(kube, nodes, start_replica):
     assert [line for line in replica.proxy.lists("/v1/pods", began) if FROM_CACHE in line] == []
 
 
-@pytest.mark.parametrize("command", [["snapshot"], ["rebalance", "--apply"]], ids=["snapshot", "rebalance"])
+@pytest.mark.parametrize("command", [["snapshot"], ["rebalance"]], ids=["snapshot", "rebalance"])
 def test_a_command_lists_nothing_from_the_cache(kube, control_plane, nodes, command):
     kube.create(task("stays", nodeName="a"))
     with Proxy(control_plane) as proxy:

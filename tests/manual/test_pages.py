@@ -17,6 +17,7 @@ _OWN_TESTS = {
     "extender.md",
     "operating.md",
     "prices.md",
+    "rebalance.md",
     "report.md",
     "vsphere.md",
 }
@@ -59,6 +60,11 @@ def test_explain_says_the_same_of_a_cluster_and_its_snapshot(reader):
     assert live == from_snapshot
     assert "32 of 50 pods fit" in live
     assert json.loads(gzip.decompress((reader.folder / "cluster.json.gz").read_bytes()))["version"] == 1
+
+
+def test_the_leader_answers_the_commands_that_rebalance(reader, operator):
+    reader.follow(_text("rebalance.md"))
+    assert "Nothing to move" in reader.printed["bursar rebalance --apply --max-moves 50"]
 
 
 def test_the_report_has_the_monthly_bill(reader):

@@ -18,6 +18,7 @@ def budget(name):
 
 def test_workloads_move_side_by_side_and_the_emptied_nodes_stay_empty(kube, scene, bursar, start_scheduler):
     kube.create(budget("web"))
+    kube.kubectl("apply", "-f", ROLE)
     scene.decay(4, ["web", "api", "db"], cpu="600m", min_ready=1)
     scene.kubelet.start_up = lambda _: 1
     start_scheduler()
@@ -41,6 +42,7 @@ def test_workloads_move_side_by_side_and_the_emptied_nodes_stay_empty(kube, scen
 def test_a_rollout_is_left_alone_and_a_replacement_that_never_starts_costs_one_replica(
     kube, scene, bursar, start_apply
 ):
+    kube.kubectl("apply", "-f", ROLE)
     scene.decay(4, ["web"], cpu="1")
     scene.kubelet.start_up = lambda body: 2 if body["spec"]["containers"][0]["image"] == "app" else None
 
@@ -78,9 +80,8 @@ def test_after_the_command_or_the_leader_is_killed_the_floor_holds_and_the_work_
     run.kill()
     assert scene.tainted() == {"n3"}
     scene.rebalance()
-    eventually(lambda: "another rebalance" in scene.condition().get("message", ""))
     eventually(lambda: len(scene.floor().evicted) == 2)
-    assert kube.get("nodes", "n3")["spec"]["taints"] == theirs
+    assert theirs[0] in kube.get("nodes", "n3")["spec"]["taints"]
 
     scene.operator.kill()
     kube.delete("leases", "bursar", "kube-system")  # Only so that the test need not wait for it to run out.
@@ -123,7 +124,7 @@ def test_people_control_the_operators_runs(kube, scene, bursar):
     assert (floor.violations, len(floor.evicted)) == ([], 2)
     metrics = scene.operator.get("/metrics").data.decode()
     assert "bursar_rebalance_moves_total 2.0" in metrics
-    assert "bursar_rebalance_saved_dollars_per_hour_total 1." in metrics
+    assert "bursar_rebalance_saved_dollars_per_hour_total 2." in metrics
 
 
 def _zone_where_it_is_day():
@@ -143,6 +144,7 @@ def test_nothing_is_evicted_without_a_leader_or_once_its_room_is_taken(kube, bur
         eventually(lambda: "bursar.dev/rebalance-move" in kube.get("nodes", "costly")["metadata"]["annotations"])
         return run
 
+    kube.kubectl("apply", "-f", ROLE)
     start_operator()
     run = start()
     assert "another rebalance" in bursar("rebalance", "--apply", status=1).stderr

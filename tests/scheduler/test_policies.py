@@ -80,7 +80,8 @@ def test_kubectl_shows_columns_and_explains_fields(kube, operator):
 
 
 def test_crd_file_is_current():
-    assert (ROOT / "crds/schedulingpolicies.yaml").read_text() == crd_yaml(), "run `make generate`"
+    for plural in ("schedulingpolicies", "rebalancerequests"):
+        assert (ROOT / f"crds/{plural}.yaml").read_text() == crd_yaml(plural), "run `make generate`"
 
 
 def test_every_field_of_the_crd_has_a_description():

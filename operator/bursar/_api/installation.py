@@ -9,6 +9,7 @@ VERSION_ANNOTATION, LISTENERS_ANNOTATION = "bursar.dev/version", "bursar.dev/lis
 WEBHOOK_CONFIGURATION = "bursar"
 TLS_SECRET = "bursar-tls"
 ACTIVITY_CONFIG_MAP = "bursar-activity"
+MEMORY_CONFIG_MAP = "bursar-memory"
 SERVICES = ("bursar-webhook", "bursar-expander")
 WEBHOOK, EXPANDER, REBALANCE = "webhook", "expander", "rebalance"
 """Keys of the activity ConfigMap. The first two are also the names of listeners."""

@@ -1,8 +1,13 @@
 """What the leader has learnt from its runs. It is kept in the API server, for the next leader and for commands."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, ValidationError
 
 from bursar._api.base import Model
+from bursar._errors import BursarError
+
+_KEY = "memory"
 
 
 class Sample(Model):
@@ -39,3 +44,19 @@ class Memory(Model):
 def backing_off(backoffs: dict[str, Backoff], now: float) -> dict[str, Backoff]:
     """Those that have not run out."""
     return {name: each for name, each in backoffs.items() if each.until > now}
+
+
+def as_data(memory: Memory) -> dict[str, str]:
+    """For a ConfigMap."""
+    return {_KEY: memory.model_dump_json(by_alias=True)}
+
+
+def memory_in(config_map: dict[str, Any]) -> Memory:
+    """Raises BursarError if it cannot be read."""
+    try:
+        return Memory.model_validate_json((config_map.get("data") or {}).get(_KEY) or "{}")
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BursarError(f"{'.'.join(map(str, (_KEY, *first['loc'])))[:200]}: {first['msg']}") from error
+    except AttributeError as error:
+        raise BursarError("its data is not a mapping") from error

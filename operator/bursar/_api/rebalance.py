@@ -1,5 +1,6 @@
 """The settings of a rebalance."""
 
+import contextlib
 import datetime
 import re
 import zoneinfo
@@ -9,6 +10,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from bursar._api.base import Duration, Model, seconds
 
+CONDITION = "Rebalanced"
+PAUSED, OUTSIDE_WINDOW, HOURLY_LIMIT = "Paused", "OutsideWindow", "HourlyLimit"
+"""The reasons of that condition for which the policy itself holds a run back."""
+
+_HOUR = 3600
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
@@ -152,6 +158,12 @@ class Flags(Model):
         return limits.model_copy(update={**given, "allow": allow, "replace": replace})
 
 
+class _Unmet(Model):
+    workload: str = Field(description="Its kind, namespace and name.")
+    rule: str = Field(description="The rule of Availability that it breaks.")
+    reason: str = Field(description="Why the plan does not repair that.")
+
+
 class RebalanceStatus(Model):
     plan: dict[str, Any] = Field(
         {}, description="With planOnly: the last plan, as `bursar rebalance -o json` gives it."
@@ -159,3 +171,20 @@ class RebalanceStatus(Model):
     evictions: tuple[str, ...] = Field(
         (), description="With maxDisruptionsPerHour: when the last hour's evictions were."
     )
+    interval_start: str = Field(
+        "", description="When the last run ended, or rebalancing was turned on. The next run is one interval later."
+    )
+    notes: tuple[str, ...] = Field((), description="The notes of the last plan, such as a limit that binds.")
+    unmet: tuple[_Unmet, ...] = Field((), description="The first 50 broken rules that the last plan did not repair.")
+    unmet_count: int = Field(0, description="How many there were.")
+
+
+def recent_evictions(policy: dict[str, Any], now: float) -> list[str]:
+    """The times in a policy's status that count against its hourly limit. One that cannot be read does not."""
+    recent = []
+    with contextlib.suppress(LookupError, TypeError):
+        for each in policy["status"]["rebalance"]["evictions"]:
+            with contextlib.suppress(TypeError, ValueError):
+                if datetime.datetime.fromisoformat(each).timestamp() > now - _HOUR - 1:  # Times are rounded down.
+                    recent.append(each)
+    return recent

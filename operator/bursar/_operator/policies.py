@@ -42,6 +42,9 @@ class Policies:
     def pricing_owner(self) -> Applied | None:
         return next((policy for policy in self.applied.values() if policy.profile.spec.pricing), None)
 
+    def stored_status(self, policy: str) -> Json:
+        return self._raw.get(policy, {}).get("status") or {}
+
     def note_change(self) -> None:
         self._changed.set()
 

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from bursar._analysis.snapshot.contents import KINDS
+from bursar._api.rebalance import recent_evictions
 from bursar._cluster.node import USER_PRICE_ANNOTATIONS
 from bursar._cluster.objects import CONTROLLERS, trim_object
 from bursar._cluster.pod import KEPT_ANNOTATIONS
@@ -167,7 +168,7 @@ def allowed(kind: str, raw: Json) -> Json:
     return kept
 
 
-def allowed_policy(raw: Json, spec: Json) -> Json:
+def allowed_policy(raw: Json, spec: Json, now: float) -> Json:
     """The policy with no keys, no URL beyond its host, and no text among the args of another package's plugin."""
     kept = _without_url_details(keep(_POLICY_SPEC, spec))
     if pricing := kept.get("pricing"):
@@ -177,7 +178,10 @@ def allowed_policy(raw: Json, spec: Json) -> Json:
     ):
         if entry["name"] not in built_in_plugins():
             entry["args"] = {k: v for k, v in entry.get("args", {}).items() if isinstance(v, int | float)}
-    return allowed("SchedulingPolicy", raw) | {"spec": kept}
+    policy = allowed("SchedulingPolicy", raw) | {"spec": kept}
+    if evictions := recent_evictions(raw, now):
+        policy["status"] = {"rebalance": {"evictions": evictions}}
+    return policy
 
 
 def _without_url_details(value: Any) -> Any:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from bursar._api.memory import Memory
 from bursar._cluster.objects import GANG_LABEL, QUOTA
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
@@ -44,6 +45,8 @@ class Snapshot:
     """None where it is not known, as in a file."""
     price_sources: list[Source] = field(default_factory=list)
     """The policy's, as they were read when it was taken."""
+    memory: Memory = field(default_factory=Memory)
+    """What the leader had learnt."""
     _skipped: int = 0
     _positions: dict[str, dict[tuple[str, str], int]] = field(default_factory=dict)
 

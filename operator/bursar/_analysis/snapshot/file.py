@@ -9,9 +9,11 @@ import msgspec
 from bursar._analysis.snapshot.allow_list import allowed, allowed_policy
 from bursar._analysis.snapshot.contents import KINDS, Snapshot, is_worth_keeping
 from bursar._analysis.snapshot.manifests import objects_in, read_manifests
+from bursar._analysis.snapshot.memory import dump_memory, is_memory, read_memory
 from bursar._analysis.snapshot.policies import in_force
 from bursar._analysis.snapshot.prices import dump_sources, load_sources
 from bursar._analysis.snapshot.state import readable_nodes
+from bursar._api.memory import Memory
 from bursar._cluster.pod import timestamp
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
@@ -37,6 +39,8 @@ def read_snapshot(path: str) -> Snapshot:
         unreadable += not kind
         if kind == config_maps.KIND:
             with snapshot.skipping(kind, raw):
+                if is_memory(raw):
+                    read_memory(raw, snapshot)
                 snapshot.objects[kind] += filter(None, [config_maps.digest(raw)])
         elif kind in KINDS:
             snapshot.objects[kind].append(raw)
@@ -76,12 +80,14 @@ def _read_header(document: Json, snapshot: Snapshot, name: str) -> None:
 def dump_snapshot(snapshot: Snapshot) -> bytes:
     """JSON with an object a line, so that it can be reviewed and compared before it is shared."""
     from_the_source = list(snapshot.notes)  # Later notes may quote a value that the allow-list keeps out.
-    lines = [msgspec.json.encode(allowed_policy(raw, spec)) for raw, spec, _ in in_force(snapshot)]
+    lines = [msgspec.json.encode(allowed_policy(raw, spec, snapshot.taken)) for raw, spec, _ in in_force(snapshot)]
     for kind in KINDS:
         for raw in snapshot.objects[kind] if kind != "SchedulingPolicy" else ():
             with snapshot.skipping(kind, raw):
                 if kind != "Pod" or is_worth_keeping(raw):
                     lines.append(msgspec.json.encode(allowed(kind, raw)))
+    if snapshot.memory != Memory():
+        lines.append(msgspec.json.encode(dump_memory(snapshot.memory)))
     header = msgspec.json.encode(
         {"kind": _KIND, "version": VERSION, "taken": snapshot.taken_text, "notes": from_the_source}
     )

@@ -6,6 +6,8 @@ from collections.abc import Collection
 
 from bursar._analysis.snapshot.allow_list import allowed
 from bursar._analysis.snapshot.contents import CARRIED, KINDS, Snapshot, is_worth_keeping
+from bursar._analysis.snapshot.memory import note_unread, read_memory
+from bursar._api.installation import MEMORY_CONFIG_MAP, own_namespace
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
@@ -49,6 +51,11 @@ async def list_cluster(client: Client, kinds: Collection[str] = KINDS) -> Snapsh
             f"not allowed to list {', '.join(forbidden)}, so the answer takes no account of them; "
             "the ClusterRole bursar-reader grants what is needed"
         )
+    if CONFIG_MAPS.kind in kinds and CONFIG_MAPS.plural not in forbidden:
+        try:
+            read_memory(await client.find(CONFIG_MAPS, MEMORY_CONFIG_MAP, own_namespace()) or {}, snapshot)
+        except ApiError as error:
+            note_unread(error, snapshot)
     return snapshot
 
 

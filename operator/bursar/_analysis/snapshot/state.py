@@ -8,17 +8,18 @@ from bursar._analysis.snapshot.checks import checked_node, checked_object, check
 from bursar._analysis.snapshot.contents import CAPACITY, CARRIED, MALFORMED, Snapshot, is_finished, is_worth_keeping
 from bursar._analysis.snapshot.policies import Policies
 from bursar._api.pricing import Pricing
-from bursar._api.rebalance import RebalanceLimits
+from bursar._api.rebalance import Flags
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
 from bursar._cluster.objects import SUCCEEDED_POD
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
+from bursar._consolidation.policy_settings import settings_for
 from bursar._consolidation.settings import Settings
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import placed_on
 from bursar._errors import BursarError
-from bursar._kube.resources import NODE_METRICS, SUPPORTING
+from bursar._kube.resources import NODE_METRICS, POLICIES, SUPPORTING
 from bursar._nodegroups.discovery.groups import node_groups
 from bursar._nodegroups.groups import NodeGroup
 from bursar._plugins.devices.worth import with_device_capacity
@@ -44,11 +45,12 @@ class State:
     def node_groups(self) -> list[NodeGroup]:
         return node_groups(self.cluster, self.price_list, self.policies.by_scheduler_name.values())
 
-    def settings(self) -> Settings:
-        """What the operator would plan with. It has `replace` if the policy has."""
+    def settings(self, flags: Flags | None = None) -> Settings:
+        """What the operator would plan with. With no flags, it has `replace` if the policy has."""
         default = self.policies.default
         profiles = {default.scheduler_name: default, **self.policies.by_scheduler_name}
-        return Settings(profiles, default.spec.rebalance or RebalanceLimits())
+        snapshot = self.snapshot
+        return settings_for(profiles, snapshot.objects[POLICIES.kind], snapshot.memory, snapshot.taken, flags)
 
     @property
     def notes(self) -> list[str]:

@@ -3,12 +3,18 @@
 import contextlib
 import json
 import math
+from typing import TYPE_CHECKING
 
 import click
 
 from bursar._cli.options import output_option
 from bursar._cli.source import load_state, source_options
 from bursar._files.terminal import printable
+
+if TYPE_CHECKING:
+    from bursar._analysis.snapshot.state import State
+    from bursar._api.rebalance import Flags
+    from bursar.framework import Json
 
 
 def _duration(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
@@ -34,7 +40,7 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
 
 @click.command("rebalance")
 @source_options
-@click.option("--apply", is_flag=True, help="Evict the pods. Without it, nothing is changed.")
+@click.option("--apply", is_flag=True, help="Have the leader move the pods. Without it, nothing is changed.")
 @click.option("--max-moves", type=click.IntRange(0, 1_000_000), metavar="N", help="The most evictions. Default: 200.")
 @click.option(
     "--min-saving",
@@ -94,7 +100,7 @@ def command(
     allow_controller: tuple[str, ...],
     replace: bool,
     output: str,
-    **flags: float | str | None,
+    **flags: object,
 ) -> None:
     """Find the nodes whose pods all fit on other running nodes, or on cheaper new ones, and with --apply empty them.
 
@@ -108,57 +114,74 @@ def command(
     if launching and not replace:
         raise click.UsageError("--max-extra-spend and --launch-timeout need --replace")
 
-    import asyncio
-    import dataclasses
-
     from bursar._api.rebalance import Flags
+
+    allow["controllers"] = allow_controller[:64]
+    asked = Flags.model_validate({**given, "allow": allow, "replace": launching if replace else None})
+    if apply:
+        state = load_state(None, prices, (), kubeconfig, context) if prices else None
+        _apply(asked, state, kubeconfig, context, output)
+    else:
+        _show(asked, load_state(snapshot, prices, policies, kubeconfig, context), output)
+
+
+def _show(flags: "Flags", state: "State", output: str) -> None:
     from bursar._consolidation import planner
     from bursar._consolidation.output import as_json, as_lines
+
+    plan = as_json(planner.plan(state.cluster, state.node_groups(), state.settings(flags)))
+    if not flags.replace and state.settings().limits.replace:
+        plan["notes"].append("The policy also launches nodes: --replace shows that plan.")
+    if output == "json":
+        click.echo(json.dumps(plan, indent=2))
+        return
+    for line in as_lines(plan):
+        click.echo(printable(line))
+    if plan["moves"]:
+        click.echo("Nothing was changed: --apply evicts these pods.")
+
+
+def _apply(flags: "Flags", priced: "State | None", kubeconfig: str | None, context: str | None, output: str) -> None:
+    from bursar._api.request import RequestSpec, unpack
+    from bursar._cli.ask_leader import Follower
+    from bursar._consolidation.output import as_json, as_lines, summary
+    from bursar._consolidation.plan import Plan
     from bursar._kube.client import with_client
-    from bursar._kube.credentials import Credentials
-    from bursar._rebalance import display, terminal
-    from bursar._rebalance.planning import make_plan
 
     def say(line: str) -> None:
-        with contextlib.suppress(OSError):  # A closed terminal must not stop a run halfway through a move.
+        with contextlib.suppress(OSError):  # A closed terminal must not keep the command from stopping the run.
             click.echo(printable(line), err=output == "json")
 
-    if apply:
-        with_client(kubeconfig, context, lambda client: terminal.clean_up(client, say, launches=replace))
-    state = load_state(snapshot, prices, policies, kubeconfig, context)
-    profiles = state.policies.by_scheduler_name
-    asked = Flags.model_validate(
-        {**given, "allow": allow | {"controllers": allow_controller[:64]}, "replace": launching if replace else None}
-    )
-    settings = state.settings()
-    limits = asked.over(settings.limits)
-    if not apply:
-        shown = as_json(planner.plan(state.cluster, state.node_groups(), dataclasses.replace(settings, limits=limits)))
-        if settings.limits.replace and not replace:
-            shown["notes"].append("The policy also launches nodes: --replace shows that plan.")
-        for line in as_lines(shown) if output == "table" else ():
+    def show_plan(plan: "Json") -> None:
+        for line in as_lines(plan) if output == "table" else ():
             say(line)
-        if output == "json":
-            click.echo(json.dumps(shown, indent=2))
-        elif shown["moves"]:
-            say("Nothing was changed: --apply evicts these pods.")
-        return
-    if limits.replace and limits.replace.max_extra_spend is None:
-        limits = limits.model_copy(update={"replace": limits.replace.model_copy(update={"max_extra_spend": 10})})
-    limits = with_client(kubeconfig, context, lambda client: terminal.narrowed(client, limits, profiles.values()))
-    resting = with_client(kubeconfig, context, terminal.resting) if replace and not snapshot else {}
-    plan = make_plan(state.cluster, profiles, state.policies.default, limits, state.node_groups(), resting)
-    answer, stopped = plan.as_json(), ""
-    for line in display.plan_lines(plan) if output == "table" else ():
-        say(line)
-    if apply:
-        done, evictions, stopped = asyncio.run(
-            terminal.apply(plan, Credentials(kubeconfig, context), profiles, limits, say)
-        )
-        answer["applied"] = done.as_json() | {"moves": evictions, "stopped": stopped or None}
-        if done.steps:
-            say(f"Emptied {display.summary(done)}.")
+
+    spec = RequestSpec(flags=flags, prices=_packed_prices(priced) if priced else "")
+    follower = Follower(show_plan, say)
+    stopped = with_client(kubeconfig, context, lambda client: follower.ask(client, spec))
+    status = follower.status
+    applied = unpack(status.applied) if status.applied else as_json(Plan())
+    if applied["repairs"]:
+        say(f"Repaired availability in {len(applied['repairs']):,} step(s).")
+    if applied["nodes"]:
+        say(f"Emptied {summary(applied)}.")
     if output == "json":
+        answer = unpack(status.plan) if status.plan else as_json(Plan())
+        answer["applied"] = applied | {"moves": status.evictions, "stopped": stopped or None}
         click.echo(json.dumps(answer, indent=2))
     if stopped:
-        raise click.ClickException(f"stopped after {answer['applied']['moves']} eviction(s): {stopped}")
+        raise click.ClickException(f"stopped after {status.evictions} eviction(s): {printable(stopped)}")
+
+
+def _packed_prices(state: "State") -> str:
+    """The leader plans with these in place of its own. It may be unable to read the file or the URL."""
+    from bursar._analysis.snapshot.prices import dump_sources
+    from bursar._api.request import LARGEST_PACKED, pack
+
+    packed = pack(dump_sources(state.price_list.sources, list(state.cluster.nodes.values())))
+    if len(packed) > LARGEST_PACKED:
+        raise click.ClickException(
+            f"the table of --prices is over {LARGEST_PACKED // 1024} KiB compressed, too large to send to the leader; "
+            "cut it down to your regions, or make it a price source of the policy"
+        )
+    return packed

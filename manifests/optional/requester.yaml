@@ -1,0 +1,15 @@
+# All that `bursar rebalance --apply` needs; with --prices, bursar-reader too. Whoever has it can have the leader evict
+# pods in every namespace and launch nodes, within the policies' rules. Bind it with care:
+#   kubectl create clusterrolebinding NAME --clusterrole=bursar-requester --user=USER
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: bursar-requester}
+rules:
+  - apiGroups: [bursar.dev]
+    resources: [rebalancerequests]
+    verbs: [create, list, patch, delete]
+  # Whether there is a leader.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [bursar]
+    verbs: [get]

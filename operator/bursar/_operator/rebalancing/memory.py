@@ -1,0 +1,47 @@
+"""Keeps the leader's memory in a ConfigMap."""
+
+import logging
+
+from bursar._api.installation import MEMORY_CONFIG_MAP
+from bursar._api.memory import Memory, as_data, memory_in
+from bursar._errors import BursarError
+from bursar._kube.client import ApiError, Client
+from bursar._kube.resources import CONFIG_MAPS
+
+log = logging.getLogger("bursar")
+
+
+class MemoryStore:
+    """Where the ConfigMap cannot be used, as with only crds/ applied, the memory lasts as long as this leader."""
+
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client = client
+        self._namespace = namespace
+        self._memory = Memory()
+        self._is_saved = True
+        self._warned: set[str] = set()
+
+    async def load(self) -> Memory:
+        """It is read each time, so that people can make the leader forget."""
+        if self._is_saved:
+            try:
+                raw = await self._client.find(CONFIG_MAPS, MEMORY_CONFIG_MAP, self._namespace)
+                self._memory = memory_in(raw or {})
+            except BursarError as error:
+                self._warn(f"Cannot read the ConfigMap {MEMORY_CONFIG_MAP}: {error}")
+        return self._memory
+
+    async def save(self, memory: Memory) -> None:
+        self._memory = memory
+        self._is_saved = False
+        try:
+            await self._client.patch(CONFIG_MAPS.path(MEMORY_CONFIG_MAP, self._namespace), {"data": as_data(memory)})
+        except ApiError as error:
+            self._warn(f"Cannot write the ConfigMap {MEMORY_CONFIG_MAP}, so a failover forgets back-offs: {error}")
+        else:
+            self._is_saved = True
+
+    def _warn(self, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            log.warning("%s", problem)
