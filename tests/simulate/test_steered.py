@@ -9,6 +9,7 @@ from bursar._api.memory import History
 from bursar._cluster.disruption import CLOSED, EMPTIED
 from bursar._cluster.workloads import desired_replicas, workload_of
 from bursar._consolidation import planner
+from bursar._consolidation.candidates import Candidates
 from bursar._consolidation.plan import Command, Launch, Move, Plan
 from bursar._engine.profile import Profile
 from tests.nodegroups.clusters import group
@@ -107,3 +108,16 @@ def test_commands_are_carried_out_in_order_and_remembered(monkeypatch):
     ]
     assert [set(each["node-00001"]) for each in taints] == [set(), {CLOSED, EMPTIED}, set()]
     assert histories[1] == History(started=8, evicted=2)
+
+
+def test_a_single_replica_in_a_mesh_may_start_first(monkeypatch):
+    answers = []
+
+    def ask(cluster, groups, settings):
+        candidates, only = Candidates(cluster, settings), cluster.pods["a"]
+        answers.append((len(only.spec.volumes), candidates.pod_blocker(only), candidates.starts_first(only)))
+        return Plan()
+
+    monkeypatch.setattr(planner, "plan", ask)
+    replay([pod("a", 0, 400, workload="web", scratch=True)]).run()
+    assert answers == [(1, None, True)]

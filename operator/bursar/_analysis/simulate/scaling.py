@@ -73,7 +73,7 @@ class ScalingReplay(Replay):
             placed = set()
             for group, meant in self.scale_up(pending):
                 node = self.launch(group)
-                placed |= {pod for pod in meant if self._schedule(pod, node.name) or self._schedule(pod)}
+                placed |= {pod for pod in meant if self._schedule_on(pod, node.name) or self._schedule(pod)}
             pending = [pod for pod in pending if pod not in placed] if placed else []
 
     def launch(self, group: int) -> Node:
@@ -103,7 +103,7 @@ class ScalingReplay(Replay):
         pods = [
             dataclasses.replace(as_replacement(pod, self.cluster), created=created) for pod in largest_first(evicted)
         ]
-        self.arrive([pod for pod in pods if not (planned_node and self._schedule(pod, planned_node))])
+        self.arrive([pod for pod in pods if not (planned_node and self._schedule_on(pod, planned_node))])
 
     def running_groups(self) -> list[NodeGroup]:
         nodes: list[list[str]] = [[] for _ in self.groups]
@@ -151,6 +151,10 @@ class ScalingReplay(Replay):
             left += run[int(first_fit(free, self.request(run[0]), len(run)).sum()) :]
         return left
 
-    def _schedule(self, pod: Pod, node: str = "") -> bool:
-        among = self.cluster.named([node]) if node else None
-        return self.place(pod, decide(self.profile, pod, self.cluster, among=among).node)
+    def _schedule(self, pod: Pod) -> bool:
+        return self.place(pod, decide(self.profile, pod, self.cluster).node)
+
+    def _schedule_on(self, pod: Pod, node: str) -> bool:
+        """With one node to choose from, the scores need not run."""
+        verdict = filter_nodes(self.profile.filters, pod, self.cluster, self.cluster.named([node]))
+        return bool(verdict.feasible.any()) and self.place(pod, self.cluster.nodes[node])

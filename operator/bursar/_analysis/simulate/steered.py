@@ -18,7 +18,8 @@ from bursar._consolidation import planner
 from bursar._consolidation.plan import Command
 from bursar._consolidation.settings import Settings
 from bursar._engine.profile import Profile
-from bursar._nodegroups.buying import Option, rank
+from bursar._nodegroups.buying import Option
+from bursar._nodegroups.choosing import allowed, best_first
 from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, KARPENTER
 from bursar._nodegroups.growth import Growth
 
@@ -115,7 +116,8 @@ class SteeredClusterAutoscaler(_Steered, ClusterAutoscalerReplay):
     def expand(self, estimates: list[Estimate]) -> Estimate:
         groups = self.running_groups()
         options = [Option(groups[each.group], len(each.nodes), each.pods) for each in estimates]
-        best = rank(options, self.cluster, groups, self._growth)[0].option
+        left = allowed(options, self.cluster, lambda _: self.profile)
+        best = best_first(left, self.cluster, groups, lambda _: self.profile, self._growth)[0].option
         return next(each for each, option in zip(estimates, options, strict=True) if option.group is best.group)
 
 
