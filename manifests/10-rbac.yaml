@@ -26,6 +26,9 @@ rules:
     resources: [nodes]
     verbs: [list]
   # Whether a pod's replacement may start beside it.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]

@@ -29,6 +29,9 @@ rules:
     resources: [schedulingpolicies]
     verbs: [get, list, watch]
   # Whether a pod's replacement may start beside it.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list]

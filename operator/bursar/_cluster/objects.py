@@ -23,7 +23,7 @@ _SELECTING = ("Service", "ReplicationController")
 CONTROLLERS = ("ReplicaSet", "StatefulSet")
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
-QUOTA = "ResourceQuota"
+DEPLOYMENT, QUOTA = "Deployment", "ResourceQuota"
 SPOT_CHOICE = "bursar.dev/spot"
 _UNREAD = ("metadata", "kind", "apiVersion", "parameters", "mountOptions")
 
@@ -35,6 +35,8 @@ def trim_object(kind: str, raw: Json) -> Json:
         return {"metadata": names, "spec": {"selector": (raw.get("spec") or {}).get("selector")}}
     if kind in CONTROLLERS:
         return _trim_controller(kind, raw)
+    if kind == DEPLOYMENT:
+        return {"metadata": _only(meta, "name", "namespace"), "spec": _only(raw.get("spec") or {}, "strategy")}
     if kind == QUOTA:
         return {
             "metadata": _only(meta, "name", "namespace"),

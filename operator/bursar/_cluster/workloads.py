@@ -69,16 +69,18 @@ def annotated_count(controller: Json, annotation: str) -> int | None:
 def template_of(pod: Pod, cluster: Cluster) -> Json:
     """What is kept of the spec that the pod was made from. Empty if its controller's may have changed since."""
     controller = controller_of(pod, cluster)
-    if not pod.owner or not controller:
+    if not controller or not _is_of_current_template(pod, controller):
         return {}
-    revision = controller.get("status", {}).get("updateRevision")
-    if pod.owner.kind == "StatefulSet" and revision:
-        is_current = pod.labels.get(_STATEFUL_SET_HASH) == revision and not _has_unseen_edit(controller)
-    else:  # A Deployment makes a new ReplicaSet for each template. Any other may be edited in place.
-        is_current = controller["metadata"].get("generation", 1) <= 1 or any(k in pod.labels for k in _REVISION_LABELS)
-        is_current &= _STATEFUL_SET_HASH not in pod.labels
     template: Json = controller["spec"].get("template", {}).get("spec", {})
-    return template if is_current else {}
+    return template
+
+
+def _is_of_current_template(pod: Pod, controller: Json) -> bool:
+    revision = controller.get("status", {}).get("updateRevision")
+    if revision or _STATEFUL_SET_HASH in pod.labels:
+        return pod.labels.get(_STATEFUL_SET_HASH) == revision and not _has_unseen_edit(controller)
+    # A Deployment makes a new ReplicaSet for each template. Any other may have been edited in place.
+    return any(label in pod.labels for label in _REVISION_LABELS) or controller["metadata"].get("generation", 1) <= 1
 
 
 def _has_unseen_edit(controller: Json) -> bool:

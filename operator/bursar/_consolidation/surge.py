@@ -4,11 +4,11 @@ The executor starts it by taking the label `pod-template-hash` off the old pod, 
 """
 
 from bursar._cluster.budgets import Budgets
-from bursar._cluster.objects import DESIRED_REPLICAS, MAX_REPLICAS
+from bursar._cluster.objects import DEPLOYMENT, DESIRED_REPLICAS, MAX_REPLICAS, UNREADABLE
 from bursar._cluster.quotas import Quotas
 from bursar._cluster.workloads import TEMPLATE_HASH, annotated_count, service_selectors
 from bursar._consolidation.disks import exclusive_disks
-from bursar.framework import Cluster, Json, Pod, controller_of
+from bursar.framework import Cluster, Json, Pod, controller_of, workload_of
 
 
 def may_start_first(replacement: Pod, cluster: Cluster) -> bool:
@@ -32,11 +32,21 @@ def allows_eviction_after_surge(status: Json) -> bool:
     return bool(healthy) and healthy == status.get("desiredHealthy")
 
 
+def forbids_surge(deployment: Json) -> bool:
+    strategy = deployment["spec"].get("strategy", {})
+    return strategy.get("type") == "Recreate" or (strategy.get("rollingUpdate") or {}).get("maxSurge") in (0, "0", "0%")
+
+
 def _may_surge(pod: Pod, cluster: Cluster) -> bool:
     replica_set = controller_of(pod, cluster)
     if TEMPLATE_HASH not in pod.labels or not replica_set:
         return False
     if any(owner.get("kind") != "Deployment" for owner in replica_set["metadata"].get("ownerReferences", ())):
+        return False
+    # A change of strategy reaches the annotations only with the next rollout or scaling, so the Deployment counts too.
+    workload = workload_of(pod)
+    deployment = workload and cluster.objects[DEPLOYMENT].get(f"{workload.namespace}/{workload.name}")
+    if DEPLOYMENT in cluster.objects[UNREADABLE] or (deployment and forbids_surge(deployment)):
         return False
     desired = annotated_count(replica_set, DESIRED_REPLICAS)
     most = annotated_count(replica_set, MAX_REPLICAS)

@@ -65,6 +65,7 @@ OPTIONAL = {
     "ResourceSlice": _versions("ResourceSlice", "resource.k8s.io", "v1", "resourceslices"),
     "ResourceClaim": _versions("ResourceClaim", "resource.k8s.io", "v1", "resourceclaims"),
     "DeviceTaintRule": _versions("DeviceTaintRule", "resource.k8s.io", "v1 v1beta2 v1alpha3", "devicetaintrules"),
+    "Deployment": _versions("Deployment", "apps", "v1", "deployments"),
     "ResourceQuota": (Resource("ResourceQuota", "v1", "resourcequotas"),),
     "DaemonSet": _versions("DaemonSet", "apps", "v1", "daemonsets"),
     "NodePool": _versions("NodePool", "karpenter.sh", "v1", "nodepools"),

@@ -1,7 +1,6 @@
 """Keep a workload's replicas apart, and enough of them off spot nodes. docs/availability.md gives the reasoning."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
@@ -31,15 +30,15 @@ from bursar.framework import (
     SpotRule,
     Tallies,
     Workload,
-    controller_of,
     desired_replicas,
     has_replicas,
     hold_of,
+    spot_choice,
+    spot_percentage,
     tally,
     workload_of,
 )
 
-_PERCENTAGE = re.compile(r"(\d{1,3}(?:\.\d{1,9})?) ?%?", re.ASCII)
 _ALWAYS = math.inf
 # Each rule outweighs all those after it, and together they make 100.
 _SPOT, _NODES, _ZONES, _ZONES_IN_ROLLOUT = 53, 27, 13, 7
@@ -143,7 +142,7 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
         return self._is_within(self._spot_limit(pod, cluster)[0], pod, cluster)
 
     def warnings(self, pod: Pod, cluster: Cluster) -> Iterator[str]:
-        if (text := _choice(pod, cluster)) is not None and _percentage(text) is None:
+        if (text := spot_choice(pod, cluster)) is not None and spot_percentage(text) is None:
             yield f"{SPOT_CHOICE} must be never, always or a percentage up to 100, not {text[:32]!r}; using the default"
 
     @property
@@ -185,7 +184,7 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
         return None if self._is_within(percent, pod, cluster) else (False, name)
 
     def _spot_limit(self, pod: Pod, cluster: Cluster) -> tuple[float, str]:
-        if (text := _choice(pod, cluster)) is not None and (percent := _percentage(text)) is not None:
+        if (text := spot_choice(pod, cluster)) is not None and (percent := spot_percentage(text)) is not None:
             return percent, f"its annotation {SPOT_CHOICE}: {text}"
         if pod.annotations and hold_of(pod, cluster.now) is Hold.DECLARED:
             return 0, "keeping pods that must not be disrupted off spot"
@@ -205,19 +204,3 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
         counts = placement.counts[revision].take(rows)
         on_spot = int(counts @ placement.spot.take(rows))
         return (on_spot + 1) * 100 <= (int(counts.sum()) + 1) * percent
-
-
-def _choice(pod: Pod, cluster: Cluster) -> str | None:
-    """The pod's annotation, or else its controller's. A ReplicaSet has those of its Deployment."""
-    if SPOT_CHOICE in pod.annotations:
-        return pod.annotations[SPOT_CHOICE]
-    controller = controller_of(pod, cluster)
-    choice = controller["metadata"].get("annotations", {}).get(SPOT_CHOICE) if controller else None
-    return None if choice is None else str(choice)
-
-
-def _percentage(text: str) -> float | None:
-    word = text.strip().lower()
-    if match := _PERCENTAGE.fullmatch(word):
-        return float(match[1]) if float(match[1]) <= 100 else None
-    return {"never": 0.0, "always": _ALWAYS}.get(word)

@@ -6,7 +6,7 @@ import nothing else of bursar's.
 """
 
 from bursar._api.base import Model
-from bursar._cluster.accelerators import Accelerators, is_accelerator
+from bursar._cluster.accelerators import Accelerators, is_accelerator, is_accelerator_driver
 from bursar._cluster.change import Change
 from bursar._cluster.cluster import Cluster, Index
 from bursar._cluster.columns import Amounts, Domains, Recent, Tallies, padded
@@ -30,6 +30,7 @@ from bursar._cluster.quantity import CPU, MEMORY, PODS, QuantityError, amount, d
 from bursar._cluster.requests import Requests
 from bursar._cluster.selectors import Requirement, Selector, SelectorIndex
 from bursar._cluster.spec import Spec
+from bursar._cluster.spot_choice import spot_choice, spot_percentage
 from bursar._cluster.tallies import TalliesByName, tally
 from bursar._cluster.types import Counts, Floats, Ints, Json, Labels, Mask, Rows
 from bursar._cluster.workloads import (
@@ -154,6 +155,7 @@ __all__ = [
     "has_replicas",
     "hold_of",
     "is_accelerator",
+    "is_accelerator_driver",
     "is_extended",
     "matching_any_term",
     "matching_rules",
@@ -163,6 +165,8 @@ __all__ = [
     "object_key",
     "padded",
     "replica_selector",
+    "spot_choice",
+    "spot_percentage",
     "tally",
     "timestamp",
     "untolerated",

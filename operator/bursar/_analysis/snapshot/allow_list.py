@@ -93,6 +93,7 @@ _SHAPES = {
         spec=fields("selector minAvailable maxUnavailable unhealthyPodEvictionPolicy"),
         status=fields("observedGeneration disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods"),
     ),
+    "Deployment": fields(spec=fields(strategy=fields("type", rollingUpdate=fields("maxSurge")))),
     "ResourceQuota": fields(spec=fields("hard scopes scopeSelector"), status=fields("hard used")),
     "PersistentVolume": fields(
         spec=fields(

@@ -3,13 +3,14 @@
 import functools
 
 from bursar._cluster.node import Node
-from bursar._cluster.objects import CONTROLLERS, QUOTA, trim_object
+from bursar._cluster.objects import CONTROLLERS, DEPLOYMENT, QUOTA, trim_object
 from bursar._cluster.pod import Pod
 from bursar._cluster.quotas import check_quota
 from bursar._cluster.requests import pod_requests
 from bursar._cluster.selectors import Selector
 from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
+from bursar._consolidation.surge import forbids_surge
 from bursar._plugins.devices import checks as devices
 
 _SELECT_BY_LABELS = ("Service", "ReplicationController")
@@ -55,6 +56,8 @@ def checked_object(kind: str, raw: Json) -> Json:
         numbers = (kept["spec"].get(name, 0) for name in ("replicas", "minReadySeconds"))
         _expect(int, *numbers, meta.get("generation", 0), kept.get("status", {}).get("observedGeneration", 0))
         pod_requests(kept["spec"].get("template", {}).get("spec", {}))
+    if kind == DEPLOYMENT:
+        forbids_surge(trim_object(kind, raw))
     if kind == QUOTA:
         _expect(str, meta["namespace"])
         check_quota(trim_object(kind, raw))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bursar._api.memory import Memory
-from bursar._cluster.objects import GANG_LABEL, QUOTA
+from bursar._cluster.objects import DEPLOYMENT, GANG_LABEL, QUOTA
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import quoted
@@ -24,8 +24,17 @@ ADMISSION = (
 # What node groups are learnt from. Of the ConfigMaps, only two are ever read.
 CAPACITY = (*OPTIONAL["DaemonSet"], *OPTIONAL["NodePool"], CONFIG_MAPS)
 KINDS = {each.kind: each for each in (NODES, PODS, POLICIES, NODE_METRICS, *SUPPORTING.values(), *ADMISSION, *CAPACITY)}
-# Of the kinds that a cluster may lack, those that a decision reads.
-CARRIED = ("DeviceClass", "DeviceTaintRule", "ResourceSlice", "ResourceClaim", "NativePodGroup", "Workload", QUOTA)
+# Of the kinds that a cluster may lack, those that a decision or a plan reads.
+CARRIED = (
+    "DeviceClass",
+    "DeviceTaintRule",
+    "ResourceSlice",
+    "ResourceClaim",
+    "NativePodGroup",
+    "Workload",
+    DEPLOYMENT,
+    QUOTA,
+)
 KINDS |= {kind: OPTIONAL[kind][0] for kind in CARRIED}
 
 # What raw JSON of the wrong shape raises in code that takes the API's shapes for granted.

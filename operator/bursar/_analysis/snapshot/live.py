@@ -16,7 +16,7 @@ from bursar._kube.discovery import Discovery
 from bursar._kube.resources import CONFIG_MAPS, NODE_METRICS, NODES, OPTIONAL, PODS, Resource
 from bursar._nodegroups.discovery import config_maps
 
-_BULKY = ("Pod", "ReplicaSet", "StatefulSet", "ReplicationController", "Service")
+_BULKY = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "ReplicationController", "Service")
 
 
 def take_snapshot(credentials: Credentials, kinds: Collection[str] = KINDS) -> Snapshot:

@@ -1,7 +1,6 @@
 """A pool: the devices in the newest generation of its ResourceSlices, and the counters that they share."""
 
 import functools
-import re
 from collections import Counter
 from collections.abc import Collection, Hashable
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from bursar._plugins.devices.kinds import MALFORMED, node_terms, unknown_field
-from bursar.framework import Json, NodeTerm, millis
+from bursar.framework import Json, NodeTerm, is_accelerator_driver, millis
 
 PoolId = tuple[str, str]
 """A driver, and a pool's name."""
@@ -26,8 +25,6 @@ DEVICE_FIELDS = frozenset(
         *("bindsToNode", "bindingConditions", "bindingFailureConditions"),
     )
 )
-# Other drivers, such as those of network interfaces, publish devices that are not what a node's price pays for.
-_ACCELERATOR_DRIVER = re.compile(r"(^|[.-])(v?gpus?|tpu|npu|neuron|gaudi|accel(erator)?)($|[.-])")
 
 
 class CounterId(NamedTuple):
@@ -89,7 +86,7 @@ class Device:
 class Pool:
     def __init__(self, identity: PoolId, slices: Collection[Json]) -> None:
         self.id, (self.driver, self.name) = identity, identity
-        self.accelerates = bool(_ACCELERATOR_DRIVER.search(self.driver))
+        self.accelerates = is_accelerator_driver(self.driver)
         self.devices: dict[str, Device] = {}
         self.counters: dict[CounterId, int] = {}
         self.problem = ""
