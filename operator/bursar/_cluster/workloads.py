@@ -1,6 +1,7 @@
 """Which pods are replicas of one workload, and what their controller wants of them."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 from bursar._cluster.cluster import Cluster, Index
@@ -94,10 +95,13 @@ def min_ready_seconds(pod: Pod, cluster: Cluster) -> int:
 
 def is_available(pod: Pod, cluster: Cluster) -> bool:
     """Whether it has been Ready for its controller's minReadySeconds."""
-    if pod.deleting or not pod.ready:
-        return False
+    return not pod.deleting and pod.ready and pod.ready_since <= _ready_by(pod, cluster)
+
+
+def _ready_by(pod: Pod, cluster: Cluster) -> float:
+    """With no wait, the clocks of the nodes need not agree with ours."""
     wait = min_ready_seconds(pod, cluster)
-    return not wait or pod.ready_since + wait <= cluster.now
+    return cluster.now - wait if wait else math.inf
 
 
 class Health(NamedTuple):
@@ -142,7 +146,8 @@ class Replicas(Index):
             return Health(wanted, "is rolling out")
         if len(pods) > wanted:
             return Health(wanted, "is scaling down")
-        available = sum(is_available(each, cluster) for each in pods)
+        ready_by = _ready_by(pod, cluster)
+        available = sum(each.ready and each.ready_since <= ready_by for each in pods)
         if available < wanted:
             return Health(wanted, f"is degraded, with {available} of {wanted} replicas available")
         return Health(wanted, "")

@@ -90,11 +90,11 @@ class Candidates:
         return self._starts_first[key]
 
     def _unnamed_blockers(self, pod: Pod, evicts_first: bool) -> list[Blocker]:
-        if (key := (_likeness(pod), evicts_first)) not in self._verdicts:
-            self._verdicts[key] = sorted(self._of_its_like(pod, evicts_first), key=_precedence)
-        if own := list(self._of_its_place(pod)):
-            return sorted([*own, *self._verdicts[key]], key=_precedence)
-        return self._verdicts[key]
+        key = _likeness(pod), evicts_first
+        if (shared := self._verdicts.get(key)) is None:
+            shared = self._verdicts[key] = sorted(self._of_its_like(pod, evicts_first), key=_precedence)
+        own = list(self._of_its_place(pod))
+        return sorted([*own, *shared], key=_precedence) if own else shared
 
     def _of_its_place(self, pod: Pod) -> Iterator[Blocker]:
         """What may differ between the replicas of a workload."""
@@ -245,9 +245,9 @@ def _is_of_deployment(pod: Pod) -> bool:
 
 
 def _likeness(pod: Pod) -> Hashable:
-    """Pods that have the same are judged alike, wherever they are. An annotation may count from the pod's start."""
-    annotations = (pod.started, *pod.annotations.items()) if pod.annotations else ()
-    return pod.spec, pod.owner, tuple(pod.labels.items()), annotations
+    """Pods that have the same are judged alike, wherever they are."""
+    protected_since = pod.started if disruption.DO_NOT_DISRUPT in pod.annotations else 0
+    return pod.spec, pod.owner, protected_since, tuple(pod.labels.items()), tuple(pod.annotations.items())
 
 
 def _precedence(blocker: Blocker) -> tuple[bool, bool, bool]:
