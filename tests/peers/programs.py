@@ -20,14 +20,17 @@ def program(variable):
     return Path(os.environ[variable])
 
 
-def start_cluster_autoscaler(kube, groups, flags=()):
-    """`groups` gives, by name, the arguments of `node`. The name is also a node's instance type and pool."""
-    templates = []
-    for name, options in groups.items():
-        template = node(name, **options)
-        template["metadata"]["labels"] |= {POOL: name, TYPE: name, "kubernetes.io/os": "linux"}
-        template["metadata"]["annotations"]["cluster-autoscaler.kwok.nodegroup/max-count"] = "20"
-        templates.append(template)
+def group_template(name, most=20, **options):
+    """A group of cluster-autoscaler, from the arguments of `node`. By default its name is also its instance type."""
+    template = node(name, **options)
+    meta = template["metadata"]
+    meta["labels"] = {POOL: name, TYPE: name, "kubernetes.io/os": "linux"} | meta["labels"]
+    meta["annotations"]["cluster-autoscaler.kwok.nodegroup/max-count"] = str(most)
+    return template
+
+
+def start_cluster_autoscaler(kube, templates, flags=()):
+    """`templates` come from `group_template`."""
     config = {
         "apiVersion": "v1alpha1",
         "readNodesFrom": "configmap",
@@ -65,35 +68,41 @@ def expander_flags(expander, folder):
     ]
 
 
-def start_karpenter(kube, folder, types, zone="zone-a"):
-    """`types` gives each instance type's (CPUs, GiB, price). It makes the KWOKNodeClass `default`, but no NodePool."""
+def instance_type(name, resources, prices, zones=("zone-a",)):
+    """A type that Karpenter can buy. `prices` are by capacity type. The provider reserves 100m and 10Mi of it."""
+
+    def offering(capacity_type, zone):
+        place = {"karpenter.sh/capacity-type": capacity_type, ZONE: zone}
+        requirements = [{"key": key, "operator": "In", "values": [value]} for key, value in place.items()]
+        return {"Price": prices[capacity_type], "Available": True, "Requirements": requirements}
+
+    return {
+        "name": name,
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
+        "resources": resources,
+        "offerings": [offering(capacity_type, zone) for zone in zones for capacity_type in prices],
+    }
+
+
+def start_karpenter(kube, folder, types, flags=()):
+    """`types` come from `instance_type`. It makes the KWOKNodeClass `default`, but no NodePool."""
     kube.kubectl("apply", "-f", program("KARPENTER_CRDS"))
     kube.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
-    place = [
-        {"key": key, "operator": "In", "values": [value]}
-        for key, value in {"karpenter.sh/capacity-type": "on-demand", ZONE: zone}.items()
-    ]
-    described = [
-        {
-            "name": name,
-            "architecture": "amd64",
-            "operatingSystems": ["linux"],
-            "resources": {"cpu": str(cpu), "memory": f"{gib}Gi", "pods": "110"},
-            "offerings": [{"Price": price, "Available": True, "Requirements": place}],
-        }
-        for name, (cpu, gib, price) in types.items()
-    ]
-    (folder / "types.json").write_text(json.dumps(described))
+    (folder / "types.json").write_text(json.dumps(types))
     kube.create({"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}})
     health = free_port()
     # Karpenter takes no address for these ports, and listens on all of them: see `make test-peers`.
     ports = [f"--health-probe-port={health}", f"--metrics-port={free_port()}"]
-    flags = [
+    command = [
+        program("KARPENTER"),
+        *ports,
         "--disable-leader-election",
         "--batch-idle-duration=200ms",
         f"--instance-types-file-path={folder}/types.json",
+        *flags,
     ]
-    process = kube.control_plane.spawn([program("KARPENTER"), *ports, *flags], {"KUBECONFIG": str(kube.kubeconfig)})
+    process = kube.control_plane.spawn(command, {"KUBECONFIG": str(kube.kubeconfig)})
     process.wait_until(lambda: answers_http(f"127.0.0.1:{health}", "/readyz"), "/readyz answered")
     return process
 

@@ -20,8 +20,11 @@ from bursar._sandbox.programs import kubernetes_program
 class ControlPlane:
     """Use as a context manager: leaving it stops everything it started and removes its files."""
 
-    def __init__(self, *, api_server_flags: Sequence[str] = ()) -> None:
+    def __init__(self, *, api_server_flags: Sequence[str] = (), taint_new_nodes: bool = False) -> None:
+        """With `taint_new_nodes`, a node starts with the taint `not-ready`, which the caller must remove."""
         self._api_server_flags = api_server_flags
+        # Both wait on controllers that do not run here.
+        self._disabled_plugins = "ServiceAccount" if taint_new_nodes else "ServiceAccount,TaintNodesByCondition"
         self._processes: list[Process] = []
         self.token = secrets.token_hex(16)
 
@@ -135,8 +138,7 @@ class ControlPlane:
                 f"--service-account-signing-key-file={key}",
                 "--service-account-issuer=https://kubernetes.default.svc",
                 "--service-cluster-ip-range=10.96.0.0/16",
-                # Both wait on controllers that do not run here.
-                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+                f"--disable-admission-plugins={self._disabled_plugins}",
                 *self._api_server_flags,
             ]
         )
