@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from bursar._analysis.simulate.bill import Run
-from bursar._consolidation.old_replacement.plan import BOOT_SECONDS
+from bursar._nodegroups.groups import BOOT_SECONDS
 from bursar.framework import Node
 
 

@@ -15,7 +15,7 @@ from bursar._engine.decision import decide
 from bursar._engine.nominated import filter_nodes
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
-from bursar._nodegroups.groups import BOOT_SECONDS, NodeGroup
+from bursar._nodegroups.groups import NodeGroup
 from bursar._nodegroups.packing import Resources, first_fit, largest_first
 from bursar.framework import ZONE, Floats, Hold, Ints, Mask, Node, Pod, Spec, hold_of
 
