@@ -1,4 +1,4 @@
-"""How long `bursar report` takes on a generated cluster, and how close its sample is to the plan for every node."""
+"""How long `bursar report` takes on a generated cluster, with and without `--exact`."""
 
 import argparse
 import json
@@ -32,7 +32,7 @@ def main():
         for flags in ((), ("--exact",)):
             seconds, printed = run(SCRIPTS / "bursar", "-o", "json", *flags)
             saving = json.loads(printed)["headline"]["saving"]
-            print(f"{' '.join(flags) or 'sampled'}: saves {saving:.2f} an hour; {seconds:.1f} s")
+            print(f"{' '.join(flags) or 'default'}: saves {saving:.2f} an hour; {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from tests.support import node, pod
+from tests.support import node, pod, replica
 
 ZONE = "topology.kubernetes.io/zone"
 TYPES = [
@@ -21,12 +21,10 @@ def company(nodes):
         kind, cpu, memory, price = dice.choice(TYPES)
         name, labels = f"node-{number}", {"node.kubernetes.io/instance-type": kind, ZONE: f"zone-{number % 3}"}
         items.append(node(name, cpu=cpu, memory=f"{memory}Gi", price=price, labels=labels))
-        for replica in range(dice.randint(0 if number % 9 == 0 else 2, 9)):
+        for index in range(dice.randint(0 if number % 9 == 0 else 2, 9)):
             size = {"cpu": f"{cpu * dice.choice([50, 100, 110])}m", "memory": f"{memory * dice.choice([64, 110])}Mi"}
             owner = "ReplicaSet" if dice.random() < 0.93 else None
-            items.append(
-                pod(f"{name}-{replica}", namespace=dice.choice(NAMESPACES), nodeName=name, owner=owner, **size)
-            )
+            items.append(pod(f"{name}-{index}", namespace=dice.choice(NAMESPACES), nodeName=name, owner=owner, **size))
     replicas = Counter()
     for each in items:
         for owner in each["metadata"].get("ownerReferences", ()):
@@ -34,3 +32,11 @@ def company(nodes):
             replicas[kind] += 1
             owner["name"] = owner["uid"] = f"app-{list(replicas).index(kind)}-{(replicas[kind] - 1) // 8}"
     return items
+
+
+def deployed(name, *homes, labels=None, **fields):
+    """The pods of a Deployment, one on each of the nodes."""
+    pods = [replica(f"{name}-x", at, labels={"pod-template-hash": "x"} | (labels or {}), **fields) for at in homes]
+    for number, each in enumerate(pods):
+        each["metadata"]["name"] = f"{name}-x-{number}"
+    return pods

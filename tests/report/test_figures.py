@@ -8,10 +8,8 @@ import pytest
 
 from bursar._analysis.report.costs import Costs
 from bursar._analysis.report.ledger import Ledger, Line
-from bursar._analysis.report.savings import find_savings
 from bursar._analysis.snapshot.contents import Snapshot
 from bursar._analysis.snapshot.state import build_state
-from bursar._rebalance.planner import plan_rebalance
 from tests.report.clusters import company
 from tests.support import node, pod
 
@@ -72,28 +70,6 @@ def test_printed_parts_add_up_to_the_printed_total(seed):
         assert total.idle_month == ledger.idle.month
     for line, part in zip(ledger.namespaces, costs.namespaces, strict=True):
         assert abs(line.month - Decimal(part.cost * 730)) < Decimal("0.02")
-
-
-def test_savings_are_those_of_a_cluster_worked_by_hand():
-    nodes = node("cheap", price=1), node("dear", price=3), node("empty", price=5)
-    movable = {"owner": "Job", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
-    pods = [pod(name, cpu="1", nodeName=name, schedulerName="other", **movable) for name in ("cheap", "dear")]
-    state = state_of(*nodes, *pods, pod("agent", nodeName="empty", owner="DaemonSet"))
-    found = {each.name: (each.amount, each.nodes) for each in find_savings(state).options}
-    assert found == {"Switch off empty nodes": (5, 1), "Rebalance": (8, 2), "Policy bursar": (8, 2)}
-    assert {each.name: each.node for each in state.cluster.pods.values()}["dear"] == "dear"
-
-
-def test_rebalance_saves_what_its_plan_says_even_where_emptied_nodes_are_filled_again():
-    state = state_of(*company(36))
-    plan = plan_rebalance(state.cluster, state.policies.by_scheduler_name)
-    assert {each.name: each.amount for each in find_savings(state).options}["Rebalance"] == pytest.approx(plan.saving)
-
-
-def test_no_saving_is_claimed_for_pods_that_may_not_move():
-    pinned = {"owner": "ReplicaSet", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
-    state = state_of(node("a", price=1), node("b", price=3), pod("p", nodeName="a"), pod("q", nodeName="b", **pinned))
-    assert {each.name: each.amount for each in find_savings(state).options} == {"Rebalance": 0, "Policy bursar": 0}
 
 
 def test_report_of_a_cluster_equals_that_of_its_snapshot(kube, bursar):

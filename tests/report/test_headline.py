@@ -6,20 +6,17 @@ import json
 
 import pytest
 
-from bursar._analysis.report import sample
 from bursar._analysis.report.baseline import priced_like
 from bursar._analysis.report.data import ClusterReport, as_csv
 from bursar._analysis.report.page import as_html
 from bursar._analysis.snapshot.contents import Snapshot
 from bursar._analysis.snapshot.state import build_state
-from bursar._pricing.formats.detection import parse_table
 from tests.pricing.clouds import typed
-from tests.report.clusters import ZONE, company
+from tests.report.clusters import ZONE
 from tests.support import node, pod, policy, replica
 from tests.support.objects import namespace
 
 SPOT = {"karpenter.sh/capacity-type": "spot"}
-SIZES = "type,vCPUs,memory,on demand,spot price\nm1.xlarge,4,16,1,0.3\nm1.4xlarge,16,64,4,1.2\nm2.large,4,16,0.1,0.1\n"
 
 
 def snapshot_of(*objects):
@@ -29,8 +26,8 @@ def snapshot_of(*objects):
     return snapshot
 
 
-def report(*objects, prices=None, **options):
-    state = build_state(snapshot_of(*objects), table=prices and parse_table(prices, "f"))
+def report(*objects, **options):
+    state = build_state(snapshot_of(*objects))
     return ClusterReport.of(state, **options)
 
 
@@ -71,31 +68,8 @@ def test_packing_tells_what_an_autoscaler_would_do_from_what_bursar_adds():
         ),
     ],
 )
-def test_no_saving_is_claimed_by_any_count(objects):
-    found = figures(*objects)
-    assert {found["headline"]["saving"], *(each["saving"] for each in found["savings"])} == {0}
-
-
-def test_move_to_a_running_spot_node_is_a_choice_and_not_in_the_headline():
-    nodes = node("a", price=2), node("b", price=1), node("spot", price=0.2, labels=SPOT)
-    headline = figures(*nodes, *web("a", "b", cpu="1"), pod("stays", cpu="2", nodeName="spot"))["headline"]
-    assert (headline["saving"], headline["moreSpot"]) == (0, {"saving": 2, "spotShareNow": 0.5, "spotShareAfter": 0.75})
-
-
-def test_other_sizes_and_spot_versions_come_from_the_price_list():
-    nodes = [typed(name, "m1.4xlarge", cpu=16, memory="64Gi") for name in "ab"]
-    found = figures(*nodes, *web("a", "b", cpu="1"), prices=SIZES)
-    headline = found["headline"]
-    assert (headline["packing"], headline["otherTypes"], headline["moreSpot"]["saving"]) == pytest.approx((0, 6, 0.7))
-    assert ["m1.xlarge" in each["why"] for each in found["actions"]] == [True, True, False]
-
-
-def test_sample_of_a_large_cluster_is_close_to_the_whole_plan(monkeypatch):
-    monkeypatch.setattr(sample, "MOST_PODS", 100)
-    monkeypatch.setattr(sample, "_SAMPLED_PODS", 300)
-    part, whole = (figures(*company(150), exact=exact)["headline"] for exact in (False, True))
-    assert (part["sampled"], whole["sampled"]) == ({"nodes": 50, "of": 150}, None)
-    assert part["saving"] == pytest.approx(whole["saving"], rel=0.15)
+def test_no_saving_is_claimed(objects):
+    assert figures(*objects)["headline"]["saving"] == 0
 
 
 def test_prepaid_node_shows_at_its_amortized_price():

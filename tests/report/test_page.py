@@ -86,6 +86,7 @@ def test_tile_shows_price_as_area_and_fill_as_height(open_report):
 
 def test_names_and_labels_stay_text(open_report, tmp_path):
     policy = {"kind": "SchedulingPolicy", "metadata": {"name": MARKUP}}
+    policy["spec"] = {"pricing": {"commitments": [{"name": MARKUP, "perHour": 1, "discountPercent": 1}]}}
     (tmp_path / "policy.json").write_text(json.dumps(policy))
     labels = {"node.kubernetes.io/instance-type": MARKUP}
     objects = [node(MARKUP, price=1, labels=labels), node(MARKUP + "2"), pod(namespace=MARKUP, nodeName=MARKUP)]
@@ -94,8 +95,7 @@ def test_names_and_labels_stay_text(open_report, tmp_path):
     )
     assert page.locator("img, #injected").count() == 0
     assert page.locator(".tiles i").get_attribute("title").startswith(MARKUP)
-    page.locator("#savings summary").click()
-    for section in ("#savings", "#namespaces", "#types", "#unpriced", "#trace", "#assumptions"):
+    for section in ("#obstacles", "#commitments", "#namespaces", "#types", "#unpriced", "#trace", "#assumptions"):
         assert MARKUP in page.locator(section).inner_text()
 
 

@@ -1,6 +1,7 @@
 """What a Karpenter NodePool says about taking its nodes away."""
 
 import datetime
+import json
 import math
 import shlex
 
@@ -9,6 +10,8 @@ from bursar._cluster.blockers import Blocker, Cause
 from bursar._cluster.labels import NODE_POOL
 from bursar._consolidation.node_states import NodeStates
 from bursar.framework import Cluster, Json, Mask, Node
+
+WHEN_EMPTY = {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "30s"}
 
 _INITIALIZED = "karpenter.sh/initialized"
 # bursar empties a node because it is underutilized, and Karpenter then removes it because it is empty.
@@ -60,7 +63,7 @@ def consolidating(cluster: Cluster) -> list[str]:
 
 def when_empty_command(name: str) -> str:
     """The command that leaves the pool's consolidation to bursar."""
-    patch = '{"spec": {"disruption": {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "30s"}}}'
+    patch = json.dumps({"spec": {"disruption": WHEN_EMPTY}})
     return shlex.join(["kubectl", "patch", "nodepool", name, "--type", "merge", "--patch", patch])
 
 

@@ -1,18 +1,21 @@
 """The three things most worth doing, each with its commands."""
 
-import math
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bursar._analysis.report.headline import Part
+from bursar._analysis.report.command_lines import Given, commands_for
+from bursar._analysis.report.headline import saved_anyway
 from bursar._analysis.report.savings import Savings, counted
+from bursar._analysis.report.scenarios import Outcome
 from bursar._analysis.snapshot.state import State
-from bursar._api.installation import SCHEDULER_LABEL
-from bursar._api.rebalance import RebalanceLimits
+from bursar._nodegroups.discovery.nodes import kind_of
 from bursar._pricing.cloud.providers import AWS, AZURE, cloud_of
 
-_MOST_ACTIONS, _MOST_NAMES = 3, 6
+_MOST_ACTIONS = 3
+_MOST_TYPES = 6
+_NEARLY_ALL = 0.99
 
 
 class Action(NamedTuple):
@@ -20,70 +23,80 @@ class Action(NamedTuple):
     why: str
     commands: list[str]
     amount: float | None = None
-    """By the hour. None for one that saves nothing by itself."""
+    """By the hour: all that its commands save, from the cluster as it is. None for one that saves nothing by itself."""
+    repair_cost: float = 0
+    """By the hour: what the same commands spend on availability."""
 
 
-def best_actions(state: State, savings: Savings) -> list[Action]:
-    valued = sorted((each for each in _that_save(state, savings) if each.amount), key=lambda each: -(each.amount or 0))
-    return [*valued, *_that_help(state)][:_MOST_ACTIONS]
+def best_actions(state: State, savings: Savings, given: Given) -> list[Action]:
+    """Those that keep availability as it is come before those that need a setting."""
+
+    def action(title: str, why: str, outcome: Outcome) -> Action:
+        commands = commands_for(outcome.scenario, state, given)
+        why = f"{why} {_effects(outcome)}".strip()
+        if saved_anyway(outcome.plan, state.cluster) > _NEARLY_ALL * outcome.saving > 0:
+            why += " An autoscaler should make this saving by itself, so first see what keeps yours from it."
+        return Action(title, why, commands, outcome.saving, outcome.plan.repair_cost)
+
+    safe = []
+    if savings.empty_saving:
+        safe.append(_switch_off(savings, given))
+    if savings.packing.saving > 0:
+        nodes = counted(len(savings.packing.plan.emptied), "node")
+        safe.append(action(f"Empty {nodes} by packing the pods", "", savings.packing))
+    if savings.best.saving > max(savings.packing.saving, 0):
+        nodes = counted(len(savings.best.plan.emptied), "node")
+        safe.append(action(f"Empty {nodes}, and buy types that fit better", _bought(savings.best), savings.best))
+    elif savings.best.plan.repair_cost > 0:
+        safe.append(action("Repair availability", _bought(savings.best), savings.best))
+    safe.sort(key=lambda each: -(each.amount or 0))
+    choices = [
+        action("Run more on spot nodes" if each is savings.spot else f"Set {each.setting}", each.risk, each.lifted)
+        for each in savings.obstacles
+        if each.lifted
+    ]
+    return [*_true_prices(state, given), *safe, *choices, *_that_help(given)][:_MOST_ACTIONS]
 
 
-def _that_save(state: State, savings: Savings) -> Iterator[Action]:
-    headline, names = savings.headline, savings.empty[:_MOST_NAMES]
+def _switch_off(savings: Savings, given: Given) -> Action:
     why = (
         "They run nothing but their own system pods. Drain and remove them, or find what keeps your autoscaler from it."
     )
-    why += " The command names the most expensive." * (len(savings.empty) > len(names))
-    drain = f"kubectl drain --ignore-daemonsets -- {shlex.join(names)}"
-    yield Action(f"Switch off {counted(headline.empty.nodes, 'empty node')}", why, [drain], headline.empty.amount)
-
-    adopt, first = [], ""
-    if namespaces := savings.namespaces[:_MOST_NAMES]:
-        label = shlex.quote(f"{SCHEDULER_LABEL}={state.policies.default.scheduler_name}")
-        adopt = [f"kubectl label namespace -- {shlex.join(namespaces)} {label}"]
-        count = counted(len(savings.namespaces), "namespace")
-        first = f" bursar moves only its own pods, so first label {count} and restart their workloads."
-    moving, types, spot = headline.moving, headline.types, headline.spot
-    why = f"It restarts {counted(moving.moves, 'pod')}, one replica of a workload at a time.{first}"
-    yield Action(
-        f"Pack the pods onto {counted(moving.nodes, 'fewer node')}", why, [*adopt, _rebalance(moving)], moving.amount
-    )
-    why = f"It buys {_bought(types)}. Your autoscaler needs a node group for each of these."
-    yield Action(
-        f"Replace {counted(types.nodes, 'node')} with types that fit better",
-        why,
-        [*adopt, f"{_rebalance(types)} --replace"],
-        types.amount,
-    )
-    why = "A choice with a risk, as set out above."
-    why += f" Your autoscaler needs node groups for {_bought(spot)}." * bool(spot.bought)
-    yield Action("Run more on spot nodes", why, [*adopt, f"{_rebalance(spot)} --replace"], spot.amount)
+    drain = f"{given.on_cluster('kubectl drain --ignore-daemonsets')} -- {shlex.join(n.name for n in savings.empty)}"
+    return Action(f"Switch off {counted(len(savings.empty), 'empty node')}", why, [drain], savings.empty_saving)
 
 
-def _that_help(state: State) -> Iterator[Action]:
+def _effects(outcome: Outcome) -> str:
+    scenario = outcome.scenario
+    words = f"It moves {counted(len(outcome.plan.moves), 'pod')}."
+    if scenario.namespaces:
+        count = counted(len(scenario.namespaces), "namespace")
+        words += f" bursar moves only its own pods, so first the Deployments of {count} restart under bursar."
+    if scenario.pools:
+        words += f" From then on, bursar consolidates {', '.join(scenario.pools)} in place of Karpenter."
+    return words
+
+
+def _bought(outcome: Outcome) -> str:
+    types = Counter(kind_of(group.template) for _, group in outcome.plan.launches)
+    named = [f"{count} {name}" for name, count in types.most_common(_MOST_TYPES)]
+    if len(types) > _MOST_TYPES:
+        named.append("others")
+    return f"It buys {', '.join(named)}." if named else ""
+
+
+def _true_prices(state: State, given: Given) -> Iterator[Action]:
     if state.estimated:
         has_list = any(cloud_of(node) in (AWS, AZURE) for node in state.cluster.nodes.values())
-        command = f"bursar report --prices {'cloud' if has_list else 'prices.csv'}"
+        command = given.on_cluster(f"bursar report --prices {'cloud' if has_list else 'prices.csv'}")
         yield Action("Use your true prices", "Every figure here rests on estimates.", [command])
+
+
+def _that_help(given: Given) -> Iterator[Action]:
     why = "Keep a snapshot of today. Later, the report compares the cost of a requested CPU and GiB with it."
-    yield Action(
-        "Prove the saving afterwards",
-        why,
-        ["bursar snapshot before.json.gz", "bursar report --baseline before.json.gz"],
-    )
+    commands = ["bursar snapshot before.json.gz", "bursar report --baseline before.json.gz"]
+    yield Action("Prove the saving afterwards", why, list(map(given.with_prices, commands)))
     why = "It names the pod or the rule that keeps each node, and changes nothing."
-    yield Action("See why nodes stay", why, ["bursar rebalance"])
-    yield Action(
-        "See what each workload costs",
-        "Requests that are too high are paid for.",
-        ["bursar report --by workload -o csv"],
-    )
-
-
-def _rebalance(part: Part) -> str:
-    limit = f" --max-moves {math.ceil(part.moves / 100) * 100}" * (part.moves > RebalanceLimits().max_moves)
-    return f"bursar rebalance --apply{limit}"
-
-
-def _bought(part: Part) -> str:
-    return ", ".join(name for name, _ in part.bought.most_common(_MOST_NAMES))
+    yield Action("See why nodes stay", why, [given.with_prices("bursar rebalance")])
+    why = "Requests that are too high are paid for."
+    yield Action("See what each workload costs", why, [given.with_prices("bursar report --by workload -o csv")])

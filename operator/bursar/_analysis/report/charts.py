@@ -32,10 +32,8 @@ class NodeMap(NamedTuple):
 def node_map(costs: Costs) -> NodeMap:
     """Squares by type, the fullest first, whose area stands for their price. Each may be several nodes."""
     size = math.ceil(_step(len(costs.nodes) / _MOST_TILES * 6)) if len(costs.nodes) > _MOST_TILES else 1
-    named = {part.name for part in costs.types[:_MOST_GROUPS]}
-    by_type: defaultdict[str, list[NodeCost]] = defaultdict(
-        list, {part.name: [] for part in costs.types[:_MOST_GROUPS]}
-    )
+    named = [part.name for part in costs.types if part.count][:_MOST_GROUPS]
+    by_type: defaultdict[str, list[NodeCost]] = defaultdict(list, {name: [] for name in named})
     for node in sorted(costs.nodes, key=lambda node: -node.fill):
         by_type[node.type if node.type in named else "Other types"].append(node)
     bunches = {name: [nodes[at : at + size] for at in range(0, len(nodes), size)] for name, nodes in by_type.items()}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bursar._cluster.node import PRICE_ANNOTATION
 from bursar._cluster.quantity import CPU, MEMORY, describe
 from bursar._cluster.workloads import workload_of
+from bursar._pricing.bill import Bill, bill
 from bursar._pricing.default_rates import default_rates
 from bursar._pricing.lookup import price_in, well_known
 from bursar._pricing.quote import PREPAID, kept_quote, users_quote
@@ -18,6 +19,7 @@ from bursar._pricing.table import Table
 from bursar.framework import Cluster, Node, Pod
 
 NO_VALUE = "(none)"
+_STRANDED = "Stranded commitments"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +27,7 @@ class NodeCost:
     name: str
     type: str
     price: float
-    """NaN when unknown. A prepaid node's is its amortized price."""
+    """NaN when unknown. A prepaid node's is its amortized price, and a covered one's is its part of the bill."""
     source: str
     pods: int
     fill: float
@@ -65,14 +67,17 @@ class Costs:
     virtual: list[NodeCost]
     pods: list[PodCost]
     types: list[Part]
+    """What is stranded is one of them, with no nodes."""
+    stranded: float
+    """What commitments cost and no node uses. It is idle."""
 
     @property
     def total(self) -> float:
-        return math.fsum(node.price for node in self.nodes)
+        return math.fsum(node.price for node in self.nodes) + self.stranded
 
     @property
     def idle(self) -> float:
-        return math.fsum(node.idle for node in self.nodes)
+        return math.fsum(node.idle for node in self.nodes) + self.stranded
 
     @functools.cached_property
     def namespaces(self) -> list[Part]:
@@ -91,10 +96,12 @@ class Costs:
     @classmethod
     def of(cls, cluster: Cluster) -> "Costs":
         with cluster.without(list(cluster.nominees.values())):
-            shares, costs = Shares(cluster), cls([], [], [], [], [])
+            whole = bill(cluster.nodes.values(), cluster)
+            shares = Shares(cluster)
+            costs = cls([], [], [], [], [], round(whole.stranded, 9))
             for name, node in sorted(cluster.nodes.items()):
                 pods, row = cluster.pods_on(name), cluster.row_of[name]
-                taken, (price, source) = [shares.of(pod, row) for pod in pods], _billed(node)
+                taken, (price, source) = [shares.of(pod, row) for pod in pods], _billed(node, whole)
                 cpu, memory = (
                     cluster.requested.exact(each, row) / max(node.allocatable.get(each, 0), 1) for each in (CPU, MEMORY)
                 )
@@ -105,6 +112,8 @@ class Costs:
                 costs.pods.extend(PodCost(pod, paid * share) for pod, share in zip(pods, taken, strict=True))
         costs.nodes.sort(key=lambda node: -node.price)
         costs.types.extend(_by_cost(_by_type(costs.nodes)))
+        if costs.stranded:
+            costs.types.append(Part(_STRANDED, 0, costs.stranded, costs.stranded))
         return costs
 
 
@@ -146,13 +155,13 @@ def _type(node: Node) -> str:
     return f"{name} (spot)" if node.is_spot else name
 
 
-def _billed(node: Node) -> tuple[float, str]:
+def _billed(node: Node, whole: Bill) -> tuple[float, str]:
     """What its hour costs whoever pays, and how that is known."""
     found = None if users_quote(node) else kept_quote(node)
     if found is None or found.source == PRICE_ANNOTATION:
-        return node.price, "set on the node"
+        return whole.cost_of(node), "set on the node"
     if found.source != PREPAID:
-        return found.price, found.source
+        return whole.cost_of(node), found.source
     if found.amortized is not None:
         return found.amortized, f"{PREPAID}, at the amortized price"
     return price_in(Table("rates", rates=default_rates()), node) or 0.0, f"{PREPAID}, estimated from default rates"

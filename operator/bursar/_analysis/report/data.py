@@ -7,11 +7,16 @@ import math
 from dataclasses import dataclass
 
 from bursar._analysis.report.actions import Action, best_actions
+from bursar._analysis.report.after_plan import nodes_after
 from bursar._analysis.report.baseline import Baseline
+from bursar._analysis.report.command_lines import Given, commands_for
+from bursar._analysis.report.commitments import Commitments
 from bursar._analysis.report.costs import Costs, NodeCost, Part, grouping
+from bursar._analysis.report.obstacles import Obstacle
 from bursar._analysis.report.savings import Savings, find_savings
 from bursar._analysis.snapshot.state import State
 from bursar._cluster.types import Json
+from bursar._consolidation import output
 from bursar._files.cells import as_text
 from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
 
@@ -27,14 +32,35 @@ class ClusterReport:
     by: str
     breakdown: list[Part]
     baseline: Baseline | None
+    commitments: Commitments | None
+    given: Given
 
     @classmethod
     def of(
-        cls, state: State, *, by: str = "workload", then: State | None = None, exact: bool = False
+        cls,
+        state: State,
+        *,
+        by: str = "workload",
+        then: State | None = None,
+        exact: bool = False,
+        given: Given | None = None,
     ) -> "ClusterReport":
-        costs, savings = Costs.of(state.cluster), find_savings(state, exact=exact)
-        breakdown, baseline = costs.by(grouping(by, state.cluster)), Baseline.of(then, state, costs) if then else None
-        return cls(state, costs, savings, best_actions(state, savings), by, breakdown, baseline)
+        cluster = state.cluster
+        given = given or Given()
+        costs = Costs.of(cluster)
+        savings = find_savings(state, exact=exact)
+        after = nodes_after(savings.best.plan, cluster, [node.name for node in savings.empty])
+        return cls(
+            state=state,
+            costs=costs,
+            savings=savings,
+            actions=best_actions(state, savings, given),
+            by=by,
+            breakdown=costs.by(grouping(by, cluster)),
+            baseline=Baseline.of(then, state, costs) if then else None,
+            commitments=Commitments.of(cluster, after),
+            given=given,
+        )
 
     @property
     def taken(self) -> datetime.datetime:
@@ -51,28 +77,41 @@ class ClusterReport:
             "estimated": self.state.estimated,
             "headline": {
                 "saving": headline.total,
-                "packing": headline.packing,
+                "packing": headline.packing.amount,
                 "otherTypes": headline.types.amount,
                 "byAutoscaler": headline.anyway,
                 "addedByBursar": headline.total - headline.anyway,
                 "moreSpot": {
-                    "saving": headline.spot.amount,
-                    **dict(zip(("spotShareNow", "spotShareAfter"), headline.spot_share, strict=True)),
+                    "saving": savings.spot.saving if savings.spot else 0,
+                    "spotShareNow": savings.spot_share_now,
+                    "spotShareAfter": savings.spot_share_after,
                 },
-                "sampled": savings.sampled and dict(zip(("nodes", "of"), savings.sampled, strict=True)),
+                "repairCost": savings.best.plan.repair_cost,
+                "bounded": savings.is_bounded,
             },
-            "actions": [
-                {"title": a.title, "why": a.why, "saving": a.amount, "commands": a.commands} for a in self.actions
-            ],
+            "actions": list(map(_action_as_json, self.actions)),
+            "obstacles": list(map(self._obstacle_as_json, savings.obstacles)),
+            "plan": output.as_json(savings.of_policy),
             "namespaces": [{"name": each.name, "pods": each.count, "cost": each.cost} for each in costs.namespaces],
             "breakdown": {"by": self.by, "rows": list(map(_part_as_json, self.breakdown))},
             "nodeTypes": [{"name": t.name, "nodes": t.count, "cost": t.cost, "idle": t.idle} for t in costs.types],
             "nodes": list(map(_node_as_json, (*costs.nodes, *costs.unpriced, *costs.virtual))),
-            "savings": [
-                {"name": each.name, "saving": each.amount, "nodesFreed": each.nodes} for each in savings.options
-            ],
             "notes": self.state.notes,
             **({"baseline": self.baseline.as_json()} if self.baseline else {}),
+            **({"commitments": self.commitments.as_json()} if self.commitments else {}),
+        }
+
+    def _obstacle_as_json(self, obstacle: Obstacle) -> Json:
+        return {
+            "cause": obstacle.cause.value,
+            "title": obstacle.title,
+            "example": obstacle.example,
+            "nodes": sorted(obstacle.blockers),
+            "priceOfNodes": obstacle.price,
+            "setting": obstacle.setting,
+            "kinds": obstacle.kinds,
+            "saving": obstacle.saving,
+            "commands": commands_for(obstacle.lifted.scenario, self.state, self.given) if obstacle.lifted else [],
         }
 
 
@@ -94,6 +133,16 @@ def as_csv(state: State, by: str) -> str:
         amounts = (part.cpu, part.memory, part.cost, part.cost * HOURS_IN_A_MONTH)
         writer.writerow([as_text(part.name), part.count, *map(format_price, amounts)])
     return out.getvalue()
+
+
+def _action_as_json(action: Action) -> Json:
+    return {
+        "title": action.title,
+        "why": action.why,
+        "saving": action.amount,
+        "repairCost": action.repair_cost,
+        "commands": action.commands,
+    }
 
 
 def _part_as_json(part: Part) -> Json:

@@ -56,7 +56,8 @@ class Ledger:
         self._used = used
         self.namespaces, self.types = self.of_pods(costs.namespaces), self._lines(costs.types, self.total)
         nodes = [Part(node.name, node.pods, node.price, node.idle) for node in costs.nodes]
-        self.nodes = self._lines(nodes, self.total)
+        stranded = [part for part in costs.types if not part.count]
+        self.nodes = self._lines([*nodes, *stranded], self.total)[: len(nodes)]
 
     def of_pods(self, parts: Sequence[Part]) -> list[Line]:
         """For any grouping of the pods. With `idle`, the lines add up to the total."""

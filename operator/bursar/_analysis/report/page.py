@@ -54,6 +54,7 @@ def as_html(report: ClusterReport | None, comparison: Comparison | None, currenc
             "node_map": charts.node_map(costs),
             "node_lines": sorted(zip(costs.nodes, ledger.nodes, strict=True), key=lambda each: -each[0].idle),
             "sources": Counter(node.source for node in costs.nodes).most_common(),
+            "savings": report.savings,
             "headline": report.savings.headline,
         }
     if comparison:

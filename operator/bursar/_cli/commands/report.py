@@ -31,7 +31,7 @@ _DEFAULT_FILE = "bursar-report.html"
     metavar="namespace|workload|LABEL",
     help="What to divide the cost by. Default: namespace for CSV; otherwise both namespace and workload.",
 )
-@click.option("--exact", is_flag=True, help="Plan the savings of a large cluster on all its nodes, not on a sample.")
+@click.option("--exact", is_flag=True, help="Plan what each setting would save in a large cluster too. It is slower.")
 @click.option(
     "-o", "--output", type=click.Choice(["html", "json", "csv"], case_sensitive=False), default="html", help="Format."
 )
@@ -66,6 +66,7 @@ def command(
 
     import msgspec
 
+    from bursar._analysis.report.command_lines import Given
     from bursar._analysis.report.data import ClusterReport, as_csv
     from bursar._analysis.report.page import as_html
     from bursar._analysis.simulate.files import read_trace
@@ -79,7 +80,8 @@ def command(
             write_file(file, as_csv(state, by or "namespace").encode(errors="replace"))
             return
         known, then = len(state.notes), _load_baseline(baseline, state) if baseline else None
-        report = ClusterReport.of(state, by=by or "workload", then=then, exact=exact)
+        given = Given(prices, policies, kubeconfig, context)
+        report = ClusterReport.of(state, by=by or "workload", then=then, exact=exact, given=given)
         warn(state.notes[known:])
         profiles = list(state.policies.tried or [state.policies.default])
         currency = "$" if state.estimated else currency
