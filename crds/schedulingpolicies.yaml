@@ -437,6 +437,28 @@ spec:
                           type: string
                           description: 'When it ends, such as 2028-03-01 or 2028-03-01T12:00:00Z. Default: never.'
                           maxLength: 64
+                  confirmed:
+                    type: array
+                    description: An unlikely price starts no launch and no move until it is here. `bursar prices confirm`
+                      adds it.
+                    maxItems: 1024
+                    items:
+                      type: object
+                      description: A price that is right, though it is 0, or far from its last value or from that of its size.
+                      required:
+                      - type
+                      - price
+                      properties:
+                        type:
+                          type: string
+                          description: The instance type or the size, as the warning has it.
+                          maxLength: 253
+                        price:
+                          type: number
+                          description: Any price from half of this to twice this is confirmed.
+                  launchAtLowestSpotPrice:
+                    type: boolean
+                    description: Launch spot nodes whose price is known only as the lowest of their region's zones.
                   spotLabels:
                     type: object
                     description: A node with any one of these labels is a spot node, as is one with a well-known spot label.

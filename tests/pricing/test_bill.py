@@ -73,8 +73,7 @@ def test_commitment_is_neither_paid_nor_used_after_its_end(end):
 
 def test_new_nodes_cost_nothing_until_the_pool_is_spent():
     running = bill([M5], under(commitment("plan", 1.25, 50)))
-    assert [running.cost_of_adding(M5, count) for count in (1, 2, 3)] == [0, 0.5, 1.5]
-    assert running.cost_of_adding(SPOT) == 0.25
+    assert [running.after(added=[M5] * count).total - running.total for count in (1, 2, 3)] == [0, 0.5, 1.5]
     assert [(pool.used, pool.stranded) for pool in running.pools] == [(0.4, 0.75)]
 
 

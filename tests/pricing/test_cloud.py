@@ -6,10 +6,13 @@ import tracemalloc
 
 import pytest
 
+from bursar._analysis.snapshot.file import read_snapshot
+from bursar._analysis.snapshot.state import build_state
 from bursar._cluster.node import Node
 from bursar._pricing import download
 from bursar._pricing.cloud import list_prices
 from bursar._pricing.offline import price_nodes, read_prices
+from tests.nodegroups.clusters import node_pool
 from tests.pricing.clouds import (
     AWS_NODES,
     AWS_PRICES,
@@ -21,7 +24,7 @@ from tests.pricing.clouds import (
     offers,
     typed,
 )
-from tests.support import node
+from tests.support import node, policy
 
 VARIABLES = ("BURSAR_AWS_PRICES_URL", "BURSAR_AWS_SPOT_PRICES_URL", "BURSAR_AZURE_PRICES_URL")
 
@@ -125,3 +128,39 @@ def test_proxy_is_used_unless_no_proxy_names_the_host(clouds, serve, monkeypatch
 def test_label_that_is_no_region_is_never_sent(clouds):
     raws = typed("a", region="x' or 1", providerID="azure:///a"), typed("b", region="..", providerID="aws:///b"), node()
     assert (fetch(*raws)[1].estimated, clouds.paths) == (True, [])
+
+
+def in_zone(name, zone, region="xx-west-1", **fields):
+    return typed(name, region=region, labels={"topology.kubernetes.io/zone": zone}, **fields)
+
+
+def test_local_zone_and_china_have_offer_files_of_their_own(clouds):
+    own = {
+        "/offers/v1.0/aws/AmazonEC2/current/xx-west-1-lax-1/index.csv": ("0.24", b"xx-west-1-lax-1"),
+        "/offers/v1.0/cn/AmazonEC2/current/cn-north-1/index.csv": ("1.4", b"cn-north-1"),
+    }
+    clouds.body = lambda at: offers(own[at][0]).replace(b"xx-west-1", own[at][1]) if at in own else answer(at)
+    prices, result = fetch(
+        in_zone("parent", "xx-west-1a"),
+        in_zone("local", "xx-west-1-lax-1a"),
+        in_zone("china", "cn-north-1a", "cn-north-1"),
+        in_zone("local-spot", "xx-west-1-lax-1a", spot=True),
+        in_zone("china-spot", "cn-north-1a", "cn-north-1", spot=True),
+        in_zone("unlisted", "xx-west-1-den-1a"),
+    )
+    assert list(map(str, prices)) == ["0.2", "0.24", "1.4", "nan", "nan", "nan"]
+    assert "for china-spot, local-spot, the source cloud has no spot price" in str(result.notes)
+    assert "no price for xx-west-1-den-1, only for its parent region" in str(result.notes)
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+def test_regions_lowest_spot_price_starts_no_launch_unless_it_is_accepted(clouds, bursar, tmp_path, accepted):
+    pooled = {"karpenter.sh/nodepool": "default", "topology.kubernetes.io/zone": "xx-west-1a"}
+    pool = node_pool(requirements={"karpenter.sh/capacity-type": ["spot"]})
+    items = [typed("a", spot=True, labels=pooled), pool, policy(pricing={"launchAtLowestSpotPrice": accepted})]
+    (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
+    taken = bursar("snapshot", "--snapshot", tmp_path / "cluster.json", "--prices", "cloud")
+    assert "for a, the spot price is the lowest of the region's zones" in taken.stderr
+    (tmp_path / "priced.json").write_text(taken.stdout)
+    [group] = build_state(read_snapshot(str(tmp_path / "priced.json"))).node_groups()
+    assert (group.price, group.can_add > 0, "region's lowest" in group.unavailable) == (0.07, accepted, not accepted)

@@ -259,3 +259,35 @@ def test_tables_at_a_url_and_by_the_month_and_a_misspelt_config_map(kube, operat
     sheet.body = b"something private"
     assert "private" not in wait_condition(kube, "PriceSources", "SourceDown", "gives no price table")["message"]
     wait_prices(kube, m5=("0.1", "table"))
+
+
+def test_price_that_jumps_is_held_across_a_failover_until_it_is_confirmed(kube, start_operator, bursar):
+    def table(price):
+        return {"prices.csv": f"type,price\nm5.large,{price}\nc5.large,0.09\n"}
+
+    meta = {"name": "prices", "namespace": SYSTEM}
+    kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": table(0.1)})
+    reserved = {"name": "m5", "nodeSelector": M5, "perHour": 0.06, "discountPercent": 40}
+    pricing = {"sources": [{"table": {"configMap": "prices"}}], "commitments": [reserved]}
+    kube.create(node("m5", labels=M5), node("c5", labels=dict.fromkeys(M5, "c5.large")), policy(pricing=pricing))
+    first = start_operator()
+    wait_prices(kube, m5=("0.1", "table"), c5=("0.09", "table"))
+    wait_condition(kube, "PricesPlausible", "Plausible")
+    kube.create(pod())
+    assert kube.wait_bound("pod") == "m5"
+
+    # Too little to be far from the price of its size, so only the last price tells.
+    kube.patch("configmaps", "prices", {"data": table(1.2)}, SYSTEM)
+    doubt = "m5.large, 1.2, is far from its last price, 0.1"
+    wait_condition(kube, "PricesPlausible", "Unconfirmed", doubt)
+    first.stop()
+    start_operator()
+    kube.create(node("new", labels=M5))
+    wait_prices(kube, new=("1.2", "table"))
+    assert doubt in bursar("status", status=1).stdout
+    assert doubt in str(json.loads(bursar("rebalance", "-o", "json").stdout)["notes"])
+    assert "no price of c5.large is in doubt" in bursar("prices", "confirm", "c5.large", status=1).stderr
+
+    assert "m5.large at 1.2 an hour is confirmed" in bursar("prices", "confirm", "m5.large").stdout
+    wait_condition(kube, "PricesPlausible", "Plausible")
+    eventually(lambda: "bursar.dev/cost-before" not in kube.get("nodes", "m5")["metadata"]["annotations"])

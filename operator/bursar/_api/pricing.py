@@ -14,6 +14,8 @@ from bursar._api.urls import check_http_url
 DEFAULT_QUERY = "max by (node) (node_total_hourly_cost)"
 TOKEN_LABEL = "bursar.dev/price-source-token"
 MAX_PRICE = 1e9
+MOST_COMMITMENTS = 256
+MOST_CONFIRMED = 1024
 
 _Price = Annotated[float, Field(ge=0, le=MAX_PRICE)]
 _Name = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
@@ -201,6 +203,13 @@ def _timestamp(text: str) -> float:
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
+class ConfirmedPrice(Model):
+    """A price that is right, though it is 0, or far from its last value or from that of its size."""
+
+    type: str = Field(min_length=1, max_length=253, description="The instance type or the size, as the warning has it.")
+    price: _Price = Field(description="Any price from half of this to twice this is confirmed.")
+
+
 class Pricing(Model):
     """Where node prices come from. Only one policy's pricing is used: the oldest that has any."""
 
@@ -215,8 +224,16 @@ class Pricing(Model):
     )
     commitments: list[Commitment] = Field(
         default_factory=list,
-        max_length=256,
+        max_length=MOST_COMMITMENTS,
         description="What is paid for in advance. The narrowest applies first, whatever their order here.",
+    )
+    confirmed: list[ConfirmedPrice] = Field(
+        default_factory=list,
+        max_length=MOST_CONFIRMED,
+        description="An unlikely price starts no launch and no move until it is here. `bursar prices confirm` adds it.",
+    )
+    launch_at_lowest_spot_price: bool = Field(
+        False, description="Launch spot nodes whose price is known only as the lowest of their region's zones."
     )
     spot_labels: dict[str, str] = Field(
         default_factory=dict,

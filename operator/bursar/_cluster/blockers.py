@@ -25,6 +25,7 @@ class Cause(enum.Enum):
     NEVER_REMOVED = "NeverRemoved"
     NOT_IN_SERVICE = "NotInService"
     NO_PRICE = "NoPrice"
+    SUSPECT_PRICE = "SuspectPrice"
     NODE_POOL = "NodePool"
     MINIMUM_SIZE = "MinimumSize"
     # Found by the planner.

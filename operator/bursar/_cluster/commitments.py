@@ -13,7 +13,8 @@ from pydantic import TypeAdapter
 
 from bursar._api.pricing import Commitment
 from bursar._cluster import labels
-from bursar._cluster.cluster import Cluster
+from bursar._cluster.cluster import Cluster, Index
+from bursar._cluster.columns import Domains
 from bursar._cluster.node import Node
 from bursar._cluster.types import Floats
 
@@ -36,7 +37,7 @@ _BROAD = {
     "eks.amazonaws.com/capacityType",
 }
 # People round `perHour`, so a pool for six nodes may miss a sliver of the sixth.
-_SLIVER = 0.01
+SLIVER = 0.01
 
 Eligibility = tuple[int, ...]
 """The positions of the pools that may cover a node. Nodes that agree in this are alike to every pool."""
@@ -90,6 +91,29 @@ class Pools:
         """What the pools cost, used or not, and what they leave to pay on demand."""
         return self.per_hour + math.fsum(self.cover(spend).on_demand.values())
 
+    def room(self, spend: Spend, eligibility: Eligibility | None) -> float:
+        """How much more of such nodes, in list prices, would add nothing to the cost."""
+        if not eligibility:
+            return 0
+        most = sum(self._sizes[at] for at in eligibility)
+        return most - self.cost({**spend, eligibility: spend.get(eligibility, 0) + most}) + self.cost(spend)
+
+    def excess(self, spend: Spend, eligibility: Eligibility | None) -> float:
+        """How much of such nodes, in list prices, could go before a pool had room."""
+        if not eligibility:
+            return math.inf
+        return self.cost(spend) - self.cost({**spend, eligibility: 0})
+
+
+class _Eligibilities(Index):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.pools = pools_of(cluster)
+        self.column: Domains[Eligibility] = Domains(cluster.size)
+
+    def count_node(self, node: Node, row: int, step: int) -> None:
+        self.column.set(row, (self.pools.eligibility(node) or None) if step > 0 else None)
+
 
 def put_commitments(cluster: Cluster, commitments: Sequence[Commitment]) -> None:
     """In place of those that it has. They are an object, so that copies and transactions keep them."""
@@ -127,20 +151,22 @@ def marginal_prices(cluster: Cluster) -> Floats:
     return cluster.memo((marginal_prices, pools), lambda: _marginal_prices(cluster, pools))
 
 
+def eligibilities(cluster: Cluster) -> Domains[Eligibility]:
+    """Each row's, or None if no pool may cover its node."""
+    index = cluster.index(_Eligibilities)
+    if index.pools is not (pools := pools_of(cluster)):
+        index.pools = pools
+        for name, row in cluster.row_of.items():
+            index.count_node(cluster.nodes[name], row, 1)
+    return index.column
+
+
 def _marginal_prices(cluster: Cluster, pools: Pools) -> Floats:
-    rows = defaultdict(list)
-    spend: defaultdict[Eligibility, float] = defaultdict(float)
-    listed = cluster.price.tolist()
-    for name, row in cluster.row_of.items():
-        if listed[row] > 0 and (eligibility := pools.eligibility(cluster.nodes[name])):
-            rows[eligibility, listed[row]].append(row)
-            spend[eligibility] += listed[row]
-    whole = pools.cost(spend)
-    prices = np.copy(cluster.price)
-    for (eligibility, price), alike in rows.items():
-        saved = whole - pools.cost({**spend, eligibility: spend[eligibility] - price})
-        prices[alike] = saved if saved > _SLIVER * price else 0
-    return prices
+    alike = eligibilities(cluster)
+    sums = np.bincount(alike.codes, np.nan_to_num(cluster.price), len(alike.values)).tolist()
+    spend = {each: total for each, total in zip(alike.values, sums, strict=True) if each}
+    prices = np.minimum(cluster.price, alike.map(lambda each: pools.excess(spend, each)))
+    return np.where(prices <= SLIVER * cluster.price, 0, prices)
 
 
 def _precedence(commitment: Commitment) -> tuple[bool, bool, bool, int, float]:
@@ -174,7 +200,9 @@ def _label(node: Node, key: str) -> str | None:
 
 
 def region_of_zone(zone: str) -> str:
-    """From `us-east-1a`, `us-central1-a` or `eastus-1`."""
+    """From `us-east-1a`, `us-west-2-lax-1a`, `us-central1-a` or `eastus-1`."""
+    if aws := re.match(r"[a-z]{2}(-gov)?-[a-z]+-\d+", zone):
+        return aws[0]
     return re.sub(r"-?[a-z]$|-\d$|^\d*$", "", zone)
 
 

@@ -24,6 +24,7 @@ from bursar._consolidation.settings import Settings
 from bursar._consolidation.surge import allows_eviction_after_surge, may_start_first
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
+from bursar._pricing.suspects import Suspects
 from bursar.framework import Cluster, Mask, Node, Pod, Selector
 
 _PASSING = (Cause.UNSETTLED, Cause.BUDGET)
@@ -32,7 +33,8 @@ _PASSING = (Cause.UNSETTLED, Cause.BUDGET)
 class Candidates:
     """Judges workloads and pools as they were when first asked: make a new one after the cluster has changed."""
 
-    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings, suspects: Suspects | None = None) -> None:
+        self._suspects = suspects.nodes if suspects else {}
         self._cluster = cluster
         self._settings = settings
         self._nodes_backing_off = backing_off(settings.memory.nodes, cluster.now)
@@ -55,6 +57,8 @@ class Candidates:
         """What would keep the node even if its pods had moved."""
         if blocker := disruption.node_blocker(node, self._cluster):
             return blocker
+        if suspect := self._suspects.get(node.name):
+            return Blocker(Cause.SUSPECT_PRICE, suspect.reason)
         if (pool := pool_of(node)) not in self._pools:
             self._pools[pool] = pool_blocker(pool, self._cluster)
         return self._pools[pool]
@@ -67,7 +71,9 @@ class Candidates:
 
     def in_service(self) -> Mask:
         """The nodes that any pod may be moved to, as the cluster is now."""
-        return self._cluster.index(NodeStates).in_service & ~self._cluster.named(self._nodes_backing_off)
+        return self._cluster.index(NodeStates).in_service & ~self._cluster.named(
+            [*self._nodes_backing_off, *self._suspects]
+        )
 
     # Whether a pod may move
 

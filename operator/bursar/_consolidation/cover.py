@@ -18,7 +18,7 @@ _NOT_REPAID = Blocker(Cause.SMALL_SAVING, "it would not save enough to repay mov
 class Value:
     """What the room on each of `rows` is worth: the scarcer a resource is among them, the more it counts."""
 
-    def __init__(self, cluster: Cluster, rows: list[int]) -> None:
+    def __init__(self, cluster: Cluster, rows: list[int], price: Floats) -> None:
         resources = sorted(name for name, column in cluster.requested.items() if column[rows].any())
         self._size = cluster.size
         self._rows = np.array(rows, np.intp)
@@ -26,7 +26,7 @@ class Value:
         self._demand = np.array([cluster.requested[name][rows].sum(dtype=float) for name in resources])
         supply = np.maximum(self._room.sum(axis=1), self._demand)
         self._weights = self._demand / supply**2
-        self._price = np.maximum(np.nan_to_num(cluster.price[rows]), 1e-12)
+        self._price = np.maximum(np.nan_to_num(price[rows]), 1e-12)
 
     def for_money(self) -> Floats:
         """For each row of the cluster."""
@@ -66,9 +66,10 @@ class _Pass:
         cluster = draft.cluster
         self._draft = draft
         self._cluster = cluster
+        self._price = draft.margins()
         movable = cluster.named(draft.movable - draft.filled)
         rows = self._most_expensive_first(draft.destinations()[0] | movable)
-        value = Value(cluster, rows)
+        value = Value(cluster, rows, self._price)
         self._staying = value.cheapest_cover(~movable)
         self._rank = np.zeros(cluster.size, np.intp)
         """Higher for a node that is better value."""
@@ -92,10 +93,13 @@ class _Pass:
     def _most_expensive_first(self, nodes: Mask) -> list[int]:
         cluster = self._cluster
         shares = [cluster.requested[name] / np.maximum(cluster.allocatable[name], 1) for name in (CPU, MEMORY)]
-        price = np.nan_to_num(cluster.price).tolist()
+        price = np.nan_to_num(self._price).tolist()
         fullness = np.maximum(*shares).tolist()
         rows = nodes.nonzero()[0].tolist()
         return sorted(rows, key=lambda row: (-price[row], fullness[row], cluster.node_at(row).name))
+
+    def _price_of(self, node: Node) -> float:
+        return self._price.item(self._cluster.row_of[node.name])
 
     def _in_turn(self) -> list[Node]:
         """The nodes outside the cover, and then those inside it."""
@@ -103,7 +107,7 @@ class _Pass:
         inside = [self._cluster.node_at(row) for row in self._order if self._staying[row]]
         moves = {node.name: len(self._draft.pods_on(node.name)) for node in outside}
         if sum(moves.values()) > self._draft.moves_left:  # Then each move should save as much as it can.
-            outside.sort(key=lambda node: -node.price / max(moves[node.name], 1))
+            outside.sort(key=lambda node: -self._price_of(node) / max(moves[node.name], 1))
         return [*outside, *inside]
 
     def _empty(self, node: Node) -> Blocker | None:
@@ -113,7 +117,7 @@ class _Pass:
             return blocker
         in_use, idle = (nodes.copy() for nodes in draft.destinations())
         in_use[self._cluster.row_of[node.name]] = False
-        idle &= self._cluster.price < node.price
+        idle &= self._price < self._price_of(node)
         if blocker := self._lacks_room(pods, in_use | idle) or draft.check_emptying([node], len(pods)):
             return blocker
         if draft.is_exhausted:
@@ -150,5 +154,5 @@ class _Pass:
         if (undecided := feasible & in_use).any():
             return placer.move(pod, undecided & (self._rank == self._rank[undecided].max()))
         if feasible.any():
-            return placer.move(pod, feasible & (self._cluster.price == self._cluster.price[feasible].min()))
+            return placer.move(pod, feasible & (self._price == self._price[feasible].min()))
         return None

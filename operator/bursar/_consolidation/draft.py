@@ -16,7 +16,8 @@ from bursar._consolidation.plan import Command, Launch, Move
 from bursar._consolidation.problem import Problem
 from bursar._nodegroups.groups import BOOT_SECONDS, NodeGroup
 from bursar._pricing.bill import bill
-from bursar.framework import Mask, Node, Pod, Taint
+from bursar._pricing.margins import running_margins
+from bursar.framework import Floats, Mask, Node, Pod, Taint
 
 _HOUR = 3600
 _DRAINING = Taint("bursar.dev/rebalancing", "", "NoSchedule")
@@ -47,13 +48,13 @@ class Draft:
         self._in_use = set(problem.blocked)
         self._emptied: list[str] = []
         self._masks: tuple[tuple[int, int], Mask, Mask] | None = None
-        self._bill = bill((cluster.nodes[name] for name in self._in_use), cluster)
+        self.bill = bill((cluster.nodes[name] for name in self._in_use), cluster)
         # Nodes that are empty already will be the first to go.
         in_use = Counter(group.name for name, group in self._group_of.items() if name in self._in_use)
         self._above_minimum = {group.name: in_use[group.name] - group.min_size for group in problem.groups}
         lingering = (node for node in cluster.nodes.values() if EMPTIED in node.taints)
-        self._extra_spend = bill(lingering, cluster).total
-        self._default_spend = tuning.SPEND_SHARE * self._bill.total
+        self._extra_spend = self.bill.after(added=lingering).total - self.bill.total
+        self._default_spend = tuning.SPEND_SHARE * self.bill.total
 
     # Reading
 
@@ -83,13 +84,17 @@ class Draft:
             self._masks = version, in_service & in_use, in_service & ~in_use & ~np.isnan(cluster.price)
         return self._masks[1], self._masks[2]
 
+    def margins(self) -> Floats:
+        """Each row's price, as far as commitments leave it to be paid."""
+        return running_margins(self.bill, self.cluster, self.cluster.named(self._in_use))
+
     def new_names(self) -> Iterator[str]:
         names = (f"new-{number}" for number in itertools.count(1))
         return (name for name in names if name not in self._running and name not in self._in_use)
 
     def saving(self, emptied: Collection[Node], launches: Sequence[Launch], homes: Collection[str]) -> float:
         """`homes` are the nodes that the pods move to."""
-        return self._bill.total - self._bill.after(emptied, self._added(launches, homes)).total
+        return self.bill.total - self.bill.after(emptied, self._added(launches, homes)).total
 
     def overlap(self, emptied: Collection[Node], launches: Sequence[Launch]) -> float:
         """What is paid once, while the new nodes boot and the old ones wait for removal."""
@@ -149,9 +154,9 @@ class Draft:
     ) -> None:
         """Records a command that has been carried out on the cluster."""
         homes = {move.to for move in moves}
-        before = self._bill
-        self._bill = before.after(emptied, self._added(launches, homes))
-        saving = before.total - self._bill.total
+        before = self.bill
+        self.bill = before.after(emptied, self._added(launches, homes))
+        saving = before.total - self.bill.total
         self.commands.append(Command(launches, moves, emptied, saving, self.overlap(emptied, launches), repairs))
         self.moves_left -= len(moves)
         self._extra_spend += self._price_of(launches)

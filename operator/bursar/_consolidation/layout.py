@@ -1,5 +1,6 @@
 """From a packing, which is by requests alone, to the node that each pod is meant for."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from bursar._consolidation.kinds import Kinds, domain_of
 from bursar._consolidation.plan import Launch
 from bursar._consolidation.repacking import Kind, Offers, Repacker, Stock
 from bursar._nodegroups.groups import NodeGroup, templates_of
-from bursar.framework import Node, Occupancy, Pod
+from bursar._pricing.margins import Offered
+from bursar.framework import Floats, Node, Occupancy, Pod
 
 
 class Layout(NamedTuple):
@@ -32,7 +34,7 @@ class Layouts:
         self._kinds = kinds
         free = demand.resources.free(cluster)
         admitted = demand.admitted(cluster)
-        price = np.nan_to_num(cluster.price)
+        price = np.nan_to_num(draft.margins())
         value = demand.resources.taken(cluster.index(Occupancy).used) @ demand.unit_prices
         self.waste = price - value
         """By the hour, for each row."""
@@ -47,19 +49,26 @@ class Layouts:
         offers = Offers(
             self._idle,
             np.concatenate((demand.resources.rooms(groups), free[self._idle])),
-            np.concatenate(([group.price for group in groups], price[self._idle])),
             np.concatenate(([group.can_add for group in groups], np.ones(len(self._idle)))),
             np.concatenate((demand.admitted(templates_of(groups))[: len(groups)], admitted[self._idle])),
         )
         self._repacker = Repacker(demand, stock, offers, draft.problem.growth)
+        self._offered = Offered([*(group.template for group in groups), *map(cluster.node_at, self._idle)], cluster)
+        self._value = value
         draft.work += tuning.SURVEY_WORK + len(groups)
+
+    def waste_beside_commitments(self) -> Floats:
+        """As `waste`, if the pods could go to nodes that are paid for already."""
+        return self.waste + self._value * self._offered.most_covered(self._draft.bill)
 
     def of(self, pods: Sequence[Pod], emptied: Collection[Node]) -> Layout | None:
         """None if some pod has nowhere to go. `Kinds` must have learnt the pods."""
         draft = self._draft
         cluster = draft.cluster
         self._repacker.work = 0
-        packing = self._repacker.repack([cluster.row_of[node.name] for node in emptied], self._kinds.count(pods))
+        going = [cluster.row_of[node.name] for node in emptied]
+        prices = functools.partial(self._offered.margins_after, draft.bill, emptied)
+        packing = self._repacker.repack(going, self._kinds.count(pods), prices)
         draft.work += self._repacker.work
         if packing is None:
             return None
@@ -100,5 +109,8 @@ def groups_holding(pods: Sequence[Pod], draft: Draft, kinds: Kinds) -> list[Node
     holds = (room >= np.sum([kinds.of(pod).request for pod in pods], axis=0)).all(axis=1)
     for kind in kinds.count(pods):
         holds &= kind.groups
-    groups = (draft.groups[number] for number in holds.nonzero()[0].tolist())
-    return sorted((group for group in groups if group.can_add), key=lambda group: group.price)
+    groups = [draft.groups[number] for number in holds.nonzero()[0].tolist() if draft.groups[number].can_add]
+    if not draft.bill.has_commitments:
+        return sorted(groups, key=lambda group: group.price)
+    margins = Offered([group.template for group in groups], draft.cluster).margins(draft.bill)
+    return [groups[at] for at in margins.argsort(kind="stable").tolist()]

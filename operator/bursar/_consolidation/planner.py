@@ -7,6 +7,7 @@ from bursar._api.installation import KUBE_SCHEDULER
 from bursar._api.memory import backing_off
 from bursar._cluster.blockers import Cause
 from bursar._cluster.disruption import CLOSED
+from bursar._consolidation.assumptions import on_commitments
 from bursar._consolidation.history import observe
 from bursar._consolidation.plan import Plan
 from bursar._consolidation.pools import consolidating
@@ -30,6 +31,7 @@ def plan(cluster: Cluster, groups: Sequence[NodeGroup], settings: Settings) -> P
         problem = Problem.of(cluster, groups, settings, demand, history, consolidating(cluster))
         found = search(problem, broken_workloads(problem))
         found.history = history
+        found.notes += [*problem.suspects.notes(), *on_commitments(found, cluster)]
         if settings.limits.replace:
             found.notes += _on_launching(problem, groups)
             advise_on_pools(found, problem, groups)

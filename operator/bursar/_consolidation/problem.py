@@ -13,6 +13,7 @@ from bursar._consolidation.settings import Settings
 from bursar._nodegroups.demand import Demand
 from bursar._nodegroups.groups import NodeGroup
 from bursar._nodegroups.growth import expected_growth
+from bursar._pricing.suspects import Suspects
 from bursar.framework import Cluster
 
 
@@ -22,6 +23,7 @@ class Problem:
     groups: Sequence[NodeGroup]
     """Those that bursar cannot buy from now are `unavailable`."""
     settings: Settings
+    suspects: Suspects
     candidates: Candidates
     blocked: dict[str, Blocker | None]
     """For each node that has pods, what keeps it whatever room there is."""
@@ -46,7 +48,8 @@ class Problem:
         history: History,
         consolidating: Collection[str],
     ) -> "Problem":
-        candidates = Candidates(cluster, settings)
+        suspects = Suspects(cluster, (group.template for group in groups))
+        candidates = Candidates(cluster, settings, suspects)
         blocked = {
             name: next(candidates.blockers(node), None)
             for name, node in sorted(cluster.nodes.items())
@@ -61,7 +64,9 @@ class Problem:
         ]
         price = eviction_price(history, demand)
         growth = expected_growth(history.demand, demand)
-        return cls(cluster, offered, settings, candidates, blocked, consolidating, demand, history, price, growth)
+        return cls(
+            cluster, offered, settings, suspects, candidates, blocked, consolidating, demand, history, price, growth
+        )
 
     def what_if(self, groups: Sequence[NodeGroup], settings: Settings, consolidating: Collection[str]) -> "Problem":
         """The same cluster on other terms. Its plan is only quoted, so it gets less work."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,9 +36,12 @@ class Offers(NamedTuple):
 
     idle_rows: Ints
     room: Floats
-    price: Floats
     available: Floats
     admitted: Mask
+
+
+PricesAfter = Callable[[Sequence[int]], Floats]
+"""What each offer would cost, once those at these positions have been taken."""
 
 
 class Stock(NamedTuple):
@@ -69,7 +72,7 @@ class Repacker:
         self.work = 0
         """Counts the passes over an array, so that a search can be bounded without a clock."""
 
-    def repack(self, rows: Iterable[int], pods: Mapping[Kind, int]) -> Packing | None:
+    def repack(self, rows: Iterable[int], pods: Mapping[Kind, int], prices: PricesAfter) -> Packing | None:
         """None if some pod has nowhere to go."""
         stock, packing, left = self._stock, Packing(), Counter[Kind]()
         self.work += len(pods) + 10
@@ -85,7 +88,7 @@ class Repacker:
                 packing.onto_rows.append((kind, stock.rows[where], taken[where]))
             left[kind] = pods[kind] - int(taken.sum())
         spare = stock.use[staying & ~changed].sum() + self._demand.use_for(free[changed], stock.admitted[changed]).sum()
-        if +left and (spare := self._buy(+left, spare, packing)) is None:
+        if +left and (spare := self._buy(+left, spare, packing, prices)) is None:
             return None
         packing.room_gained = float(self._worth(spare) - self._worth(self._spare))
         return packing
@@ -93,7 +96,7 @@ class Repacker:
     def _worth(self, spare: Floats | float) -> Floats:
         return worth_of_room(spare, self._growth)
 
-    def _buy(self, left: Counter[Kind], spare: float, packing: Packing) -> float | None:
+    def _buy(self, left: Counter[Kind], spare: float, packing: Packing, prices_after: PricesAfter) -> float | None:
         """Returns the value of the free room afterwards.
 
         Again and again it fills the offer that holds most value for its price. At each turn it also tries to finish on
@@ -105,7 +108,7 @@ class Repacker:
         most = np.array(
             [np.where(np.append(kind.groups, kind.may_use(offers.idle_rows)), kind.per_node, 0) for kind in kinds]
         )
-        values, prices = requests @ demand.unit_prices, np.tile(offers.price, 2)
+        values = requests @ demand.unit_prices
         admitted = np.tile(offers.admitted, (2, 1))
         bought: list[tuple[int, dict[Kind, int]]] = []
         price, best, best_spare = 0.0, math.inf, None
@@ -113,6 +116,7 @@ class Repacker:
             held, free = self._fill(requests, np.where(available > 0, np.minimum(most, counts[:, None]), 0))
             if not held.any():
                 break
+            prices = np.tile(prices_after([offer for offer, _ in bought]), 2)
             use = demand.use_for(free, admitted)
             totals = np.where(held.sum(axis=0) == counts.sum(), price + prices - self._worth(spare + use), math.inf)
             if totals[last := int(totals.argmin())] < best - 1e-9:

@@ -4,17 +4,18 @@ A quick repacking by requests prices each set of nodes, and the best then gets a
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from bursar._cluster.blockers import Blocker, Cause
+from bursar._cluster.commitments import SLIVER
 from bursar._consolidation import tuning
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.kinds import Kinds, domain_of
 from bursar._consolidation.layout import Layout, Layouts, tidied
 from bursar._consolidation.pools import pool_of
 from bursar._consolidation.trial import Trial
-from bursar.framework import Node, Pod
+from bursar.framework import Floats, Node, Pod
 
 _Nodes = tuple[str, ...]
 
@@ -27,13 +28,17 @@ class _Offer(NamedTuple):
 
 def replace_wasteful_nodes(draft: Draft) -> dict[str, Blocker]:
     """Returns the nodes that only a limit has kept, each with the limit."""
-    search = _Search(draft)
-    search.run()
-    return search.limited
+    limited = _Search(draft, lambda layouts: layouts.waste).run()
+    # A search of its own, so that a commitment which no pod can use takes no work from the first.
+    if any(pool.used < 1 - SLIVER for pool in draft.bill.pools):
+        draft.allow_more_work()
+        limited |= _Search(draft, Layouts.waste_beside_commitments).run()
+    return limited
 
 
 class _Search:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, waste_of: Callable[[Layouts], Floats]) -> None:
+        self._waste_of = waste_of
         self._draft = draft
         self._cluster = draft.cluster
         self._kinds = Kinds(draft)
@@ -45,7 +50,7 @@ class _Search:
         self._offers: dict[_Nodes, _Offer | None] = {}
         self.limited: dict[str, Blocker] = {}
 
-    def run(self) -> None:
+    def run(self) -> dict[str, Blocker]:
         draft = self._draft
         order = self._take_stock()
         while order and not draft.is_exhausted:
@@ -59,6 +64,7 @@ class _Search:
             else:
                 self._failed.add(frozenset(best.nodes))
                 self._offers.clear()  # The kinds have been corrected.
+        return self.limited
 
     def _take_stock(self) -> list[str]:
         """Returns the nodes that may be worth replacing, the most promising first."""
@@ -69,7 +75,7 @@ class _Search:
             return []
         self._layouts = Layouts(draft, self._kinds)
         self._offers.clear()
-        waste = self._layouts.waste.tolist()
+        waste = self._waste_of(self._layouts).tolist()
         promise = {name: waste[self._cluster.row_of[name]] / len(pods) for name, pods in self._pods.items()}
         least = draft.problem.eviction_price * tuning.START_FIRST_SHARE / tuning.HORIZON_HOURS
         hopeful = (name for name in promise if promise[name] > least and len(self._pods[name]) <= draft.moves_left)

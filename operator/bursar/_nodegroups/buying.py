@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bursar._cluster.commitments import pools_of
 from bursar._nodegroups.demand import Demand
 from bursar._nodegroups.groups import NodeGroup, templates_of
 from bursar._nodegroups.growth import Growth, worth_of_room
-from bursar.framework import Cluster, Pod
+from bursar._pricing.bill import bill
+from bursar._pricing.margins import Offered
+from bursar.framework import Cluster, Floats, Pod
 
 # The part of the leftover room that will find a use.
 _FINDS_A_USE = 0.8
@@ -22,11 +25,13 @@ class Option(NamedTuple):
     group: NodeGroup
     nodes: int
     pods: Sequence[Pod]
+    covered: float = 0
+    """By the hour: the part of the nodes' price that commitments take. `rank` works it out."""
 
     @property
     def cost(self) -> float:
         """By the hour."""
-        return self.group.price * self.nodes
+        return self.group.price * self.nodes - self.covered
 
 
 class Ranked(NamedTuple):
@@ -58,8 +63,18 @@ def rank(options: Sequence[Option], cluster: Cluster, groups: Sequence[NodeGroup
     share = max(_TURNOVER, growth.expected(demand) / max(demand.value, 1e-12))
     later = _FINDS_A_USE * worth_of_room(demand.use_for(left, admitted), share * demand.fitting(left, admitted))
     values = np.maximum(used @ demand.unit_prices + later, 1e-12).tolist()
+    covered = _covered(options, nodes, cluster, groups)
     ranked = [
-        Ranked(option._replace(nodes=int(count)), value)
-        for option, count, value in zip(options, nodes.tolist(), values, strict=True)
+        Ranked(option._replace(nodes=int(count), covered=part), value)
+        for option, count, part, value in zip(options, nodes.tolist(), covered, values, strict=True)
     ]
     return sorted(ranked, key=lambda each: (each.cost_per_value, each.option.cost, -each.value))
+
+
+def _covered(options: Sequence[Option], nodes: Floats, cluster: Cluster, groups: Sequence[NodeGroup]) -> list[float]:
+    if not pools_of(cluster).commitments:
+        return [0] * len(options)
+    booting = [group.template for group in groups for _ in range(group.size - len(group.nodes))]
+    offered = Offered([option.group.template for option in options], cluster)
+    margins = offered.margins(bill([*cluster.nodes.values(), *booting], cluster), nodes)
+    return list((np.array([option.group.price for option in options]) * nodes - margins).tolist())

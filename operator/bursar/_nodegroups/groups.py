@@ -58,11 +58,13 @@ class NodeGroup:
     """Those that DaemonSets take on each node."""
     volume_limits: Mapping[str, int | None] = field(default_factory=dict)
     """The CSI drivers of a new node, and how many volumes each can attach. None is no limit."""
+    is_price_suspect: bool = False
+    """Whether the template's price waits to be confirmed."""
 
     @property
     def price(self) -> float:
-        """By the hour; NaN when unknown."""
-        return self.template.price
+        """By the hour; NaN when unknown or suspect."""
+        return math.nan if self.is_price_suspect else self.template.price
 
     @property
     def size(self) -> int:

@@ -24,6 +24,7 @@ from bursar.framework import (
     Scores,
     about_to_be_removed,
     hold_of,
+    marginal_prices,
 )
 
 # The discount on room that the node's scarcest resource has left unusable anyway.
@@ -102,7 +103,15 @@ class MarginalCost(Score[Args]):
         # A bind changes one node, so the next pod of this shape costs the same on all the others.
         shape = (MarginalCost, pinning, *pod.requests.items(), *fleet.devices)
         cost = cost_on(slice(None)) if claimable else cluster.memo_by_row(shape, cost_on)
+        if (marginal := marginal_prices(cluster)) is not cluster.price:
+            cost, fleet = _under_commitments(cost, fleet, marginal)
         return _ranked(_with_surplus(cost, cluster, occupancy), fleet, feasible)
+
+
+def _under_commitments(cost: Floats, fleet: _Fleet, marginal: Floats) -> tuple[Floats, _Fleet]:
+    """A node that commitments cover ranks as prepaid, and one that they cover in part costs the rest."""
+    priced = marginal > 0
+    return np.where(priced, cost * marginal / fleet.price, cost), fleet._replace(prepaid=marginal == 0, priced=priced)
 
 
 def _share_and_fullness(

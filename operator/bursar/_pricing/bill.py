@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bursar._api.pricing import Commitment
 from bursar._cluster.cluster import Cluster
-from bursar._cluster.commitments import Coverage, Pools, Spend, pools_of
+from bursar._cluster.commitments import Coverage, Eligibility, Pools, Spend, pools_of
 from bursar._cluster.node import Node
 
 
@@ -47,13 +47,11 @@ class Bill:
                     ineligible.append(sign * price)
         return Bill(self._pools, eligible, math.fsum(ineligible))
 
-    def cost_of_adding(self, node: Node, count: int = 1) -> float:
-        """Nothing while a pool has room for it, and its list price after. NaN if it has no price."""
-        eligibility = self._pools.eligibility(node)
-        if not eligibility or math.isnan(node.price):
-            return node.price * count
-        more = {**self._eligible, eligibility: self._eligible.get(eligibility, 0) + node.price * count}
-        return max(self._pools.cost(more) - self._pools.cost(self._eligible), 0)
+    def room(self, eligibility: Eligibility | None) -> float:
+        return self._pools.room(self._eligible, eligibility)
+
+    def excess(self, eligibility: Eligibility | None) -> float:
+        return self._pools.excess(self._eligible, eligibility)
 
     @property
     def has_commitments(self) -> bool:
@@ -95,5 +93,8 @@ class Bill:
 
 
 def bill(nodes: Iterable[Node], cluster: Cluster) -> Bill:
-    """`cluster` gives the commitments, as they stand at `cluster.now`. The nodes need not be its own."""
+    """`cluster` gives the commitments, as they stand at `cluster.now`. The nodes need not be its own.
+
+    Every bill holds all the commitments. So what some nodes add is a difference of two, and not a bill of those alone.
+    """
     return Bill(pools_of(cluster), {}, 0).after(added=nodes)

@@ -1,13 +1,14 @@
 """Reading and setting prices from the command line."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
+from bursar._api.pricing import MOST_CONFIRMED, ConfirmedPrice
 from bursar._cluster.node import USER_PRICE_ANNOTATIONS, Node
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client, with_client
-from bursar._kube.resources import NODES
+from bursar._kube.resources import NODES, POLICIES
 from bursar._pricing.money import format_price
 
 _AT_ONCE = 16
@@ -38,3 +39,16 @@ def override_prices(prices: Mapping[str, float], kubeconfig: str | None, context
     if failures:
         causes = "\n".join(list(dict.fromkeys(failures))[:_MOST_FAILURES])
         raise BursarError(causes if len(prices) == 1 else f"{len(failures)} of {len(prices)} were not set:\n{causes}")
+
+
+def confirm_prices(policy: str, prices: Sequence[ConfirmedPrice], kubeconfig: str | None, context: str | None) -> None:
+    """Adds them to the policy's `pricing.confirmed`."""
+
+    async def add(client: Client) -> None:
+        spec = (await client.get(POLICIES, policy)).get("spec") or {}
+        confirmed = [*((spec.get("pricing") or {}).get("confirmed") or ()), *(each.model_dump() for each in prices)]
+        if len(confirmed) > MOST_CONFIRMED:
+            raise BursarError(f"a policy takes {MOST_CONFIRMED} confirmed prices; remove old ones from {policy}")
+        await client.patch(POLICIES.path(policy), {"spec": {"pricing": {"confirmed": confirmed}}})
+
+    with_client(kubeconfig, context, add)

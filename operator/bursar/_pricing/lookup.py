@@ -12,6 +12,8 @@ from bursar._pricing.table import ANNOTATION, LABEL, ON_DEMAND, SPOT, ZONE_ID, P
 
 _MODEL_LABELS = ("cloud.google.com/gke-accelerator", "nvidia.com/gpu.product")
 _GIB = 2**30
+_OF_A_TYPE = {"name", "instanceType", "os", "capacityType", "region"}
+_LOCAL_ZONE = re.compile(r"([a-z]{2}(?:-gov)?-[a-z]+-\d+(?:-[a-z0-9]+)+?-\d+)[a-z]?")
 _WELL_KNOWN = {
     "instanceType": (labels.INSTANCE_TYPE, labels.BETA_INSTANCE_TYPE),
     "region": (labels.REGION, labels.BETA_REGION),
@@ -29,8 +31,33 @@ def capacity_type(node: Node) -> str:
     return SPOT if node.is_spot else ON_DEMAND
 
 
+def kind_of(node: Node) -> str:
+    """Its instance type or, with none, its size. Memory differs by a few pages between machines of one size."""
+    if instance_type := well_known(node, "instanceType"):
+        return instance_type
+    size = f"{node.capacity.get(CPU, 0) / 1000:g}cpu-{round(node.capacity.get(MEMORY, 0) / 2**30)}gi"
+    return f"{size}-{gpus:g}gpu" if (gpus := node.accelerators.total) else size
+
+
 def row_for(table: Table, node: Node) -> PriceRow | None:
-    return table.nodes.find(_facts(node))
+    return _row(table, _facts(node))
+
+
+def _row(table: Table, facts: dict[str, str]) -> PriceRow | None:
+    """A Local Zone has prices of its own, so a row for its parent region counts only if it says more than that."""
+    row = table.nodes.find(facts)
+    if not (local := local_zone(facts["zone"])):
+        return row
+    if row and "region" in row.match and row.match.keys() <= _OF_A_TYPE:
+        row = None
+    own = table.nodes.find(facts | {"region": local})
+    return own if row is None or (own and "region" in own.match) else row
+
+
+def local_zone(zone: str) -> str:
+    """The name under which AWS prices a Local or Wavelength Zone, such as `us-west-2-lax-1`. Empty for any other."""
+    found = _LOCAL_ZONE.fullmatch(zone.lower())
+    return found[1] if found else ""
 
 
 def price_in(table: Table, node: Node) -> float | None:
@@ -38,7 +65,7 @@ def price_in(table: Table, node: Node) -> float | None:
     if table.rates:
         return _price_by_rates(table.rates, node)
     facts = _facts(node)
-    row = table.nodes.find(facts)
+    row = _row(table, facts)
     if row is None:
         return None
     gpus = node.accelerators.physical.get(NVIDIA_GPU, 0)
@@ -53,15 +80,19 @@ def caveat(table: Table, node: Node) -> str | None:
     if table.rates:
         return None
     facts = _facts(node)
-    row = table.nodes.find(facts)
+    row = _row(table, facts)
     if row is None:
-        if node.is_spot and table.nodes.find(facts | {"capacitytype": ON_DEMAND}):
+        if node.is_spot and _row(table, facts | {"capacitytype": ON_DEMAND}):
             return "no spot price, only an on-demand one, so none is used"
+        if table.nodes.find(facts):
+            return f"no price for {local_zone(facts['zone'])}, only for its parent region, so none is used"
         return None
     if not all(key in ("name", "instanceType", "os", "capacityType", "zone", "region") for key in row.match):
         return None
     if row.match.get("name", "").lower() == facts["node"]:
         return None
+    if (local := local_zone(facts["zone"])) and row.match.keys().isdisjoint(("zone", "region")):
+        return f"no price for {local}, so the one price for the type is used; add a zone column"
     if node.is_spot and "capacityType" not in row.match:
         return "no spot price, so the one price for the type is used; add a spot column"
     if facts["os"] == "windows" and "os" not in row.match:

@@ -9,8 +9,8 @@ from bursar._cluster.node import PRICE_SOURCE_ANNOTATION, Node
 from bursar._pricing.cloud.providers import AWS, AZURE, GCP, cloud_of
 from bursar._pricing.default_rates import default_rates
 from bursar._pricing.formats.file import read_table
-from bursar._pricing.lookup import price_in
-from bursar._pricing.price_list import PriceList, Source, by_caveat, some_of
+from bursar._pricing.lookup import price_in, well_known
+from bursar._pricing.price_list import PriceList, Source, by_caveat, is_reserved, some_of
 from bursar._pricing.quote import Quote, is_known, kept_quote, with_annotations
 from bursar._pricing.table import Table
 
@@ -73,7 +73,8 @@ def price_nodes(
     notes = _table_notes(table, from_cloud, [*map(price_list.priced, nodes)]) if table else []
     notes += [*by_caveat((node.name, price_list.caveats(node)) for node in nodes), *price_list.mistakes(nodes)]
     billed = [at for at, node in enumerate(nodes) if not node.is_virtual]
-    estimated = bool(billed) and not any(is_known(quotes[at]) for at in billed)
+    bought = [at for at in billed if not is_reserved(nodes[at])]
+    estimated = bool(bought) and not any(is_known(quotes[at]) for at in bought)
     if estimated:
         estimates = Source(DEFAULT_RATES, [Table("rates", rates=default_rates())])
         price_list = PriceList(pricing, [*sources, estimates])
@@ -83,6 +84,11 @@ def price_nodes(
     if unknown := [nodes[at] for at in billed if not is_known(quotes[at])]:
         advice = "" if from_cloud or not any(map(cloud_of, unknown)) else f"; {_advice(unknown, from_cloud)}"
         notes.append(f"{len(unknown)} of {len(billed)} nodes have no price{advice}")
+    lowest = [node for node, found in zip(nodes, quotes, strict=True) if found and found.is_lowest]
+    if zoned := [node.name for node in lowest if well_known(node, "zone")]:
+        notes.append(
+            f"for {some_of(zoned)}, the spot price is the lowest of the region's zones, and theirs may be higher"
+        )
     if virtual := [node.name for node in nodes if node.is_virtual]:
         notes.append(f"left out the cost of the pods on {some_of(virtual)}: those are billed by the pod, not as nodes")
     priced = [

@@ -16,7 +16,10 @@ def outliers(nodes: Iterable[tuple[str, Hashable, float]]) -> dict[str, float]:
     found: dict[str, float] = {}
     for prices in kinds.values():
         if len(prices) >= _FEWEST_PEERS and (usual := median(prices.values())) > 0:
-            # A point that slipped by one place is a factor of exactly ten, give or take rounding.
-            low, high = usual / FACTOR * 1.001, usual * FACTOR / 1.001
-            found |= {name: usual for name, price in prices.items() if not low < price < high}
+            found |= {name: usual for name, price in prices.items() if is_far(price, usual)}
     return found
+
+
+def is_far(price: float, usual: float) -> bool:
+    # A point that slipped by one place is a factor of exactly ten, give or take rounding.
+    return not usual / FACTOR * 1.001 < price < usual * FACTOR / 1.001

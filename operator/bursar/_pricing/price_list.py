@@ -8,8 +8,17 @@ from typing import NamedTuple
 from bursar._api.pricing import MAX_PRICE, Adjustment, Pricing
 from bursar._cluster.commitments import Pools
 from bursar._cluster.node import ACCELERATORS_ANNOTATION, SPOT_ANNOTATION, Node
-from bursar._pricing.lookup import caveat, price_in
-from bursar._pricing.quote import PREPAID, Quote, kept_quote, price_annotations, users_quote, with_annotations
+from bursar._pricing.lookup import caveat, kind_of, price_in, row_for
+from bursar._pricing.quote import (
+    LAST_PRICE_ANNOTATION,
+    PREPAID,
+    Quote,
+    kept_quote,
+    price_annotations,
+    users_quote,
+    with_annotations,
+)
+from bursar._pricing.suspects import is_confirmed
 from bursar._pricing.table import Shape, Table
 
 _ADJUSTED = " (adjusted)"
@@ -64,7 +73,11 @@ class PriceList:
         return with_annotations(node, self.annotations(node, found))
 
     def annotations(self, node: Node, found: Quote | None) -> dict[str, str | None]:
-        return self._classes(node) | price_annotations(node, found)
+        annotations = self._classes(node) | price_annotations(node, found)
+        has_jumped = found and annotations.get(LAST_PRICE_ANNOTATION)
+        if found and has_jumped and is_confirmed(kind_of(node), found.price, self._pricing.confirmed):
+            annotations[LAST_PRICE_ANNOTATION] = None
+        return annotations
 
     def shape(self, instance_type: str) -> Shape | None:
         key = instance_type.lower()
@@ -104,12 +117,11 @@ class PriceList:
 
     def _from_sources(self, node: Node, adjustments: Sequence[Adjustment], *, prepaid: bool) -> Quote | None:
         for source in self._sources:
-            price = next((price for table in source.tables if (price := price_in(table, node)) is not None), None)
-            if price is not None:
-                for each in adjustments:
-                    price *= (1 - each.discount_percent / 100) * (1 + each.surcharge_percent / 100)
-                    price = min(price + each.surcharge, MAX_PRICE)
-                return Quote(min(price, MAX_PRICE), source.name + _ADJUSTED if adjustments else source.name)
+            for table in source.tables:
+                if (price := price_in(table, node)) is not None:
+                    row = row_for(table, node) if node.is_spot else None
+                    name = source.name + _ADJUSTED if adjustments else source.name
+                    return Quote(_adjusted(price, adjustments), name, is_lowest=bool(row and row.is_lowest))
             if source.keeps is not None and (kept := kept_quote(node)):
                 is_its_own = source.keeps in ("", kept.source.removesuffix(_ADJUSTED))
                 if kept.amortized is not None if prepaid and kept.source == PREPAID else is_its_own:
@@ -130,6 +142,13 @@ class PriceList:
 def is_reserved(node: Node) -> bool:
     """Whether it runs in a capacity reservation, which is billed even when unused."""
     return node.labels.get("karpenter.sh/capacity-type") == "reserved"
+
+
+def _adjusted(price: float, adjustments: Iterable[Adjustment]) -> float:
+    for each in adjustments:
+        price *= (1 - each.discount_percent / 100) * (1 + each.surcharge_percent / 100)
+        price = min(price + each.surcharge, MAX_PRICE)
+    return min(price, MAX_PRICE)
 
 
 def _stated_amortized_price(adjustments: Iterable[Adjustment]) -> float | None:

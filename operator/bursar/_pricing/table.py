@@ -31,6 +31,8 @@ class PriceRow:
     price: float
     per: str = "node"
     """`node`, or the resource of which one unit costs this much."""
+    is_lowest: bool = False
+    """Whether it is the lowest of the region's zones, so that a node may cost more."""
 
 
 class Shape(NamedTuple):

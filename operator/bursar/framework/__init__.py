@@ -10,6 +10,7 @@ from bursar._cluster.accelerators import Accelerators, is_accelerator, is_accele
 from bursar._cluster.change import Change
 from bursar._cluster.cluster import Cluster, Index
 from bursar._cluster.columns import Amounts, Domains, Recent, Tallies, padded
+from bursar._cluster.commitments import marginal_prices
 from bursar._cluster.constraints import ANY_ADDRESS, HostPort, NodeRules, NodeTerm, PodTerm, Spread, Toleration
 from bursar._cluster.disruption import Hold, Occupancy, about_to_be_removed, hold_of
 from bursar._cluster.labels import BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE
@@ -157,6 +158,7 @@ __all__ = [
     "is_accelerator",
     "is_accelerator_driver",
     "is_extended",
+    "marginal_prices",
     "matching_any_term",
     "matching_rules",
     "matching_selector",

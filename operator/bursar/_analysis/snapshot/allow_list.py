@@ -141,7 +141,9 @@ _LOGIN_IN_IMAGE = re.compile(r"^.*@(?=[^@]*/)", re.DOTALL)
 _POLICY_SPEC = fields(
     "schedulerName filters scores adjustScores permits preemption filterDeadline nodeGroups rebalance",
     extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
-    pricing=fields("adjustments commitments spotLabels accelerators", sources=fields("rates")),
+    pricing=fields(
+        "adjustments commitments confirmed launchAtLowestSpotPrice spotLabels accelerators", sources=fields("rates")
+    ),
 )
 _URL = re.compile(r"(\w{1,16}://)(?:\S*@)?([^/?#\s]*)\S*")
 

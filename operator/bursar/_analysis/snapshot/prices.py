@@ -25,6 +25,7 @@ class _Row(_Carried):
     match: dict[str, str]
     price: Annotated[float, Field(ge=0)]
     per: str = "node"
+    is_lowest: bool = False
 
 
 class _Table(_Carried):
@@ -62,12 +63,16 @@ def load_sources(raws: object) -> list[Source]:
 
 def _dump_table(table: Table, nodes: Sequence[Node]) -> Json:
     return {
-        "rows": [{"match": row.match, "price": row.price, "per": row.per} for row in _rows(table, nodes)],
+        "rows": list(map(_dump_row, _rows(table, nodes))),
         "sizes": {name: shape._asdict() for name, shape in table.shapes.items()},
         "rates": table.rates and table.rates.model_dump(by_alias=True, exclude_unset=True),
         "spotLabels": table.spot_labels,
         "needsGpuRow": table.needs_gpu_row,
     }
+
+
+def _dump_row(row: PriceRow) -> Json:
+    return {"match": row.match, "price": row.price, "per": row.per} | ({"isLowest": True} if row.is_lowest else {})
 
 
 def _rows(table: Table, nodes: Sequence[Node]) -> Iterator[PriceRow]:
@@ -93,5 +98,5 @@ def _load_table(carried: _Table) -> Table:
         needs_gpu_row=carried.needs_gpu_row,
     )
     for line, row in enumerate(carried.rows, 1):
-        table.add(PriceRow(line, row.match, row.price, row.per))
+        table.add(PriceRow(line, row.match, row.price, row.per, row.is_lowest))
     return table

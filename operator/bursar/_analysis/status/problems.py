@@ -17,6 +17,7 @@ _GRACE_SECONDS = 10
 _FIXES = {
     "Ready": "correct the spec: kubectl edit schedulingpolicy {}",
     "PriceSources": "mend the source, or its entry: kubectl edit schedulingpolicy {}",
+    "PricesPlausible": "correct the source, or see and confirm the prices: bursar prices confirm",
     "NodesPriced": "see `bursar prices list`, then correct the pricing: kubectl edit schedulingpolicy {}",
 }
 

@@ -138,6 +138,94 @@ def check(file: str, output: str) -> None:
         raise click.ClickException(f"read {len(table.rows)} price(s) ({table.format}); {len(table.problems)} failed")
 
 
+@command.command()
+@click.argument("types", metavar="[TYPE]...", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Confirm every price that is in doubt.")
+@cluster_options
+def confirm(types: Sequence[str], everything: bool, kubeconfig: str | None, context: str | None) -> None:
+    """Say that the unlikely prices of these instance types are right.
+
+    A price that is 0, or far from its last value or from that of its size, starts no launch and no move until then.
+    With no TYPE, it lists such prices and changes nothing.
+    """
+    from bursar._api.pricing import ConfirmedPrice
+    from bursar._cli.source import load_state
+    from bursar._pricing.by_hand import confirm_prices
+    from bursar._pricing.suspects import Suspects
+
+    state = load_state(kubeconfig=kubeconfig, context=context)
+    suspects = Suspects(state.cluster, (group.template for group in state.node_groups())).all()
+    wanted = {each.lower() for each in types}
+    if unknown := wanted - {each.kind.lower() for each in suspects}:
+        raise click.ClickException(f"no price of {printable(min(unknown))} is in doubt; give no TYPE to list those")
+    if not suspects:
+        click.echo("No price is in doubt.", err=True)
+        return
+    if not types and not everything:
+        _print_table(("TYPE", "PRICE/HOUR", "DOUBT"), [(s.kind, f"{s.price:.4g}", f"it {s.cause}") for s in suspects])
+        click.echo("Correct the source, or run `bursar prices confirm TYPE` if the price is right.", err=True)
+        return
+    owner = next((each for each in state.policies.by_scheduler_name.values() if each.spec.pricing), None)
+    if owner is None:
+        raise click.ClickException("no policy has `pricing`, which is where a confirmation is kept")
+    chosen = [ConfirmedPrice(type=s.kind, price=s.price) for s in suspects if everything or s.kind.lower() in wanted]
+    confirm_prices(owner.name, chosen, kubeconfig, context)
+    for each in chosen:
+        click.echo(f"{printable(each.type)} at {each.price:.4g} an hour is confirmed in schedulingpolicy/{owner.name}")
+
+
+def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    from bursar._files.numbers import NumberStyle
+
+    if text is None:
+        return None
+    try:
+        number = NumberStyle().parse(text.strip().removesuffix("%").strip())
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+    if not 0 < number <= 100:
+        raise click.BadParameter("must be above 0% and at most 100%")
+    if number <= 1 and "%" not in text:
+        raise click.BadParameter(f"write {100 * number:g}% or {number:g}%, whichever is meant")
+    return number
+
+
+@command.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.option("--share", metavar="PERCENT", required=True, callback=_percent, help="This cluster's share, such as 40%.")
+@click.option("--region", default="", help="The cluster's region. Commitments for another are left out.")
+@click.option("--prices", metavar="cloud|FILE|URL", help="The list prices from which discounts are worked out.")
+@click.option("--discount", metavar="PERCENT", callback=_percent, help="The discount, where --prices gives none.")
+def commitments(files: Sequence[str], share: float, region: str, prices: str | None, discount: float | None) -> None:
+    """Print AWS's Reserved Instances and Savings Plans as a policy's pricing.commitments. Needs no cluster.
+
+    Each FILE is the JSON of `aws ec2 describe-reserved-instances`, `aws savingsplans describe-savings-plans` or
+    `aws savingsplans describe-savings-plan-rates`. Exits 1 if an entry cannot be converted.
+    """
+    import time
+
+    import yaml
+
+    from bursar._cli.source import check_one_stdin, warn
+    from bursar._pricing.exports import Terms, convert
+    from bursar._pricing.formats.aws_commitments import Exports
+    from bursar._pricing.offline import read_prices
+
+    check_one_stdin(*files, prices)
+    exports = Exports()
+    for path in dict.fromkeys(files):
+        exports.read(path)
+    result = convert(exports, Terms(share / 100, region.strip().lower(), read_prices(prices), discount), time.time())
+    warn([*result.notes, *result.problems[:_MOST_PROBLEMS]])
+    if result.commitments:  # An empty list, as a patch, would remove those that a policy has.
+        entries = [each.model_dump(by_alias=True, exclude_defaults=True) for each in result.commitments]
+        click.echo(yaml.safe_dump({"spec": {"pricing": {"commitments": entries}}}, sort_keys=False), nl=False)
+    if result.problems:
+        raise click.ClickException(f"converted {len(result.commitments)} commitment(s); {len(result.problems)} failed")
+    if not result.commitments:
+        raise click.ClickException("the files hold no commitment that is in force for such a cluster")
+
+
 def _print_json(entries: Sequence[Mapping[str, object]]) -> None:
     click.echo(json.dumps(entries, indent=2))
 

@@ -17,6 +17,7 @@ from bursar._nodegroups.discovery.daemons import overheads
 from bursar._nodegroups.discovery.karpenter import NODE_POOL, Pool
 from bursar._nodegroups.discovery.nodes import alike, as_template, assign, selector_of, typical
 from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, DISABLED, NodeGroup
+from bursar._nodegroups.price_checks import with_checked_prices
 from bursar._pricing.money import format_price
 from bursar._pricing.price_list import PriceList
 from bursar.framework import PODS, ZONE, Cluster, Node, Taint, amount
@@ -44,7 +45,7 @@ def node_groups(
         group if group.overhead else dataclasses.replace(group, overhead=overhead)
         for group, overhead in zip(groups, overheads(groups, cluster), strict=True)
     ]
-    return sorted(groups, key=lambda group: group.name)
+    return sorted(with_checked_prices(groups, cluster), key=lambda group: group.name)
 
 
 def _matches(name: str, pattern: str) -> bool:

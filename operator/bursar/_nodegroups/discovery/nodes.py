@@ -7,8 +7,9 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from bursar._cluster.disruption import is_being_removed
 from bursar._cluster.labels import BETA_INSTANCE_TYPE, INSTANCE_TYPE
 from bursar._cluster.node import USER_PRICE_ANNOTATIONS
-from bursar._pricing.lookup import capacity_type, well_known
-from bursar.framework import CPU, HOSTNAME, MEMORY, ZONE, Node, Taint
+from bursar._pricing.lookup import capacity_type
+from bursar._pricing.lookup import kind_of as kind_of
+from bursar.framework import HOSTNAME, ZONE, Node, Taint
 
 POOL_LABELS = (
     "eks.amazonaws.com/nodegroup",
@@ -48,12 +49,6 @@ def typical(nodes: Sequence[Node]) -> Node:
 
 def pool_of(node: Node) -> str:
     return next((node.labels[key] for key in POOL_LABELS if key in node.labels), "")
-
-
-def kind_of(node: Node) -> str:
-    """Its instance type or, with none, its size. Memory differs by a few pages between machines of one size."""
-    size = f"{node.capacity.get(CPU, 0) / 1000:g}cpu-{round(node.capacity.get(MEMORY, 0) / 2**30)}gi"
-    return well_known(node, "instanceType") or size + (f"-{gpus:g}gpu" if (gpus := node.accelerators.total) else "")
 
 
 def selector_of(name: str, template: Node) -> dict[str, str]:

@@ -11,7 +11,7 @@ from bursar._kube.objects import rfc3339
 from bursar._pricing.cloud import cache
 from bursar._pricing.cloud.listings import Listing, listings
 from bursar._pricing.cloud.providers import AWS, AZURE, cloud_of
-from bursar._pricing.lookup import region_of
+from bursar._pricing.lookup import local_zone, region_of, well_known
 from bursar._pricing.table import PriceRow, Table
 
 MOST_REGIONS = 32
@@ -31,7 +31,8 @@ class ListPrices:
 
     def want(self, node: Node) -> bool:
         """Notes the node's region, and says whether it is new."""
-        cloud, region = cloud_of(node), region_of(node).lower()
+        cloud = cloud_of(node)
+        region = local_zone(well_known(node, "zone")) or region_of(node).lower()
         if cloud not in (AWS, AZURE) or (cloud, region) in self._regions or not _REGION.fullmatch(region):
             return False
         if len(self._regions) == MOST_REGIONS:
@@ -73,6 +74,6 @@ class ListPrices:
             table.shapes |= saved.shapes
             for key, price in saved.prices.items():
                 match = dict(zip(("instanceType", "os", "capacityType"), key.rsplit(" ", 2), strict=False))
-                table.add(PriceRow(1, match | {"region": listing.region}, price))
+                table.add(PriceRow(1, match | {"region": listing.region}, price, is_lowest=listing.is_lowest))
         table.problems.clear()
         return table

@@ -14,9 +14,11 @@ from bursar._pricing.cloud.providers import AWS
 from bursar._pricing.download import MOST_SECONDS, download, download_text, stream_offers
 from bursar._pricing.formats.aws_offers import read_spot_list
 from bursar._pricing.formats.azure import RetailPrices
+from bursar._pricing.lookup import local_zone
 from bursar._pricing.table import Table
 
 _AWS = "https://pricing.us-east-1.amazonaws.com"
+_AWS_CHINA = "https://pricing.cn-north-1.amazonaws.com.cn"
 _AWS_SPOT = "https://website.spot.ec2.aws.a2z.com"
 _AZURE = "https://prices.azure.com"
 _SPOT_SECONDS = 3600
@@ -30,24 +32,31 @@ class Listing(NamedTuple):
     max_age: float
     fetch: Callable[[str, str], Awaitable[Table]]
     """Takes the URL and the region."""
+    is_lowest: bool = False
+    """Whether each price is the lowest of the region's zones."""
 
 
 def listings(source: CloudSource, cloud: str, region: str) -> list[Listing]:
     max_age = seconds(source.max_age)
     if cloud == AWS:
-        offers = _base(source.aws_url, "BURSAR_AWS_PRICES_URL", _AWS)
-        offers += f"/offers/v1.0/aws/AmazonEC2/current/{region}/index.csv"
-        spot = _base(source.aws_spot_url, "BURSAR_AWS_SPOT_PRICES_URL", _AWS_SPOT).removesuffix("/spot.json")
-        return [
-            Listing(f"AWS's prices for {region}", offers, region, max_age, _aws_offers),
-            Listing(
-                f"AWS's spot prices for {region}", f"{spot}/spot.json", region, min(max_age, _SPOT_SECONDS), _aws_spot
-            ),
-        ]
+        return _aws_listings(source, region, max_age)
     wanted = f"serviceName eq 'Virtual Machines' and priceType eq 'Consumption' and armRegionName eq '{region}'"
     base = _base(source.azure_url, "BURSAR_AZURE_PRICES_URL", _AZURE).removesuffix("/api/retail/prices")
     url = f"{base}/api/retail/prices?$filter={quote(wanted)}"
     return [Listing(f"Azure's prices for {region}", url, region, max_age, _azure)]
+
+
+def _aws_listings(source: CloudSource, region: str, max_age: float) -> list[Listing]:
+    """`region` may be a Local Zone, which has an offer file of its own."""
+    in_china = region.startswith("cn-")
+    base = _base(source.aws_url, "BURSAR_AWS_PRICES_URL", _AWS_CHINA if in_china else _AWS)
+    url = f"{base}/offers/v1.0/{'cn' if in_china else 'aws'}/AmazonEC2/current/{region}/index.csv"
+    offers = Listing(f"AWS's prices for {region}", url, region, max_age, _aws_offers)
+    if in_china or local_zone(region):  # spot.json is in dollars, and by region.
+        return [offers]
+    base = _base(source.aws_spot_url, "BURSAR_AWS_SPOT_PRICES_URL", _AWS_SPOT).removesuffix("/spot.json")
+    title = f"AWS's spot prices for {region}"
+    return [offers, Listing(title, f"{base}/spot.json", region, min(max_age, _SPOT_SECONDS), _aws_spot, is_lowest=True)]
 
 
 def _base(given: str | None, variable: str, default: str) -> str:

@@ -131,7 +131,7 @@ def _add_spot_price(table: Table, region: str, instance_type: str, column: dict[
                 return
             nodes = {"instanceType": instance_type, "capacityType": SPOT, "os": _SPOT_SYSTEMS[name], "region": region}
             if price:
-                table.add(PriceRow(1, nodes, price))
+                table.add(PriceRow(1, nodes, price, is_lowest=True))
 
 
 def _objects(parent: Any, key: str) -> list[dict[str, Any]]:
