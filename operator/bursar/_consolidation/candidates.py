@@ -107,7 +107,7 @@ class Candidates:
         if pod.uid in self._cluster.nominees:
             yield Blocker(Cause.PROTECTED, "is about to be placed there")
         rules = self.profile_of(pod).spec.rebalance if self._selects_nodes else None
-        if rules and not _selects(rules.node_selector, self._cluster.nodes[pod.node].labels):
+        if rules and not selects(rules.node_selector, self._cluster.nodes[pod.node].labels):
             yield Blocker(Cause.OUT_OF_SCOPE, "is on a node that the policy's nodeSelector leaves out")
         if pod.spec.volumes and (blocker := self._shared_disk(pod)):
             yield blocker
@@ -129,7 +129,7 @@ class Candidates:
     def _of_its_policy(self, pod: Pod) -> Iterator[Blocker]:
         profile = self.profile_of(pod)
         rules = profile.spec.rebalance
-        if rules and not _selects(rules.namespace_selector, self._cluster.namespace_labels(pod.namespace)):
+        if rules and not selects(rules.namespace_selector, self._cluster.namespace_labels(pod.namespace)):
             yield Blocker(Cause.OUT_OF_SCOPE, "is in a namespace that the policy's namespaceSelector leaves out")
         if self.is_served(pod):
             if profile.extenders_for(pod):
@@ -266,7 +266,7 @@ def _named(blocker: Blocker, pod: Pod) -> Blocker:
     return Blocker(blocker.cause, f"{pod.key} {blocker.reason}", blocker.setting, blocker.kind, finishes)
 
 
-def _selects(selector: LabelSelector | None, labels: Labels) -> bool:
+def selects(selector: LabelSelector | None, labels: Labels) -> bool:
     return selector is None or Selector.parse(selector.model_dump(by_alias=True)).matches(labels)
 
 

@@ -14,11 +14,12 @@ from bursar._api.policy import DEFAULT_SCHEDULER_NAME
 from bursar._cluster.pod import Pod, scheduled_condition, timestamp
 from bursar._cluster.routing import follows_namespace
 from bursar._kube.client import ApiError, Client
-from bursar._kube.discovery import newer_than_known
+from bursar._kube.discovery import Discovery, newer_than_known
 from bursar._kube.resources import (
     CONFIG_MAPS,
     NAMESPACES,
     NODES,
+    OPTIONAL,
     PODS,
     POLICIES,
     UNFINISHED_PODS,
@@ -38,6 +39,7 @@ class Facts:
     webhook: Json | None = None
     activity: dict[str, float] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
+    node_pools: list[Json] = field(default_factory=list)
     routed: dict[str, tuple[str, float]] = field(default_factory=dict)
     """For each labelled namespace, the scheduler that it names, and a time since when it has."""
     pods: list[Pod] = field(default_factory=list)
@@ -74,6 +76,11 @@ async def list_policies(client: Client) -> list[Json] | None:
         return None
 
 
+async def _list_node_pools(client: Client) -> list[Json]:
+    resource = await Discovery(client).served(OPTIONAL["NodePool"])
+    return [raw async for raw in client.items(resource)] if resource else []
+
+
 async def read_facts(client: Client) -> Facts:
     facts = Facts()
 
@@ -99,6 +106,7 @@ async def read_facts(client: Client) -> Facts:
         if_allowed("the webhook", client.find(WEBHOOK_CONFIGURATIONS, WEBHOOK_CONFIGURATION)),
         if_allowed("the activity ConfigMap", client.find(CONFIG_MAPS, ACTIVITY_CONFIG_MAP, own_namespace())),
     )
+    facts.node_pools = await if_allowed("NodePools", _list_node_pools(client)) or []
     for what, when in ((activity or {}).get("data") or {}).items():
         with contextlib.suppress(ValueError):
             facts.activity[what] = timestamp(when)

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bursar._analysis.status.facts import Facts, last_edit
+from bursar._analysis.status.rebalancing import unconsolidated_pools
 from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL, WEBHOOK, own_namespace
+from bursar._api.rebalance import CONDITION, HOURLY_LIMIT, OUTSIDE_WINDOW, PAUSED
 from bursar._pricing.price_list import some_of
 from bursar.framework import Json
 
@@ -28,7 +30,7 @@ class Problem(NamedTuple):
 
 
 def find_problems(facts: Facts) -> list[Problem]:
-    checks = (_installation, _policies, _prices, _labels, _webhook, _unserved_pods)
+    checks = (_installation, _policies, _prices, _labels, _webhook, _unserved_pods, _node_pools)
     return [problem for check in checks for problem in check(facts)]
 
 
@@ -51,9 +53,22 @@ def _policies(facts: Facts) -> Iterator[Problem]:
     for raw in facts.policies or ():
         name = raw["metadata"]["name"]
         for condition in (raw.get("status") or {}).get("conditions") or ():
-            if condition["status"] == "False":
+            if condition["status"] == "False" and not _is_held_back(condition):
                 fix = _FIXES.get(condition["type"], "kubectl describe schedulingpolicy {}").format(name)
                 yield Problem(f"policy {name}: {condition.get('message') or condition.get('reason')}", fix)
+
+
+def _is_held_back(condition: Json) -> bool:
+    """By the policy's own rules."""
+    return condition["type"] == CONDITION and condition.get("reason") in (PAUSED, OUTSIDE_WINDOW, HOURLY_LIMIT)
+
+
+def _node_pools(facts: Facts) -> Iterator[Problem]:
+    for name, lacking in unconsolidated_pools(facts):
+        yield Problem(
+            f"nobody consolidates the NodePool {name}: it is WhenEmpty, and no policy rebalances it",
+            f"{lacking}; or set its consolidationPolicy to WhenEmptyOrUnderutilized",
+        )
 
 
 def _prices(facts: Facts) -> Iterator[Problem]:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from bursar._analysis.status.facts import Facts
 from bursar._analysis.status.problems import find_problems
+from bursar._analysis.status.rebalancing import unmet
 from bursar._api.installation import EXPANDER, REBALANCE, WEBHOOK
+from bursar._api.rebalance import CONDITION
 from bursar._files.terminal import aligned, printable
 from bursar._kube.objects import rfc3339
 from bursar._pricing.money import HOURS_IN_A_MONTH
@@ -45,6 +47,7 @@ def as_json(facts: Facts) -> Json:
         },
         "expander": {"listening": EXPANDER in listeners, "lastCalled": last.get(EXPANDER)},
         "lastRebalance": _last_rebalance(facts, last.get(REBALANCE)),
+        "unmetAvailability": unmet(facts),
         "problems": [problem._asdict() for problem in find_problems(facts)],
     }
 
@@ -78,6 +81,11 @@ def as_text(status: Json) -> str:
             [(each["name"], each["label"] or "<none>", _pods(each), f"{each['cpuShare']:.0%}") for each in namespaces],
         ),
         _table(("PENDING", "REASON"), [(f"{count:,}", reason) for reason, count in status["pending"].items()]),
+        _table(
+            ("AVAILABILITY NOT MET", "RULE", "WHY"),
+            [(each["workload"], each["rule"], each["reason"]) for each in status["unmetAvailability"]["rules"]],
+            status["unmetAvailability"]["total"],
+        ),
     ]
     parts = ["\n".join(aligned([list(map(printable, row)) for row in table])) for table in tables if table]
     problems = [
@@ -118,9 +126,7 @@ def _policy(raw: Json) -> Json:
 
 
 def _last_rebalance(facts: Facts, time: str | None) -> Json | None:
-    found = [
-        each for raw in facts.policies or () for each in _policy(raw)["conditions"] if each["type"] == "Rebalanced"
-    ]
+    found = [each for raw in facts.policies or () for each in _policy(raw)["conditions"] if each["type"] == CONDITION]
     if not found:
         return {"time": time, "result": "done"} if time else None
     latest = max(found, key=lambda each: each.get("lastTransitionTime", ""))
@@ -137,8 +143,10 @@ def _pods(placed: Json, noun: str = "") -> str:
     return f"{placed['podsPlaced']:,} of {placed['pods']:,}{noun} ({placed['podShare']:.0%})"
 
 
-def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> Sequence[tuple[str, ...]]:
-    more = [(f"and {len(rows) - _MOST_ROWS:,} more", *[""] * (len(header) - 1))] * (len(rows) > _MOST_ROWS)
+def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]], total: int = 0) -> Sequence[tuple[str, ...]]:
+    """`total` is for rows that have been cut short already."""
+    hidden = max(total, len(rows)) - _MOST_ROWS
+    more = [(f"and {hidden:,} more", *[""] * (len(header) - 1))] if hidden > 0 else []
     return [header, *rows[:_MOST_ROWS], *more] if rows else []
 
 

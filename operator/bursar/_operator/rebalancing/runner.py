@@ -107,7 +107,8 @@ class Runner:
             return made
 
         made = await asyncio.to_thread(plan)
-        memory = settings.memory.model_copy(update={"history": made.history})
+        # Read again, since someone may have cleared it meanwhile.
+        memory = (await self.memory.load()).model_copy(update={"history": made.history})
         await self.memory.save(memory)
         return Planned(made, dataclasses.replace(settings, memory=memory))
 

@@ -1,0 +1,61 @@
+"""What `bursar status` says of consolidation."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bursar._analysis.status.facts import Facts
+from bursar._api.rebalance import Rebalance
+from bursar._cluster.labels import NODE_POOL
+from bursar._consolidation.candidates import is_add_on, selects
+from bursar._engine.policies import resolve
+from bursar.framework import Json, Pod
+
+
+def unmet(facts: Facts) -> Json:
+    """The broken rules of Availability, as each policy's last plan left them."""
+    statuses = [(raw.get("status") or {}).get("rebalance") or {} for raw in facts.policies or ()]
+    rules = [each for status in statuses for each in status.get("unmet") or ()]
+    return {"total": sum(status.get("unmetCount", 0) for status in statuses), "rules": rules}
+
+
+def unconsolidated_pools(facts: Facts) -> Iterator[tuple[str, str]]:
+    """The NodePools that nobody consolidates, each with what bursar lacks for it. A pause is taken to be short."""
+    applied, _ = resolve(facts.policies or (), {})
+    profiles = [each.profile for each in applied.values()]
+    running = {p.scheduler_name: rules for p in profiles if (rules := p.spec.rebalance) and not rules.plan_only}
+    nodes = {node.name: node for node in facts.nodes}
+    pods_by_pool: dict[str, list[Pod]] = defaultdict(list)
+    for pod in facts.pods:
+        if pod.node in nodes:
+            pods_by_pool[nodes[pod.node].labels.get(NODE_POOL, "")].append(pod)
+    for raw in facts.node_pools:
+        name = raw["metadata"]["name"]
+        pods = pods_by_pool[name]
+        if not pods or not _only_removes_empty_nodes(raw):
+            continue
+        # An add-on may always move, but that is no use to a pool that has other pods.
+        pods = [pod for pod in pods if not is_add_on(pod)] or pods
+        in_scope = [
+            (pod, scheduler)
+            for scheduler, rules in running.items()
+            for pod in pods
+            if selects(rules.node_selector, nodes[pod.node].labels)
+        ]
+        if not running:
+            yield name, "give a policy `rebalance: {interval: 5m, replace: {}}`, without planOnly"
+        elif not in_scope:
+            yield name, "widen the policy's rebalance.nodeSelector"
+        elif not any(_may_move(pod, scheduler, running[scheduler]) for pod, scheduler in in_scope):
+            yield name, "route its pods to a policy that rebalances"
+
+
+def _only_removes_empty_nodes(pool: Json) -> bool:
+    """A pool of a fixed size, or one that removes no node at all, is meant to stay as it is."""
+    spec = pool.get("spec") or {}
+    disruption = spec.get("disruption") or {}
+    is_meant = spec.get("replicas") is not None or disruption.get("consolidateAfter") == "Never"
+    return disruption.get("consolidationPolicy") == "WhenEmpty" and not is_meant
+
+
+def _may_move(pod: Pod, scheduler: str, rules: Rebalance) -> bool:
+    return pod.spec.scheduler_name == scheduler or rules.allow.other_schedulers or is_add_on(pod)

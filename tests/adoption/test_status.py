@@ -1,0 +1,73 @@
+"""What `bursar status` makes of rebalancing."""
+
+import pytest
+
+from bursar._analysis.status.facts import Facts
+from bursar._analysis.status.leader import Leader
+from bursar._analysis.status.summary import as_json, as_text
+from bursar.framework import Node, Pod
+from tests.nodegroups.clusters import node_pool
+from tests.support import node, pod, policy
+
+WHEN_EMPTY = {"consolidationPolicy": "WhenEmpty"}
+
+
+def status_of(*policies, pool=None, scheduler="bursar", **facts):
+    pooled = node("n", price=1, labels={"karpenter.sh/nodepool": "default"})
+    pods = [Pod.parse(pod(nodeName="n", schedulerName=scheduler))] if scheduler else []
+    return as_json(
+        Facts(
+            leader=Leader("one", "0.2.0", 0, []),
+            policies=list(policies),
+            nodes=[Node.parse(pooled)],
+            node_pools=[node_pool(**pool)] if pool else [],
+            pods=pods,
+            **facts,
+        )
+    )
+
+
+def rebalancing(**rules):
+    return policy(rebalance={"interval": "5m", **rules})
+
+
+def with_status(**status):
+    return rebalancing() | {"status": {"schedulerName": "bursar", **status}}
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_problem"), [("Paused", False), ("OutsideWindow", False), ("HourlyLimit", False), ("Stopped", True)]
+)
+def test_a_run_that_the_policy_holds_back_is_no_problem(reason, is_problem):
+    status = status_of(with_status(conditions=[{"type": "Rebalanced", "status": "False", "reason": reason}]))
+    assert (bool(status["problems"]), status["lastRebalance"]["result"]) == (is_problem, reason)
+
+
+POOLS = {
+    "no policy": ([], {}, "give a policy `rebalance"),
+    "only planning": ([rebalancing(planOnly=True)], {}, "without planOnly"),
+    "other nodes": ([rebalancing(nodeSelector={"matchLabels": {"a": "b"}})], {}, "nodeSelector"),
+    "pods that are not routed": ([rebalancing()], {"scheduler": "default-scheduler"}, "route its pods"),
+    "unless those may move": ([rebalancing(allow={"otherSchedulers": True})], {"scheduler": "default-scheduler"}, None),
+    "bursar does": ([rebalancing()], {}, None),
+    "a pause": ([rebalancing(paused=True)], {}, None),
+    "no pods": ([], {"scheduler": None}, None),
+    "Karpenter does": ([], {"pool": {"disruption": {"consolidationPolicy": "WhenEmptyOrUnderutilized"}}}, None),
+    "a fixed size": ([], {"pool": {"disruption": WHEN_EMPTY, "replicas": 3}}, None),
+    "never removed": ([], {"pool": {"disruption": WHEN_EMPTY | {"consolidateAfter": "Never"}}}, None),
+}
+
+
+@pytest.mark.parametrize(("policies", "options", "fix"), POOLS.values(), ids=POOLS)
+def test_a_pool_that_nobody_consolidates_is_a_problem(policies, options, fix):
+    problems = status_of(*policies, **{"pool": {"disruption": WHEN_EMPTY}} | options)["problems"]
+    assert ["NodePool default" in each["problem"] and fix in each["fix"] for each in problems] == (
+        [True] if fix else []
+    )
+
+
+def test_unmet_rules_are_named_and_counted():
+    unmet = [{"workload": f"Deployment shop/web-{n}", "rule": "2 zones", "reason": "no other zone"} for n in range(50)]
+    printed = as_text(status_of(with_status(rebalance={"unmet": unmet, "unmetCount": 70})))
+    assert "Deployment shop/web-0   2 zones   no other zone" in printed
+    assert "and 62 more" in printed
