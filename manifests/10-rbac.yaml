@@ -41,7 +41,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [cluster-autoscaler-status]
+    resourceNames: [cluster-autoscaler-status, cluster-autoscaler-priority-expander]
     verbs: [get]
   # Policies, and noticing when their definition is installed.
   - apiGroups: [apiextensions.k8s.io]

@@ -9,7 +9,7 @@ metadata: {name: bursar-activity, namespace: bursar-system}  # when those were l
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: bursar-node-groups, namespace: bursar-system}  # the templates that cluster-autoscaler has sent
+metadata: {name: bursar-node-groups, namespace: bursar-system}  # the autoscaler's templates, and the nodes that came
 ---
 apiVersion: v1
 kind: ConfigMap

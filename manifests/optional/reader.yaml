@@ -44,7 +44,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [bursar-memory, bursar-node-groups, cluster-autoscaler-status]
+    resourceNames: [bursar-memory, bursar-node-groups, cluster-autoscaler-status, cluster-autoscaler-priority-expander]
     verbs: [get]
   # The policy's price table. If its ConfigMap has another name, add that.
   - apiGroups: [""]

@@ -1,6 +1,10 @@
 """The expander through a real gRPC client, with pods and nodes that the API server encoded."""
 
+import base64
 import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
@@ -39,20 +43,33 @@ def test_it_buys_the_cheaper_group_and_remembers_the_templates(kube, start_opera
     kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": sheet})
     kube.create(policy(pricing={"sources": [{"table": {"configMap": "prices"}}]}), daemon_set("logs", "100m"))
     kube.create(autoscaler_status(snug=(0, 5), roomy=(0, 7), huge=(0, 1)))
-    start_operator()
+    Expander(kube, start_operator)
     kube.wait_policy()
     standby = Expander(kube, start_operator)
     sizes = {"snug": 4, "roomy": 8, "huge": 64}
-    nodes = templates(kube, **{name: {"cpu": cpu, "labels": {TYPE: name}} for name, cpu in sizes.items()})
+    described = {name: {"cpu": cpu, "labels": {TYPE: name}} for name, cpu in sizes.items()}
+    described["huge"]["price"] = 0.0123  # As if it were a copy of a node with `bursar prices set`.
+    nodes = templates(kube, **described, stranger={})
     options = dict.fromkeys(sizes, (1, [encoded(kube, pod(f"p{number}", cpu="1200m")) for number in range(3)]))
     eventually(lambda: standby.ask(request(options, nodes)) == ["roomy"])
     assert [standby.ask(request(options, nodes, form)) for form in ("old", "both")] == [["roomy"]] * 2
     assert "runner-up is snug (1 node(s), $0.5000/h), a difference of $+0.3000/h" in standby.operator.log()
     assert b'bursar_expander_choices_total{group="roomy"} 3.0' in standby.operator.get("/metrics").data
 
-    eventually(lambda: kube.get("configmaps", "bursar-node-groups", "bursar-system").get("data"))
+    kept = eventually(lambda: kube.get("configmaps", "bursar-node-groups", "bursar-system").get("data"))["templates"]
+    assert (set(json.loads(kept)), "0.0123" in kept) == (set(sizes), False)
     listed = {each["name"]: each for each in json.loads(bursar("groups", "list", "-o", "json").stdout)}
     assert (listed["roomy"]["price"], listed["roomy"]["maxSize"], listed["roomy"]["overhead"]["cpu"]) == (0.2, 7, 100)
+
+    def complains():
+        return "cluster-autoscaler needs the new one" in bursar("status", status=None).stdout
+
+    assert not complains()
+    kube.patch("secrets", "bursar-tls", {"data": None}, "bursar-system")
+    eventually(complains)
+    standby.authority = base64.b64decode(kube.get("secrets", "bursar-tls", "bursar-system")["data"]["ca.crt"])
+    assert standby.ask(request(options, nodes)) == ["roomy"]
+    eventually(lambda: not complains())
 
 
 def test_it_never_blocks_a_scale_up(kube, start_operator, tmp_path):
@@ -60,19 +77,21 @@ def test_it_never_blocks_a_scale_up(kube, start_operator, tmp_path):
     certificate = authority.issue_cert("127.0.0.1")
     certificate.cert_chain_pems[0].write_to_path(tmp_path / "tls.crt")
     certificate.private_key_pem.write_to_path(tmp_path / "tls.key")
+    kube.create(policy(nodeGroups=[{"name": "a", "price": 2}, {"name": "b", "price": 1}]))
     expander = Expander(kube, start_operator, {"BURSAR_TLS_DIR": str(tmp_path)}, authority.cert_pem.bytes())
     pods = [encoded(kube, pod())]
-    options, priced = {"a": (1, pods), "b": (1, pods)}, templates(kube, a={"price": 2}, b={"price": 1})
+    options, priced = {"a": (1, pods), "b": (1, pods)}, templates(kube, a={}, b={})
     assert expander.ask(request(options, priced)) == ["b"]
 
     unchanged = {
-        "no prices": request(options, templates(kube, a={}, b={})),
         "no templates": request(options, {}),
         "broken templates": request(options, dict.fromkeys("ab", b"\xff")),
         "a broken pod": request(dict.fromkeys("ab", (1, [b"\xff"])), priced),
         "no nodes to add": request(dict.fromkeys("ab", (0, pods)), priced),
     }
     assert {why: expander.ask(data) for why, data in unchanged.items()} == {why: ["a", "b"] for why in unchanged}
+    only_in_templates = templates(kube, c={"price": 2}, d={"price": 1})
+    assert expander.ask(request(dict.fromkeys("cd", (1, pods)), only_in_templates)) == ["c", "d"]
 
     refused = {
         grpc.StatusCode.INVALID_ARGUMENT: b"\xff\xff",
@@ -86,3 +105,23 @@ def test_it_never_blocks_a_scale_up(kube, start_operator, tmp_path):
     kube.control_plane.api_server.kill()
     eventually(lambda: expander.ask(request(options, priced)) == ["a", "b"])
     assert "cannot be watched" in expander.operator.log()
+
+
+def test_six_of_the_largest_calls_at_once_stay_under_a_gibibyte(kube, start_operator):
+    expander = Expander(kube, start_operator)
+    padded = encoded(kube, pod(container={"args": ["x" * 60_000]}))
+    pods = [padded] * (wire.MAX_BYTES // (len(padded) + 10) // 20)
+    data = request({f"g{number}": (1, pods) for number in range(20)}, {})
+    assert 0.95 * wire.MAX_BYTES < len(data) < wire.MAX_BYTES
+
+    def outcome(_):
+        try:
+            return len(expander.ask(data))
+        except grpc.RpcError as error:
+            return error.code()
+
+    with ThreadPoolExecutor(6) as callers:
+        outcomes = set(callers.map(outcome, range(6)))
+    assert outcomes - {grpc.StatusCode.RESOURCE_EXHAUSTED} == {20}
+    status = Path(f"/proc/{expander.operator.process.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 2**20

@@ -1,5 +1,7 @@
 """Clusters with node groups."""
 
+import json
+
 import yaml
 
 from bursar._nodegroups.groups import NodeGroup
@@ -7,6 +9,7 @@ from bursar.framework import Node
 from tests.support import node, pod
 
 POOL, TYPE, ZONE = "eks.amazonaws.com/nodegroup", "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"
+NODE_POOL, CAPACITY = "karpenter.sh/nodepool", "karpenter.sh/capacity-type"
 
 
 def group(name, cpu, price, gib=None, resources=None, labels=None, taints=(), **fields):
@@ -54,3 +57,27 @@ def node_pool(name="default", requirements=None, **spec):
         "metadata": {"name": name},
         "spec": {"template": {"spec": {"requirements": listed}}, **spec},
     }
+
+
+def pool_requiring(*requirements, name="default", **spec):
+    """Each is written as `key operator value,value`."""
+    pool = node_pool(name, **spec)
+    for key, operator, *values in map(str.split, requirements):
+        listed = {"values": values[0].split(",")} if values else {}
+        pool["spec"]["template"]["spec"]["requirements"].append({"key": key, "operator": operator, **listed})
+    return pool
+
+
+def pooled(name, instance_type, zone="zone-a", *, pool="default", labels=None, **fields):
+    """A node of a NodePool, on demand."""
+    given = {NODE_POOL: pool, TYPE: instance_type, ZONE: zone, CAPACITY: "on-demand"}
+    return node(name, labels=given | (labels or {}), **fields)
+
+
+def config_map(name, namespace, **data):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}, "data": data}
+
+
+def stored(**by_key):
+    """The ConfigMap of what bursar has learnt."""
+    return config_map("bursar-node-groups", "bursar-system", **{key: json.dumps(each) for key, each in by_key.items()})

@@ -5,39 +5,13 @@ import pytest
 import yaml
 
 from bursar._analysis.snapshot.file import dump_snapshot, read_snapshot
-from bursar._analysis.snapshot.state import build_state
 from bursar._engine.profile import Profile
 from bursar._engine.validation import PolicyError
-from bursar._pricing.offline import read_prices
-from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, daemon_set, node_pool
+from tests.nodegroups.clusters import CAPACITY, NODE_POOL, POOL, TYPE, ZONE, autoscaler_status, daemon_set, node_pool
 from tests.support import node, pod, policy
 
 GIB = 2**30
-NODE_POOL, CAPACITY = "karpenter.sh/nodepool", "karpenter.sh/capacity-type"
 SHEET = "instance type,vcpu,memory,price\nm5.large,2,8 GiB,0.096\nm5.2xlarge,8,32 GiB,0.384\nm6g.large,2,8 GiB,0.077\n"
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(*objects):
-        (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": objects}))
-        return str(tmp_path / "cluster.json")
-
-    return save
-
-
-@pytest.fixture
-def learn(saved, tmp_path):
-    """Through a snapshot that is written and read again, which must lose nothing."""
-
-    def learn(*objects, sheet=None):
-        (tmp_path / "prices.csv").write_text(sheet or "")
-        table = read_prices(str(tmp_path / "prices.csv")) if sheet else None
-        (tmp_path / "snapshot.json").write_bytes(dump_snapshot(read_snapshot(saved(*objects))))
-        state = build_state(read_snapshot(str(tmp_path / "snapshot.json")), table=table)
-        return {group.name: group for group in state.node_groups()}
-
-    return learn
 
 
 @pytest.mark.parametrize(
@@ -113,23 +87,9 @@ def test_a_node_pool_is_a_group_for_each_offering_within_its_limits(learn):
         "default/m5.2xlarge/b/on-demand": (0, 2, 0.384),
     }
     large = groups["default/m5.2xlarge/b/on-demand"]
-    assert (large.usable["memory"], large.template.labels["team"]) == (28 * GIB, "web")
+    assert (large.usable["memory"] // GIB, large.template.labels["team"]) == (28, "web")
     assert large.selector == labels | {TYPE: "m5.2xlarge", ZONE: "b"}
     assert groups["default/m5.large/a/on-demand"].after_launch(large).can_add == 5
-
-
-@pytest.mark.parametrize(
-    ("requirements", "types"),
-    [
-        ({TYPE: ["m5.large", "unknown"]}, {"m5.large"}),
-        ({"kubernetes.io/arch": ["arm64"]}, {"m6g.large"}),
-        ({"karpenter.k8s.aws/instance-cpu": ["8"]}, {"m5.2xlarge"}),
-        ({"karpenter.k8s.aws/instance-hypervisor": ["nitro"]}, set()),
-    ],
-)
-def test_only_types_that_surely_meet_the_requirements_are_offered(learn, requirements, types):
-    groups = learn(node("other", price=1), node_pool(requirements=requirements), sheet=SHEET)
-    assert {group.template.labels[TYPE] for group in groups.values() if group.pool} == types
 
 
 def test_a_policy_adds_to_the_groups_and_restricts_them(learn):

@@ -13,6 +13,8 @@ MEMORY_CONFIG_MAP = "bursar-memory"
 SERVICES = ("bursar-webhook", "bursar-expander")
 WEBHOOK, EXPANDER, REBALANCE = "webhook", "expander", "rebalance"
 """Keys of the activity ConfigMap. The first two are also the names of listeners."""
+AUTHORITY, TRUSTED_AUTHORITY = "authority", "expander-authority"
+"""Also its keys: fingerprints of the present authority, and of the one under which the expander was last called."""
 
 
 def own_namespace() -> str:

@@ -44,7 +44,8 @@ def trim_object(kind: str, raw: Json) -> Json:
             "status": _only(raw.get("status") or {}, "hard", "used"),
         }
     if kind == "DaemonSet":  # Read only for what it will request on a new node.
-        template = {"spec": trim_spec(((raw.get("spec") or {}).get("template") or {}).get("spec") or {}, {})}
+        spec = ((raw.get("spec") or {}).get("template") or {}).get("spec") or {}
+        template = {"spec": trim_spec(_with_host_ports(spec), {})}
         for container in (*template["spec"]["containers"], *template["spec"].get("initContainers", ())):
             container["image"] = ""
         return {"metadata": _only(meta, "name", "namespace"), "spec": {"template": template}}
@@ -52,6 +53,18 @@ def trim_object(kind: str, raw: Json) -> Json:
     if annotations := {k: v for k, v in (meta.get("annotations") or {}).items() if k.startswith(_ANNOTATIONS)}:
         kept["annotations"] = annotations
     return {"metadata": kept} | {key: value for key, value in raw.items() if key not in _UNREAD}
+
+
+def _with_host_ports(spec: Json) -> Json:
+    """On the host's network every port is a host port. The API server says so in a pod, but not in a template."""
+
+    def opened(container: Json) -> Json:
+        ports = [port | {"hostPort": port.get("containerPort")} for port in container.get("ports") or ()]
+        return container | {"ports": ports}
+
+    if not spec.get("hostNetwork"):
+        return spec
+    return spec | {key: list(map(opened, each)) for key, each in _only(spec, "containers", "initContainers").items()}
 
 
 def _trim_controller(kind: str, raw: Json) -> Json:

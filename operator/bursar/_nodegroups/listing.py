@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from bursar._nodegroups.discovery.karpenter import LeftOut
 from bursar._nodegroups.groups import NodeGroup
 from bursar._pricing.money import format_price
+from bursar._pricing.price_list import some_of
 from bursar.framework import CPU, MEMORY
 
 _UNITS = {CPU: 1000, MEMORY: 2**30}
@@ -40,6 +42,9 @@ def as_json(group: NodeGroup) -> dict[str, Any]:
         "spot": template.is_spot,
         "allocatable": dict(template.allocatable),
         "overhead": dict(group.overhead),
+        "hostPorts": [f"{each.port}/{each.protocol}" for each in group.host_ports],
+        "volumeLimits": dict(group.volume_limits),
+        "preference": group.preference,
         "labels": dict(template.labels),
         "taints": [taint._asdict() for taint in template.taints],
         "unavailable": group.unavailable or None,
@@ -56,5 +61,18 @@ def as_row(group: NodeGroup) -> list[str]:
         *(f"{round(_usable(group, resource), 2):g}" for resource in _UNITS),
         "<none>" if math.isnan(group.price) else format_price(group.price),
         *("<none>" if price is None else f"{price:.4f}" for price in per_unit),
-        group.unavailable or "spot" * group.template.is_spot,
+        group.unavailable or _note(group),
     ]
+
+
+def _note(group: NodeGroup) -> str:
+    notes = {
+        "spot": group.template.is_spot,
+        f"preference {group.preference}": group.preference,
+        "estimated": "prices" in group.sources,
+    }
+    return ", ".join(note for note, applies in notes.items() if applies)
+
+
+def as_sentence(left_out: LeftOut) -> str:
+    return f"NodePool {left_out.pool}: left out the {left_out.what} {some_of(left_out.names)}: {left_out.reason}"

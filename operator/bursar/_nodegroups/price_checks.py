@@ -3,10 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 
-from bursar._cluster.node import PRICE_SOURCE_ANNOTATION
 from bursar._nodegroups.groups import NodeGroup
 from bursar._pricing.price_list import is_reserved
-from bursar._pricing.quote import LOWEST_PRICE_ANNOTATION, PREPAID, price_annotations, users_quote, with_annotations
+from bursar._pricing.quote import LOWEST_PRICE_ANNOTATION, users_quote
 from bursar._pricing.suspects import Suspects
 from bursar._pricing.terms import confirmations
 from bursar.framework import Cluster
@@ -19,7 +18,6 @@ _LOWEST_SPOT = (
 
 
 def with_checked_prices(groups: Sequence[NodeGroup], cluster: Cluster) -> list[NodeGroup]:
-    groups = list(map(_never_prepaid, groups))
     suspects = Suspects(cluster, (group.template for group in groups))
     accepts_lowest = confirmations(cluster).launch_at_lowest_spot_price
     checked = []
@@ -41,11 +39,3 @@ def _is_set(group: NodeGroup) -> bool:
 
 def _unavailable(group: NodeGroup, reason: str) -> NodeGroup:
     return dataclasses.replace(group, unavailable=group.unavailable or reason)
-
-
-def _never_prepaid(group: NodeGroup) -> NodeGroup:
-    """A template that no source knows may have a running node's price."""
-    template = group.template
-    if template.annotations.get(PRICE_SOURCE_ANNOTATION) != PREPAID:
-        return group
-    return dataclasses.replace(group, template=with_annotations(template, price_annotations(template, None)))

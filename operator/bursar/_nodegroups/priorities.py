@@ -8,6 +8,7 @@ import yaml
 
 from bursar._errors import BursarError
 from bursar._nodegroups.demand import Demand
+from bursar._nodegroups.discovery import config_maps, preferences
 from bursar._nodegroups.discovery.nodes import pool_of
 from bursar._nodegroups.groups import DISABLED, KARPENTER, NodeGroup
 from bursar._pricing.price_list import some_of
@@ -21,7 +22,9 @@ _ANY_OTHER, _LAST = 2, 1
 _BYTES_PER_MILLICORE = 4 * 2**30 / 1000
 
 
-def priority_config_map(groups: Sequence[NodeGroup], cluster: Cluster, namespace: str) -> tuple[Json, list[str]]:
+def priority_config_map(
+    groups: Sequence[NodeGroup], cluster: Cluster, namespace: str, *, allow_spot: bool = False
+) -> tuple[Json, list[str]]:
     """Also returns notes for the user."""
     groups = [group for group in groups if group.autoscaler != KARPENTER and _pattern(group)]
     if not groups:
@@ -32,9 +35,15 @@ def priority_config_map(groups: Sequence[NodeGroup], cluster: Cluster, namespace
     costs = _costs([group for group in groups if group.price >= 0 and group.unavailable != DISABLED], cluster)
     if not costs:
         raise BursarError("no node group has a price; see `bursar groups list`, and give --prices")
+    open_spot = [] if allow_spot else [group.name for group in groups if _takes_any_pod_on_spot(group)]
+
+    def tier(group: NodeGroup) -> tuple[int, bool]:
+        return -group.preference, group.name in open_spot
+
     levels: list[list[NodeGroup]] = []
-    for group in sorted((each for each in groups if each.name in costs), key=lambda each: costs[each.name]):
-        if not levels or costs[group.name] > costs[levels[-1][0].name] * _CLOSE:
+    for group in sorted((each for each in groups if each.name in costs), key=lambda e: (tier(e), costs[e.name])):
+        first = levels[-1][0] if levels else None
+        if not first or tier(group) != tier(first) or costs[group.name] > costs[first.name] * _CLOSE:
             levels.append([])
         levels[-1].append(group)
     priorities: defaultdict[int, list[str]] = defaultdict(list)
@@ -47,11 +56,20 @@ def priority_config_map(groups: Sequence[NodeGroup], cluster: Cluster, namespace
     notes = []
     if unpriced := [group.name for group in left_out if group.unavailable != DISABLED]:
         notes.append(f"{some_of(unpriced)}: no price or size is known, so the priority is low")
-    if spot := [group.name for group in groups if group.template.is_spot]:
-        notes.append(f"{some_of(spot)}: the priority expander buys spot for any pod that a taint does not keep off")
-    meta = {"name": "cluster-autoscaler-priority-expander", "namespace": namespace}
+    if open_spot:
+        notes.append(f"{some_of(open_spot)}: no taint keeps pods off this spot, so it ranks below on-demand")
     text = yaml.safe_dump(dict(sorted(priorities.items(), reverse=True)), sort_keys=False)
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": {"priorities": text}}, notes
+    data = {preferences.KEY: preferences.signed(text)}
+    if users_own := config_maps.priorities(cluster):
+        data[preferences.USERS_KEY] = users_own
+        notes.append(f"your own priorities come before price, and are kept under the key {preferences.USERS_KEY}")
+    meta = {"name": config_maps.PRIORITIES, "namespace": namespace}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}, notes
+
+
+def _takes_any_pod_on_spot(group: NodeGroup) -> bool:
+    """The priority expander would buy it for a database too."""
+    return group.template.is_spot and all(taint.effect == "PreferNoSchedule" for taint in group.template.taints)
 
 
 def _pattern(group: NodeGroup) -> str:

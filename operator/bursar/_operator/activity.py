@@ -19,11 +19,14 @@ class Activity:
 
     def __init__(self, namespace: str) -> None:
         self._namespace = namespace
-        self._unwritten: dict[str, float] = {}
+        self._unwritten: dict[str, str] = {}
         self._noted = asyncio.Event()
 
     def note(self, what: str) -> None:
-        self._unwritten[what] = time.time()
+        self.record(what, rfc3339(time.time()))
+
+    def record(self, key: str, text: str) -> None:
+        self._unwritten[key] = text
         self._noted.set()
 
     async def run(self, client: Client) -> None:
@@ -31,9 +34,8 @@ class Activity:
         while True:
             await self._noted.wait()
             self._noted.clear()
-            times, self._unwritten = self._unwritten, {}
+            data, self._unwritten = self._unwritten, {}
             try:
-                data = {what: rfc3339(when) for what, when in times.items()}
                 await client.patch(CONFIG_MAPS.path(ACTIVITY_CONFIG_MAP, self._namespace), {"data": data})
             except ApiError as error:
                 if problem != str(error) and error.status != 404:  # With only crds/ applied, there is none.

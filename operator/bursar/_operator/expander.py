@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from bursar._api.installation import EXPANDER
+from bursar._api.installation import AUTHORITY, EXPANDER, TRUSTED_AUTHORITY
 from bursar._kube.client import Client
 from bursar._nodegroups.growth import Growth
 from bursar._operator.context import Context
@@ -19,11 +19,13 @@ async def serve(
 
     def choice(request: Request) -> Choice:
         context.activity.note(EXPANDER)
+        context.activity.record(TRUSTED_AUTHORITY, server.authority)
         if reasons := why_stale():
             return Choice([offer.group for offer in request.offers], "unchanged", "; ".join(reasons))
         groups = context.node_groups.current(request.templates)
         return choose(request.offers, groups, context.cluster, context.policies.profiles, growth)
 
+    server = ExpanderServer(address, context.certificates, choice)
     await asyncio.gather(
-        ExpanderServer(address, context.certificates, choice).run(), context.node_groups.follow(unfenced)
+        server.run(lambda: context.activity.record(AUTHORITY, server.authority)), context.node_groups.follow(unfenced)
     )

@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from bursar._kube.client import ApiError, Client
 from bursar._nodegroups.discovery import config_maps
 from bursar._nodegroups.discovery.groups import node_groups
-from bursar._nodegroups.discovery.nodes import as_template
+from bursar._nodegroups.discovery.prices import priced
+from bursar._nodegroups.discovery.remembering import to_remember
+from bursar._nodegroups.discovery.samples import as_template
 from bursar._nodegroups.groups import NodeGroup
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
@@ -16,18 +18,19 @@ from bursar.framework import Cluster, Node
 
 log = logging.getLogger("bursar")
 
+REMEMBERED_FROM = ("CSINode", "NodePool", config_maps.KIND)
 _REFRESH_SECONDS = 15
 
 
 class NodeGroups:
     def __init__(self, client: Client, cluster: Cluster, policies: Policies, prices: Prices) -> None:
         self._client, self._cluster, self._policies, self._prices = client, cluster, policies, prices
-        self._unsaved: Mapping[str, Node] = {}
+        self._unsaved: dict[str, Node] = {}
         self._sent = asyncio.Event()
         self._problems: dict[str, str] = {}
 
     async def refresh(self) -> None:
-        """Reads the ConfigMaps about cluster-autoscaler's groups into the cluster. No pod waits for them."""
+        """Reads the ConfigMaps about node groups into the cluster. No pod waits for them."""
         for name in config_maps.locations():
             try:
                 raw = await config_maps.fetch(self._client, name)
@@ -46,7 +49,7 @@ class NodeGroups:
         groups = node_groups(self._cluster, self._prices.price_list, self._policies.profiles.values(), sent)
         if sent:
             price_list = self._prices.price_list
-            self._unsaved = {name: price_list.priced(as_template(node, name)) for name, node in sent.items()}
+            self._unsaved = {name: priced(as_template(node, name), price_list) for name, node in sent.items()}
             self._sent.set()
         return groups
 
@@ -54,25 +57,47 @@ class NodeGroups:
         """For a replica that serves the expander. It may be a standby, whose own client refuses to write."""
         while True:
             self._sent.clear()
-            if self._unsaved and self._unsaved != config_maps.templates(self._cluster):
-                await self._save(unfenced)
             await self.refresh()
+            if self._unsaved:
+                await self._save_templates(unfenced)
             await asyncio.sleep(1)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_REFRESH_SECONDS):
                     await self._sent.wait()
 
-    async def _save(self, client: Client) -> None:
-        templates = self._unsaved
+    async def remember(self) -> None:
+        """For the leader: keeps what the running nodes show of their groups."""
+        source = Cluster()  # Without the pods, which are many and are not read.
+        source.nodes.update(self._cluster.nodes)
+        source.objects.update({kind: dict(self._cluster.objects[kind]) for kind in REMEMBERED_FROM})
+        samples = await asyncio.to_thread(to_remember, source)
         try:
-            await config_maps.save_templates(client, templates)
+            if await config_maps.save_samples(self._client, self._cluster, samples):
+                await self.refresh()
+        except ApiError as error:
+            if error.status != 404:  # With only crds/ applied, there is none.
+                self._warn(f"write the ConfigMap {config_maps.TEMPLATES}", error)
+
+    async def _save_templates(self, client: Client) -> None:
+        """Anyone who reaches the expander can send one, so only those of the groups in the status are stored."""
+        sent = self._unsaved
+        listed = config_maps.statuses(self._cluster)
+        if not listed:
+            self._warn("store the templates", f"the ConfigMap {config_maps.STATUS} lists no group")
+            return
+        stored = config_maps.templates(self._cluster)
+        templates = {name: node for name, node in {**stored, **sent}.items() if name in listed}
+        try:
+            if templates != stored:
+                await config_maps.save_templates(client, templates)
+                await self.refresh()
         except ApiError as error:
             self._warn(f"write the ConfigMap {config_maps.TEMPLATES}", error)
         else:
-            if self._unsaved is templates:
-                self._unsaved = {}
+            if self._unsaved is sent:  # The status may list the rest a little later.
+                self._unsaved = {name: node for name, node in sent.items() if name not in listed}
 
-    def _warn(self, action: str, error: ApiError) -> None:
-        if self._problems.get(action) != str(error):
-            self._problems[action] = str(error)
-            log.warning("Cannot %s, so some node groups may be unknown: %s", action, error)
+    def _warn(self, action: str, cause: object) -> None:
+        if self._problems.get(action) != str(cause):
+            self._problems[action] = str(cause)
+            log.warning("Cannot %s, so some node groups may be unknown: %s", action, cause)

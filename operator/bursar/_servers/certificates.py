@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import hashlib
 import ipaddress
 import logging
 import ssl
@@ -30,6 +31,11 @@ class KeyPair(NamedTuple):
     key: bytes = b""
     authority: bytes = b""
     """What a client must trust."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the authority."""
+        return f"sha256:{hashlib.sha256(self.authority).hexdigest()[:16]}"
 
 
 class Certificates:

@@ -128,12 +128,12 @@ _SHAPES = {
     "DaemonSet": fields(),
     "NodePool": fields(
         spec=fields(
-            "limits replicas disruption",
-            template=fields(metadata=fields("labels"), spec=fields("requirements taints")),
+            "limits replicas disruption weight",
+            template=fields(metadata=fields("labels"), spec=fields("requirements taints nodeClassRef")),
         ),
         status=fields("resources", conditions=_CONDITIONS),
     ),
-    "ConfigMap": fields(data=fields("status templates")),
+    "ConfigMap": fields(data=fields("status templates nodes priorities")),
     "SchedulingPolicy": fields(),  # Its spec is added by `allowed_policy`.
 }
 _ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, DEFAULT_CLASS)

@@ -21,7 +21,7 @@ ADMISSION = (
     Resource("LimitRange", "v1", "limitranges"),
     OPTIONAL["ResourceClaim"][0]._replace(kind="ResourceClaimTemplate", plural="resourceclaimtemplates"),
 )
-# What node groups are learnt from. Of the ConfigMaps, only two are ever read.
+# What node groups are learnt from. Of the ConfigMaps, only three are ever read.
 CAPACITY = (*OPTIONAL["DaemonSet"], *OPTIONAL["NodePool"], CONFIG_MAPS)
 KINDS = {each.kind: each for each in (NODES, PODS, POLICIES, NODE_METRICS, *SUPPORTING.values(), *ADMISSION, *CAPACITY)}
 # Of the kinds that a cluster may lack, those that a decision or a plan reads.

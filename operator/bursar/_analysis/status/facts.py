@@ -9,7 +9,14 @@ from typing import TypeVar
 
 from bursar._analysis.snapshot.contents import MALFORMED
 from bursar._analysis.status.leader import Leader, read_leader
-from bursar._api.installation import ACTIVITY_CONFIG_MAP, SCHEDULER_LABEL, WEBHOOK_CONFIGURATION, own_namespace
+from bursar._api.installation import (
+    ACTIVITY_CONFIG_MAP,
+    AUTHORITY,
+    SCHEDULER_LABEL,
+    TRUSTED_AUTHORITY,
+    WEBHOOK_CONFIGURATION,
+    own_namespace,
+)
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
 from bursar._cluster.pod import Pod, scheduled_condition, timestamp
 from bursar._cluster.routing import follows_namespace
@@ -38,6 +45,8 @@ class Facts:
     """None without the CRD."""
     webhook: Json | None = None
     activity: dict[str, float] = field(default_factory=dict)
+    authority_changed: bool = False
+    """Since the expander was last called."""
     nodes: list[Node] = field(default_factory=list)
     node_pools: list[Json] = field(default_factory=list)
     routed: dict[str, tuple[str, float]] = field(default_factory=dict)
@@ -107,7 +116,9 @@ async def read_facts(client: Client) -> Facts:
         if_allowed("the activity ConfigMap", client.find(CONFIG_MAPS, ACTIVITY_CONFIG_MAP, own_namespace())),
     )
     facts.node_pools = await if_allowed("NodePools", _list_node_pools(client)) or []
-    for what, when in ((activity or {}).get("data") or {}).items():
+    recorded = (activity or {}).get("data") or {}
+    facts.authority_changed = recorded.get(TRUSTED_AUTHORITY) not in (None, recorded.get(AUTHORITY))
+    for what, when in recorded.items():
         with contextlib.suppress(ValueError):
             facts.activity[what] = timestamp(when)
     return facts

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bursar._analysis.status.facts import Facts, last_edit
 from bursar._analysis.status.rebalancing import unconsolidated_pools
-from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL, WEBHOOK, own_namespace
+from bursar._api.installation import EXPANDER, KUBE_SCHEDULER, SCHEDULER_LABEL, WEBHOOK, own_namespace
 from bursar._api.rebalance import CONDITION, HOURLY_LIMIT, OUTSIDE_WINDOW, PAUSED
 from bursar._pricing.price_list import some_of
 from bursar.framework import Json
@@ -30,7 +30,7 @@ class Problem(NamedTuple):
 
 
 def find_problems(facts: Facts) -> list[Problem]:
-    checks = (_installation, _policies, _prices, _labels, _webhook, _unserved_pods, _node_pools)
+    checks = (_installation, _policies, _prices, _labels, _webhook, _expander, _unserved_pods, _node_pools)
     return [problem for check in checks for problem in check(facts)]
 
 
@@ -117,6 +117,14 @@ def _webhook(facts: Facts) -> Iterator[Problem]:
                 f"the webhook is not being called: {some_of(missed)} went to kube-scheduler",
                 "let the API server reach port 8443 of bursar's pods, through any firewall or NetworkPolicy",
             )
+
+
+def _expander(facts: Facts) -> Iterator[Problem]:
+    if facts.authority_changed and facts.leader and EXPANDER in facts.leader.listeners:
+        yield Problem(
+            "bursar's certificate authority has changed, and cluster-autoscaler needs the new one to call the expander",
+            "copy ca.crt to its --grpc-expander-cert again, and restart it; this clears at its next scale-up",
+        )
 
 
 def _has_bundle(configuration: Json) -> bool:

@@ -21,11 +21,16 @@ def command() -> None:
 def list_groups(output: str, **source: Any) -> None:
     """Print each group with its price per usable CPU and GiB, the best value first.
 
-    Usable is what a node's allocatable has left after its DaemonSets.
+    Usable is what a node's allocatable has left after its DaemonSets. The instance types that a NodePool does not get
+    are named on standard error, with the reason.
     """
-    from bursar._nodegroups.listing import as_json, as_row, by_value
+    from bursar._nodegroups.discovery.groups import discover
+    from bursar._nodegroups.listing import as_json, as_row, as_sentence, by_value
 
-    groups = by_value(load_state(**source).node_groups())
+    state = load_state(**source)
+    found = discover(state.cluster, state.price_list, state.policies.by_scheduler_name.values())
+    groups = by_value(found.groups)
+    warn(list(map(as_sentence, found.left_out)))
     if output == "json":
         click.echo(json.dumps(list(map(as_json, groups)), indent=2))
     elif not groups:
@@ -38,7 +43,8 @@ def list_groups(output: str, **source: Any) -> None:
 @command.command()
 @source_options
 @click.option("-n", "--namespace", default="kube-system", show_default=True, help="cluster-autoscaler's namespace.")
-def priorities(namespace: str, **source: Any) -> None:
+@click.option("--allow-spot", is_flag=True, help="Rank spot groups by price even if any pod can be placed on them.")
+def priorities(namespace: str, allow_spot: bool, **source: Any) -> None:
     """Print the ConfigMap for cluster-autoscaler's priority expander, for `kubectl apply -f -`.
 
     It is for a managed autoscaler that cannot call bursar. Groups that are better value get higher priorities.
@@ -48,6 +54,6 @@ def priorities(namespace: str, **source: Any) -> None:
     from bursar._nodegroups.priorities import priority_config_map
 
     state = load_state(**source)
-    config_map, notes = priority_config_map(state.node_groups(), state.cluster, namespace)
+    config_map, notes = priority_config_map(state.node_groups(), state.cluster, namespace, allow_spot=allow_spot)
     warn(notes)
     click.echo(yaml.safe_dump(config_map, sort_keys=False), nl=False)

@@ -1,5 +1,6 @@
-"""The two ConfigMaps that describe cluster-autoscaler's groups: its own status, and the templates that it has sent."""
+"""The ConfigMaps about node groups: cluster-autoscaler's status and priorities, and what bursar has learnt."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -12,6 +13,8 @@ from bursar._cluster.objects import object_key
 from bursar._errors import BursarError
 from bursar._files.documents import load_documents
 from bursar._kube.resources import CONFIG_MAPS
+from bursar._nodegroups.discovery import preferences
+from bursar._nodegroups.discovery.samples import Sample
 from bursar.framework import CPU, Cluster, Json, Node
 
 if TYPE_CHECKING:  # Commands that read a snapshot would wait for aiohttp to load.
@@ -19,6 +22,8 @@ if TYPE_CHECKING:  # Commands that read a snapshot would wait for aiohttp to loa
 
 KIND = CONFIG_MAPS.kind
 STATUS, TEMPLATES = "cluster-autoscaler-status", "bursar-node-groups"
+PRIORITIES = "cluster-autoscaler-priority-expander"
+_MOST_SAMPLE_BYTES = 400_000  # A ConfigMap holds 1 MiB, with the templates.
 _MALFORMED = (BursarError, LookupError, TypeError, ValueError, AttributeError)
 
 
@@ -31,10 +36,8 @@ class Status(NamedTuple):
 
 def locations() -> dict[str, str]:
     """The namespace of each."""
-    return {
-        STATUS: os.environ.get("BURSAR_AUTOSCALER_NAMESPACE") or "kube-system",
-        TEMPLATES: own_namespace(),
-    }
+    autoscalers = os.environ.get("BURSAR_AUTOSCALER_NAMESPACE") or "kube-system"
+    return {STATUS: autoscalers, PRIORITIES: autoscalers, TEMPLATES: own_namespace()}
 
 
 async def fetch(client: "Client", name: str) -> Json | None:
@@ -42,13 +45,15 @@ async def fetch(client: "Client", name: str) -> Json | None:
 
 
 def digest(raw: Json) -> Json | None:
-    """The ConfigMap with only what is read here; None if it is neither of the two.
+    """The ConfigMap with only what is read here; None if it is none of them.
 
     The status changes every few seconds, and may quote a cloud's error messages.
     """
     meta, data = raw["metadata"], raw.get("data") or {}
     if meta["name"] == TEMPLATES and data:
-        kept = {"templates": data.get("templates", "{}")}
+        kept = {key: data.get(key, "{}") for key in ("templates", "nodes")}
+    elif meta["name"] == PRIORITIES:
+        kept = {preferences.KEY: preferences.users_priorities(data)}
     elif meta["name"] == STATUS:
         groups = [
             {
@@ -72,6 +77,32 @@ def statuses(cluster: Cluster) -> Mapping[str, Status]:
 def templates(cluster: Cluster) -> Mapping[str, Node]:
     """By group id."""
     return _parse_templates(_text(cluster, TEMPLATES, "templates"))
+
+
+def samples(cluster: Cluster) -> Mapping[str, Sample]:
+    """Of the nodes that have run: by group id, or by NodePool and instance type."""
+    return _parse_samples(_text(cluster, TEMPLATES, "nodes"))
+
+
+def priorities(cluster: Cluster) -> str:
+    """The user's own, as YAML."""
+    return _text(cluster, PRIORITIES, preferences.KEY)
+
+
+async def save_samples(client: "Client", cluster: Cluster, found: Mapping[str, Sample]) -> bool:
+    """As many as fit, in their order. False if they were there already."""
+    kept = {}
+    size = 0
+    for name, sample in found.items():
+        raw = _as_json(sample.node) | {"volumeLimits": sample.volume_limits, "day": sample.day}
+        size += len(name) + len(msgspec.json.encode(raw))
+        if size <= _MOST_SAMPLE_BYTES:
+            kept[name] = raw
+    text = msgspec.json.encode(kept, order="sorted").decode()
+    if text == (_text(cluster, TEMPLATES, "nodes") or "{}"):
+        return False
+    await client.patch(CONFIG_MAPS.path(TEMPLATES, own_namespace()), {"data": {"nodes": text}})
+    return True
 
 
 async def save_templates(client: "Client", nodes: Mapping[str, Node]) -> None:
@@ -112,6 +143,20 @@ def _parse_templates(text: str) -> dict[str, Node]:
         return {name: Node.parse(raw) for name, raw in msgspec.json.decode(text or "{}").items()}
     except (msgspec.DecodeError, RecursionError, *_MALFORMED):
         return {}  # The expander writes it anew at its next call.
+
+
+@functools.lru_cache(maxsize=2)
+def _parse_samples(text: str) -> dict[str, Sample]:
+    try:
+        entries = msgspec.json.decode(text or "{}", type=dict[str, Json])
+    except (msgspec.DecodeError, RecursionError):
+        return {}  # The leader writes it anew.
+    found = {}
+    for name, raw in entries.items():
+        with contextlib.suppress(*_MALFORMED):
+            limits = msgspec.convert(raw["volumeLimits"], dict[str, int | None])
+            found[name] = Sample(Node.parse(raw), limits, int(raw["day"]))
+    return found
 
 
 def _as_json(node: Node) -> Json:

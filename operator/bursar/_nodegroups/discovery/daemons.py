@@ -1,15 +1,17 @@
-"""What DaemonSets will request on a node that does not exist yet."""
+"""What DaemonSets will take of a node that does not exist yet."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import ItemsView, Iterator, Sequence
 
 import numpy as np
 
 from bursar._errors import BursarError
 from bursar._nodegroups.demand import allowed_nodes
+from bursar._nodegroups.discovery.labels import is_of_type
 from bursar._nodegroups.groups import NodeGroup, templates_of
-from bursar.framework import PODS, Cluster, Index, Mask, Pod, Requests, Spec, matching_selector, untolerated
+from bursar.framework import PODS, Cluster, HostPort, Index, Mask, Pod, Spec, matching_selector, untolerated
 
 
 class _DaemonPods(Index):
@@ -32,29 +34,53 @@ def _owner(pod: Pod) -> str:
     return f"{pod.namespace}/{pod.name.removesuffix(pod.node) if is_static or not pod.owner else pod.owner.name}"
 
 
-def overheads(groups: Sequence[NodeGroup], cluster: Cluster) -> list[Mapping[str, int]]:
-    totals: list[Counter[str]] = [Counter() for _ in groups]
-    for requests, rows in _daemons(groups, cluster):
+def with_daemons(groups: Sequence[NodeGroup], cluster: Cluster) -> list[NodeGroup]:
+    """With their requests, unless a policy has stated those, and their ports."""
+    requests: list[Counter[str]] = [Counter() for _ in groups]
+    ports: list[set[HostPort]] = [set() for _ in groups]
+    for spec, rows in _daemons(groups, cluster):
         for row in np.flatnonzero(rows[: len(groups)]).tolist():
-            totals[row].update({**requests, PODS: 1})
-    return [dict(each) for each in totals]
+            requests[row].update({**spec.requests, PODS: 1})
+            ports[row].update(spec.host_ports)
+    return [
+        dataclasses.replace(group, overhead=group.overhead or dict(overhead), host_ports=tuple(sorted(taken)))
+        for group, overhead, taken in zip(groups, requests, ports, strict=True)
+    ]
 
 
-def _daemons(groups: Sequence[NodeGroup], cluster: Cluster) -> Iterator[tuple[Requests, Mask]]:
-    """Each one's requests, and the groups that it runs on."""
-    templates, daemon_sets = templates_of(groups), cluster.objects["DaemonSet"]
+def _daemons(groups: Sequence[NodeGroup], cluster: Cluster) -> Iterator[tuple[Spec, Mask]]:
+    """Each one's spec, and the groups that it runs on."""
+    templates = templates_of(groups)
+    with_shared_labels = templates_of(_with_shared_labels(groups, cluster))
+    daemon_sets = cluster.objects["DaemonSet"]
     for raw in daemon_sets.values():
         with contextlib.suppress(BursarError, LookupError, TypeError, AttributeError):
             spec = Spec.parse(raw["spec"]["template"]["spec"], {}, raw["metadata"]["namespace"])
-            yield spec.requests, allowed_nodes(spec, templates)
+            if all(isinstance(each.port, int) for each in spec.host_ports):
+                yield spec, allowed_nodes(spec, templates) | allowed_nodes(spec, with_shared_labels)
     for owner, pods in cluster.index(_DaemonPods).by_owner.items():
         if owner not in daemon_sets:
-            yield _from_pods(list(pods.values()), groups, templates, cluster)
+            yield _from_pods(list(pods.values()), groups, with_shared_labels, cluster)
+
+
+def _with_shared_labels(groups: Sequence[NodeGroup], cluster: Cluster) -> Iterator[NodeGroup]:
+    """A label on all of a pool's nodes may come from a start-up script. No pod counts on that; a daemon may come."""
+    labels: defaultdict[str, list[ItemsView[str, str]]] = defaultdict(list)
+    for group in groups:
+        labels[group.pool] += [cluster.nodes[name].labels.items() for name in group.nodes if group.pool]
+    shared = {
+        pool: {key: value for key, value in set(each[0]).intersection(*each) if not is_of_type(key)}
+        for pool, each in labels.items()
+        if each
+    }
+    for group in groups:
+        template = dataclasses.replace(group.template, labels={**shared.get(group.pool, {}), **group.template.labels})
+        yield NodeGroup(group.name, template)
 
 
 def _from_pods(
     pods: Sequence[Pod], groups: Sequence[NodeGroup], templates: Cluster, cluster: Cluster
-) -> tuple[Requests, Mask]:
+) -> tuple[Spec, Mask]:
     """A DaemonSet's pod has lost the node affinity of its template, so it must be seen on most nodes that admit it."""
     spec, nodes = pods[0].spec, {pod.node for pod in pods}
 
@@ -65,4 +91,4 @@ def _from_pods(
     for row, group in enumerate(groups):
         if group.nodes:
             rows[row] = not nodes.isdisjoint(group.nodes)
-    return spec.requests, rows
+    return spec, rows

@@ -3,117 +3,78 @@
 import dataclasses
 import fnmatch
 import logging
-import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from bursar._api.node_groups import GroupEntry
-from bursar._cluster.disruption import CONTROL_PLANE_LABELS
 from bursar._cluster.node import USER_PRICE_ANNOTATIONS
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
 from bursar._nodegroups.discovery import config_maps
-from bursar._nodegroups.discovery.daemons import overheads
-from bursar._nodegroups.discovery.karpenter import NODE_POOL, Pool
-from bursar._nodegroups.discovery.nodes import alike, as_template, assign, selector_of, typical
-from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, DISABLED, NodeGroup
+from bursar._nodegroups.discovery.cluster_autoscaler import autoscaler_groups
+from bursar._nodegroups.discovery.daemons import with_daemons
+from bursar._nodegroups.discovery.karpenter import LeftOut, PoolGroups, samples_of_pools
+from bursar._nodegroups.discovery.labels import NODE_POOL
+from bursar._nodegroups.discovery.node_pool import NodePool
+from bursar._nodegroups.discovery.nodes import buyable
+from bursar._nodegroups.discovery.samples import has_joined
+from bursar._nodegroups.groups import DISABLED, NodeGroup
 from bursar._nodegroups.price_checks import with_checked_prices
 from bursar._pricing.money import format_price
 from bursar._pricing.price_list import PriceList
-from bursar.framework import PODS, ZONE, Cluster, Node, Taint, amount
+from bursar.framework import PODS, Cluster, Node, Taint, amount
 
 log = logging.getLogger("bursar")
+
+
+class Discovered(NamedTuple):
+    groups: list[NodeGroup]
+    """By name."""
+    left_out: list[LeftOut]
 
 
 def node_groups(
     cluster: Cluster, price_list: PriceList, profiles: Iterable[Profile], sent: Mapping[str, Node] | None = None
 ) -> list[NodeGroup]:
-    """By name. `sent` are the templates of a request to the expander, which are newer than those that it has kept."""
+    return discover(cluster, price_list, profiles, sent).groups
+
+
+def discover(
+    cluster: Cluster, price_list: PriceList, profiles: Iterable[Profile], sent: Mapping[str, Node] | None = None
+) -> Discovered:
+    """`sent` are the templates of a request to the expander, which are newer than those that it has kept."""
     entries = [entry for profile in profiles for entry in profile.spec.node_groups]
-    templates = dict(config_maps.templates(cluster) if sent is None else sent)
-    declared = {entry.name: _declared(entry) for entry in entries if entry.allocatable and "*" not in entry.name}
-    nodes = [n for n in cluster.nodes.values() if not n.is_virtual and n.labels.keys().isdisjoint(CONTROL_PLANE_LABELS)]
-    pooled = [node for node in nodes if NODE_POOL in node.labels]
-    groups = [] if sent is not None else list(_of_pools(cluster, pooled, price_list))
+    nodes = buyable(cluster)
+    pools = list(_pools(cluster, price_list)) if sent is None else []
+    groups = [group for pool in pools for group in pool.groups]
     taken = {name for group in groups for name in group.nodes}
+    declared = {entry.name: _declared(entry) for entry in entries if entry.allocatable and "*" not in entry.name}
     declared = {name: node for name, node in declared.items() if name not in {group.name for group in groups}}
-    others = [node for node in nodes if node.name not in taken]
-    groups += _of_cluster_autoscaler(cluster, others, templates, declared, price_list.priced)
+    groups += autoscaler_groups(cluster, [node for node in nodes if node.name not in taken], sent, declared, price_list)
     for entry in entries:
         groups = [_edited(each, entry) if _matches(each.name, entry.name) else each for each in groups]
-    groups = [
-        group if group.overhead else dataclasses.replace(group, overhead=overhead)
-        for group, overhead in zip(groups, overheads(groups, cluster), strict=True)
-    ]
-    return sorted(with_checked_prices(groups, cluster), key=lambda group: group.name)
+    groups = sorted(with_checked_prices(with_daemons(groups, cluster), cluster), key=lambda group: group.name)
+    return Discovered(groups, [each for pool in pools for each in pool.left_out])
 
 
 def _matches(name: str, pattern: str) -> bool:
     return name == pattern or ("*" in pattern and fnmatch.fnmatchcase(name, pattern))
 
 
-def _of_pools(cluster: Cluster, nodes: list[Node], price_list: PriceList) -> Iterator[NodeGroup]:
+def _pools(cluster: Cluster, price_list: PriceList) -> Iterator[PoolGroups]:
+    nodes = list(cluster.nodes.values())
+    csi_nodes = cluster.objects["CSINode"]
+    # A node that is still joining tells less than one that is remembered.
+    samples = {
+        **samples_of_pools(nodes, csi_nodes),
+        **{name: each for name, each in config_maps.samples(cluster).items() if NODE_POOL in each.node.labels},
+        **samples_of_pools(list(filter(has_joined, nodes)), csi_nodes),
+    }
     for name, raw in cluster.objects["NodePool"].items():
         try:
-            yield from Pool(raw, nodes, price_list).groups(price_list.priced)
-        except (BursarError, LookupError, TypeError, AttributeError) as error:
+            yield PoolGroups(NodePool(raw), cluster, list(samples.values()), price_list)
+        except (BursarError, LookupError, TypeError, ValueError, AttributeError) as error:
             log.warning("Cannot read the NodePool %s: %r", name, error)
-
-
-def _of_cluster_autoscaler(
-    cluster: Cluster,
-    nodes: list[Node],
-    templates: Mapping[str, Node],
-    declared: Mapping[str, Node],
-    price: Callable[[Node], Node],
-) -> list[NodeGroup]:
-    """Also the groups of the nodes that it does not claim."""
-    statuses, shapes = config_maps.statuses(cluster), {**declared, **templates}
-    members = assign(nodes, {*statuses, *shapes}, shapes)
-    groups = []
-    for name in {*statuses, *shapes}:
-        own, status = members.get(name, []), statuses.get(name)
-        known = {"expander": name in templates, "nodes": own, "status": status, "policy": name in declared}
-        template = price(
-            as_template(templates.get(name) or (typical(own) if own else shapes.get(name)) or Node(""), name)
-        )
-        if own and math.isnan(template.price):
-            template = dataclasses.replace(template, annotations=as_template(typical(own), name).annotations)
-        group = NodeGroup(
-            name,
-            template,
-            nodes=tuple(node.name for node in own),
-            autoscaler=CLUSTER_AUTOSCALER,
-            selector=selector_of(name, template),
-            sources=tuple(source for source, found in known.items() if found),
-        )
-        if status:
-            reason = "cluster-autoscaler is backing off from it" if status.backing_off else ""
-            group = dataclasses.replace(
-                group, min_size=status.min_size, max_size=status.max_size, target=status.target, unavailable=reason
-            )
-        elif statuses and name in templates:
-            group = dataclasses.replace(group, unavailable="cluster-autoscaler's status does not list it")
-        groups.append(
-            group if template.allocatable else dataclasses.replace(group, unavailable="its size is not known")
-        )
-    for name, own in alike(members.get("", ())).items():
-        name += "/unmanaged" * (name in statuses or name in shapes)
-        template = price(as_template(typical(own), name))
-        names = tuple(node.name for node in own)
-        groups.append(NodeGroup(name, template, nodes=names, selector=selector_of(name, template), sources=("nodes",)))
-    return _told_apart(groups)
-
-
-def _told_apart(groups: list[NodeGroup]) -> list[NodeGroup]:
-    """A pool that spans zones is a group in each."""
-    users = Counter(frozenset(group.selector.items()) for group in groups)
-    return [
-        dataclasses.replace(group, selector={**group.selector, ZONE: group.template.labels[ZONE]})
-        if users[frozenset(group.selector.items())] > 1 and ZONE in group.template.labels
-        else group
-        for group in groups
-    ]
 
 
 def _amounts(quantities: Mapping[str, str | float]) -> dict[str, int]:

@@ -1,187 +1,213 @@
 """A NodePool as node groups: one for each instance type, zone and capacity type that its requirements allow."""
 
-import contextlib
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from bursar._api.base import seconds
-from bursar._cluster.labels import INSTANCE_TYPE, OS
-from bursar._nodegroups.discovery.instance_types import ARCH, estimated_node
-from bursar._nodegroups.discovery.nodes import as_template, typical
+from bursar._cluster.commitments import pools_of
+from bursar._cluster.labels import INSTANCE_TYPE
+from bursar._nodegroups.discovery.catalogue import Catalogue, InstanceType
+from bursar._nodegroups.discovery.labels import ARCH, CAPACITY_TYPE, is_of_type
+from bursar._nodegroups.discovery.labels import NODE_POOL as NODE_POOL
+from bursar._nodegroups.discovery.machine import Machine
+from bursar._nodegroups.discovery.node_pool import NodePool
+from bursar._nodegroups.discovery.placements import Placement, Placements
+from bursar._nodegroups.discovery.prices import or_as_nodes
+from bursar._nodegroups.discovery.requirements import Told, cannot_tell, is_the_providers, why_not
+from bursar._nodegroups.discovery.requirements import is_chosen as is_chosen
+from bursar._nodegroups.discovery.samples import Sample, has_joined, sample_of
 from bursar._nodegroups.groups import KARPENTER, NodeGroup
-from bursar._pricing.lookup import capacity_type, well_known
+from bursar._pricing.lookup import well_known
 from bursar._pricing.price_list import PriceList
-from bursar._pricing.table import Shape
-from bursar.framework import CPU, MEMORY, REGION, ZONE, Json, Labels, Node, Requirement, Taint, amount
+from bursar._pricing.table import ON_DEMAND
+from bursar.framework import ZONE, Cluster, Json, Node, Requirement
 
-NODE_POOL, CAPACITY_TYPE = "karpenter.sh/nodepool", "karpenter.sh/capacity-type"
-
-_REMOVAL_SECONDS = 60
 _MOST_UNSEEN_GROUPS = 300
-# Labels under these are set by the cloud provider, so a pool cannot simply be given the value that it requires.
-_PROVIDERS = ("karpenter.k8s.", "karpenter.azure.", "karpenter.kwok.", "eks.amazonaws.com/", "topology.", "node.")
-
-Offering = tuple[str, str, str]
-"""An instance type, a zone and a capacity type."""
 
 
-def _offering(node: Node) -> Offering:
-    return (
-        well_known(node, "instanceType"),
-        well_known(node, "zone"),
-        node.labels.get(CAPACITY_TYPE, capacity_type(node)),
-    )
+class LeftOut(NamedTuple):
+    pool: str
+    what: str
+    """`instance types` or `zones`."""
+    names: list[str]
+    reason: str
 
 
-class Pool:
-    def __init__(self, raw: Json, nodes: Sequence[Node], price_list: PriceList) -> None:
-        """`nodes` are all that Karpenter runs, in any pool."""
-        self.name: str = raw["metadata"]["name"]
-        self._raw, self._price_list = raw, price_list
-        template = raw["spec"]["template"]
-        self._requirements = [Requirement.parse(each) for each in template["spec"].get("requirements") or ()]
-        self._taints = tuple(
-            Taint(t["key"], t.get("value", ""), t["effect"]) for t in template["spec"].get("taints") or ()
+def samples_of_pools(nodes: Sequence[Node], csi_nodes: Mapping[str, Json]) -> dict[str, Sample]:
+    """By pool and instance type."""
+    found = defaultdict(list)
+    for node in nodes:
+        if NODE_POOL in node.labels:
+            found[f"{node.labels[NODE_POOL]}/{well_known(node, 'instanceType')}"].append(node)
+    return {name: sample_of(name, each, csi_nodes) for name, each in found.items()}
+
+
+class PoolGroups:
+    """A new node is built from the pool as it is now, and is no copy of one that runs."""
+
+    def __init__(self, pool: NodePool, cluster: Cluster, samples: Sequence[Sample], price_list: PriceList) -> None:
+        """`samples` are of all pools."""
+        self._pool = pool
+        self._price_list = price_list
+        self._commitments = pools_of(cluster)
+        nodes = list(cluster.nodes.values())
+        own = [node for node in nodes if node.labels.get(NODE_POOL) == pool.name]
+        alike = [each for each in samples if pool.sets_up_like(each.node)]
+        self._catalogue = Catalogue(price_list, samples, alike, pool.name)
+        remembered = [each.node for each in alike]
+        running_alike = [node for node in nodes if NODE_POOL in node.labels and pool.sets_up_like(node)]
+        self._placements = Placements(
+            pool,
+            _joined(own, cluster) or [node for node in remembered if node.labels.get(NODE_POOL) == pool.name],
+            running_alike or remembered,
+            [*remembered, *nodes],
         )
-        self._labels = {
-            **{each.key: min(each.values) for each in self._requirements if is_chosen(each)},
-            **((template.get("metadata") or {}).get("labels") or {}),
-            NODE_POOL: self.name,
-        }
-        self._running: defaultdict[Offering, list[Node]] = defaultdict(list)
-        self._samples: dict[str, Node] = {}
-        for node in sorted(nodes, key=lambda node: node.labels[NODE_POOL] == self.name):
-            self._samples[_offering(node)[0]] = node
-            if node.labels[NODE_POOL] == self.name:
-                self._running[_offering(node)].append(node)
-        self._zones = self._values(ZONE) or sorted({_offering(node)[1] for node in nodes}) or [""]
-
-    def groups(self, price: Callable[[Node], Node]) -> list[NodeGroup]:
-        running = [
-            self._group(offering, price(as_template(typical(nodes), _name(self.name, offering))), nodes)
-            for offering, nodes in sorted(self._running.items())
-        ]
-        unseen = [self._group(offering, price(node)) for offering, node in self._unseen()]
-        return [*running, *(unseen if self._values(INSTANCE_TYPE) else _worth_listing(unseen))]
-
-    def _unseen(self) -> Iterator[tuple[Offering, Node]]:
-        capacity_types = [each for each in self._values(CAPACITY_TYPE) or ["on-demand"] if each != "reserved"]
-        shaped = [(self._shape_of(name, node), node) for name, node in self._samples.items()]
-        names = self._values(INSTANCE_TYPE) or sorted({*self._samples, *self._price_list.instance_types()})
+        self._running: defaultdict[tuple[str, Placement], list[Node]] = defaultdict(list)
+        for node in own:
+            self._running[well_known(node, "instanceType"), self._placements.of(node)].append(node)
+        self._on_demand: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in nodes:
+            if NODE_POOL in node.labels and self._placements.of(node).capacity_type == ON_DEMAND:
+                self._on_demand[well_known(node, "instanceType")].append(node)
         # An image that runs today may not run on another architecture.
-        arches = self._values(ARCH) or {node.labels.get(ARCH, "amd64") for node in self._samples.values()} or {"amd64"}
-        shared = {key: node.labels[key] for node in self._samples.values() for key in (REGION,) if key in node.labels}
-        for name in names:
-            if sample := self._samples.get(name):
-                labels = {k: v for k, v in sample.labels.items() if k == ARCH or k.startswith(_PROVIDERS)}
-                labels = {k: v for k, v in labels.items() if "zone" not in k}
-                node = Node(name, labels=labels, allocatable=sample.allocatable, capacity=sample.capacity)
-            elif shape := self._price_list.shape(name):
-                node = estimated_node(name, shape, shaped)
+        self._arches = pool.values(ARCH) or {each.node.labels.get(ARCH, "amd64") for each in samples} or {"amd64"}
+        self._shunned = _shunned_by_pods(own, cluster)
+        self._features = min((node.declared_features for node in own or running_alike), key=len, default=())
+        self._labels = {each: self._placements.labels(each) for each in self._placements.all()}
+        self._labels |= {each: self._placements.labels(each) for _, each in self._running}
+        self._has_choices = len({each.choices for each in self._labels}) > 1
+        self._left_out: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self.groups = [*self._running_groups(), *self._unseen_groups()]
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        return [LeftOut(self._pool.name, what, sorted(names), why) for (what, why), names in self._left_out.items()]
+
+    def _running_groups(self) -> Iterator[NodeGroup]:
+        for (name, placement), nodes in sorted(self._running.items()):
+            machine = self._catalogue.machine(name)
+            assert machine is not None, "a type that runs has a sample"
+            group = self._group(self._instance_type(machine), placement, nodes)
+            if why_not(self._pool.requirements, {**self._told(machine), **group.template.labels}):
+                group = dataclasses.replace(group, unavailable=group.unavailable or "its NodePool no longer allows it")
+            yield group
+
+    def _unseen_groups(self) -> list[NodeGroup]:
+        placements = list(self._allowed_placements())
+        groups = [
+            self._group(instance_type, placement)
+            for instance_type in self._allowed_types()
+            for placement in placements
+            if (instance_type.node.name, placement) not in self._running
+        ]
+        return groups if self._pool.values(INSTANCE_TYPE) else self._worth_listing(groups)
+
+    def _allowed_placements(self) -> Iterator[Placement]:
+        rules = [each for each in self._pool.requirements if not self._is_about_type(each)]
+        for placement in self._placements.all():
+            if why := why_not(rules, self._labels[placement]):
+                self._left_out["zones", why].add(placement.zone or "any")
             else:
-                continue
-            for zone, kind in itertools.product(self._zones, capacity_types):
-                offering = name, zone, kind
-                labels = {
-                    OS: "linux",
-                    ARCH: "amd64",
-                    **shared,
-                    **node.labels,
-                    **self._labels,
-                    **self._selector(offering),
-                }
-                if offering not in self._running and labels[ARCH] in arches and self._allows(labels):
-                    yield (
-                        offering,
-                        dataclasses.replace(
-                            node,
-                            name=_name(self.name, offering),
-                            labels=labels,
-                            taints=self._taints,
-                            annotations=self._known_price(offering),
-                        ),
-                    )
+                yield placement
 
-    def _known_price(self, offering: Offering) -> dict[str, str]:
-        """An on-demand price is the same in every zone. A source that knows the node overrules this."""
-        sample = self._samples.get(offering[0])
-        is_alike = sample is not None and _offering(sample)[2] == offering[2] == "on-demand"
-        return dict(as_template(sample, "").annotations) if sample and is_alike else {}
+    def _allowed_types(self) -> Iterator[InstanceType]:
+        rules = list(filter(self._is_about_type, self._pool.requirements))
+        for name in self._pool.values(INSTANCE_TYPE) or self._catalogue.names():
+            machine = self._catalogue.machine(name)
+            if why := self._why_not(machine, rules):
+                self._leave_out(machine.name if machine else name, why)
+            elif machine:
+                yield self._instance_type(machine)
+        if not self._pool.values(INSTANCE_TYPE) and not self._price_list.instance_types():
+            self._leave_out("that have not run", "no price source gives their CPUs and memory")
 
-    def _shape_of(self, name: str, node: Node) -> Shape:
-        return self._price_list.shape(name) or Shape(node.capacity.get(CPU, 0), node.capacity.get(MEMORY, 0))
+    def _why_not(self, machine: Machine | None, rules: Sequence[Requirement]) -> str:
+        if machine is None:
+            return "no price source gives their CPUs and memory"
+        told = self._told(machine)
+        if why := why_not(rules, told):
+            return why
+        if told[ARCH] not in self._arches:
+            return f"the pool does not name {ARCH}, and no node of theirs has run"
+        untold = [each.key for each in self._shunned if cannot_tell(each, told)]
+        return f"bursar cannot tell their label {min(untold)}, which the pool's pods go by" if untold else ""
 
-    def _group(self, offering: Offering, template: Node, nodes: Sequence[Node] = ()) -> NodeGroup:
-        spec, used = self._raw["spec"], (self._raw.get("status") or {}).get("resources") or {}
-        room = {
-            name: amount(name, most) - amount(name, used.get(name, 0))
-            for name, most in (spec.get("limits") or {}).items()
-        }
+    def _told(self, machine: Machine) -> Told:
+        return self._catalogue.told(machine, (each.key for each in (*self._pool.requirements, *self._shunned)))
+
+    def _is_about_type(self, requirement: Requirement) -> bool:
+        return is_of_type(requirement.key) and is_the_providers(requirement.key)
+
+    def _instance_type(self, machine: Machine) -> InstanceType:
+        return self._catalogue.instance_type(machine, auto_mode=self._pool.is_auto_mode)
+
+    def _group(self, instance_type: InstanceType, placement: Placement, nodes: Sequence[Node] = ()) -> NodeGroup:
+        pool, node = self._pool, instance_type.node
+        pairs = zip((INSTANCE_TYPE, ZONE, CAPACITY_TYPE), (node.name, *placement[:2]), strict=True)
+        selector = {NODE_POOL: pool.name, **{key: value for key, value in pairs if value}}
+        choices = [f"{key}={value}" for key, value in placement.choices] if self._has_choices else []
+        template = dataclasses.replace(
+            node,
+            name="/".join((*selector.values(), *choices)),
+            labels=self._placements.with_synonyms({**node.labels, **self._labels[placement]}),
+            capacity={**node.capacity, "nodes": 1},  # A pool may limit their number.
+            taints=pool.taints,
+            declared_features=self._features,
+        )
+        # An on-demand price is the same in every zone.
+        priced_like = self._on_demand.get(node.name, ()) if placement.capacity_type == ON_DEMAND else nodes
         return NodeGroup(
             template.name,
-            dataclasses.replace(template, capacity={**template.capacity, "nodes": 1}),  # A pool may limit their number.
-            nodes=tuple(node.name for node in nodes),
+            or_as_nodes(self._price_list.priced(template), priced_like),
+            nodes=tuple(each.name for each in nodes),
             autoscaler=KARPENTER,
-            selector=self._selector(offering),
-            pool=self.name,
-            pool_room=room,
-            linger_seconds=_REMOVAL_SECONDS + self._consolidate_after(),
-            unavailable=self._problem()
-            or ("" if self._allows(template.labels) else "its NodePool no longer allows it"),
-            sources=("NodePool", "nodes" if offering[0] in self._samples else "prices"),
+            selector=selector | dict(placement.choices),
+            pool=pool.name,
+            pool_room=pool.room,
+            linger_seconds=pool.linger_seconds,
+            unavailable=pool.problem,
+            sources=("NodePool", "nodes" if instance_type.has_run else "prices"),
+            preference=pool.weight,
+            volume_limits=instance_type.volume_limits,
         )
 
-    def _selector(self, offering: Offering) -> dict[str, str]:
-        pairs = zip((NODE_POOL, INSTANCE_TYPE, ZONE, CAPACITY_TYPE), (self.name, *offering), strict=True)
-        return {key: value for key, value in pairs if value}
+    def _worth_listing(self, groups: list[NodeGroup]) -> list[NodeGroup]:
+        """A cloud has thousands of offerings. Of those alike in size, place and commitments, the cheapest matters."""
+        by_place: defaultdict[Hashable, dict[Hashable, NodeGroup]] = defaultdict(dict)
+        for group in sorted((each for each in groups if each.price >= 0), key=lambda each: each.price):
+            node = group.template
+            model = next((value for key, value in node.labels.items() if key.endswith("-gpu-name")), "")
+            size = (*sorted(node.capacity.items()), node.labels[ARCH], model, self._commitments.eligibility(node))
+            by_place[self._placements.of(node)].setdefault(size, group)
+        # Each place takes its turn, or cheap spot offerings would crowd out all those on demand.
+        in_turn = itertools.zip_longest(*(each.values() for each in by_place.values()))
+        cheapest = [group for turn in in_turn for group in turn if group]
+        reasons = {_type_of(group): "no source prices them" for group in groups}
+        reasons |= {_type_of(each): "a type of the same size costs less" for each in groups if each.price >= 0}
+        reasons |= {_type_of(each): f"a pool gets the {_MOST_UNSEEN_GROUPS} cheapest groups" for each in cheapest}
+        kept = cheapest[:_MOST_UNSEEN_GROUPS]
+        for name in reasons.keys() - {*map(_type_of, kept), *(name for name, _ in self._running)}:
+            self._leave_out(name, reasons[name])
+        return kept
 
-    def _values(self, key: str) -> list[str]:
-        """Those that the requirements list for a label, if they do."""
-        lists = [each.values for each in self._requirements if (each.key, each.operator) == (key, "In")]
-        return sorted(frozenset.intersection(*lists)) if lists else []
-
-    def _allows(self, labels: Labels) -> bool:
-        return all(_accepts(each, labels.get(each.key)) for each in self._requirements)
-
-    def _consolidate_after(self) -> float:
-        with contextlib.suppress(ValueError):
-            return seconds((self._raw["spec"].get("disruption") or {}).get("consolidateAfter", "0s"))
-        return 0
-
-    def _problem(self) -> str:
-        conditions = (self._raw.get("status") or {}).get("conditions") or ()
-        if self._raw["metadata"].get("deletionTimestamp"):
-            return "its NodePool is being deleted"
-        if self._raw["spec"].get("replicas") is not None:
-            return "its NodePool has a fixed number of nodes"
-        is_ready = all(each.get("status") != "False" for each in conditions if each.get("type") == "Ready")
-        return "" if is_ready else "its NodePool is not ready"
+    def _leave_out(self, instance_type: str, why: str) -> None:
+        self._left_out["instance types", why].add(instance_type)
 
 
-def _name(pool: str, offering: Offering) -> str:
-    return "/".join(filter(None, (pool, *offering)))
+def _type_of(group: NodeGroup) -> str:
+    return group.template.labels[INSTANCE_TYPE]
 
 
-def is_chosen(requirement: Requirement) -> bool:
-    """Whether Karpenter gives a node one of the listed values, whatever its instance type."""
-    key = requirement.key
-    is_given = key.startswith(_PROVIDERS) or key in (ARCH, CAPACITY_TYPE)
-    return requirement.operator == "In" and bool(requirement.values) and not is_given
+def _joined(nodes: Sequence[Node], cluster: Cluster) -> list[Node]:
+    """Each without the labels that are its alone."""
+    joined = list(filter(has_joined, nodes)) or list(nodes)
+    return [sample_of("", joined, cluster.objects["CSINode"]).node] if len(joined) == 1 else joined
 
 
-def _accepts(requirement: Requirement, value: str | None) -> bool:
-    if requirement.operator in ("Gte", "Lte"):  # Karpenter's own.
-        return value in requirement.values or requirement._replace(operator=requirement.operator[:2]).accepts(value)
-    is_custom = not requirement.key.startswith(_PROVIDERS)
-    return requirement.accepts(value) or (value is None and is_custom and requirement.operator == "Exists")
-
-
-def _worth_listing(groups: list[NodeGroup]) -> list[NodeGroup]:
-    """A cloud has thousands of offerings. Of those that are alike in size and place, only the cheapest matters."""
-    cheapest: dict[Hashable, NodeGroup] = {}
-    for group in sorted((each for each in groups if each.price >= 0), key=lambda each: each.price):
-        node = group.template
-        cheapest.setdefault((*sorted(node.capacity.items()), node.labels[ARCH], *_offering(node)[1:]), group)
-    return list(cheapest.values())[:_MOST_UNSEEN_GROUPS]
+def _shunned_by_pods(nodes: Sequence[Node], cluster: Cluster) -> set[Requirement]:
+    """What the pods' node affinity asks of a type, where a missing label would pass."""
+    specs = {pod.spec for node in nodes for pod in cluster.pods_on(node.name) if not pod.is_daemon}
+    required = {each for spec in specs for term in spec.node_rules.required or () for each in term.labels}
+    return {each for each in required if each.operator in ("NotIn", "DoesNotExist") and is_of_type(each.key)}

@@ -4,12 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
-from bursar._cluster.disruption import is_being_removed
-from bursar._cluster.labels import BETA_INSTANCE_TYPE, INSTANCE_TYPE
-from bursar._cluster.node import USER_PRICE_ANNOTATIONS
+from bursar._cluster.disruption import CONTROL_PLANE_LABELS
 from bursar._pricing.lookup import capacity_type
 from bursar._pricing.lookup import kind_of as kind_of
-from bursar.framework import HOSTNAME, ZONE, Node, Taint
+from bursar.framework import HOSTNAME, ZONE, Cluster, Node
 
 POOL_LABELS = (
     "eks.amazonaws.com/nodegroup",
@@ -19,47 +17,15 @@ POOL_LABELS = (
     "kops.k8s.io/instancegroup",
 )
 _GROUP_ANNOTATIONS = ("cluster-autoscaler.kwok.nodegroup/name", "cluster.x-k8s.io/owner-name")
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "bursar.dev/", "karpenter.sh/unreg")
-_KEPT_ANNOTATIONS = ("bursar.dev/cost", "bursar.dev/amortized", "bursar.dev/spot-node", "bursar.dev/accelerators")
 
 
-def as_template(node: Node, name: str) -> Node:
-    """Without what belongs to that one node, or to this moment."""
-    kept = (*_KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS)
-    return Node(
-        name,
-        labels={key: value for key, value in node.labels.items() if key != HOSTNAME},
-        annotations={key: value for key, value in node.annotations.items() if key.startswith(kept)},
-        allocatable=node.allocatable,
-        capacity=node.capacity,
-        taints=tuple(filter(_lasts, node.taints)),
-        declared_features=node.declared_features,
-    )
-
-
-def _lasts(taint: Taint) -> bool:
-    return not taint.key.startswith(_PASSING_TAINTS) and not is_being_removed((taint,))
-
-
-def typical(nodes: Sequence[Node]) -> Node:
-    """The one with the median price, so that one node's own annotation does not price its group."""
-    priced = sorted((node for node in nodes if node.price >= 0), key=lambda node: (node.price, node.name))
-    return priced[len(priced) // 2] if priced else min(nodes, key=lambda node: node.name)
+def buyable(cluster: Cluster) -> list[Node]:
+    """The nodes of a kind that an autoscaler could buy."""
+    return [n for n in cluster.nodes.values() if not n.is_virtual and n.labels.keys().isdisjoint(CONTROL_PLANE_LABELS)]
 
 
 def pool_of(node: Node) -> str:
     return next((node.labels[key] for key in POOL_LABELS if key in node.labels), "")
-
-
-def selector_of(name: str, template: Node) -> dict[str, str]:
-    """The labels that name the group, its pool or its instance type."""
-    naming = (*POOL_LABELS, INSTANCE_TYPE, BETA_INSTANCE_TYPE)
-    selector = {key: value for key, value in template.labels.items() if key in naming or value == name}
-    if (
-        INSTANCE_TYPE in selector
-    ):  # cluster-autoscaler adds the old spelling to a template, though its nodes may lack it.
-        selector.pop(BETA_INSTANCE_TYPE, None)
-    return selector
 
 
 def assign(nodes: Iterable[Node], ids: Collection[str], templates: Mapping[str, Node]) -> dict[str, list[Node]]:
@@ -106,5 +72,6 @@ def alike(nodes: Iterable[Node]) -> dict[str, list[Node]]:
     """Nodes that no autoscaler is known to manage, by a name for each pool, instance type and capacity type."""
     found = defaultdict(list)
     for node in nodes:
-        found["/".join(filter(None, (pool_of(node), kind_of(node), "spot" * node.is_spot)))].append(node)
+        parts = (pool_of(node), kind_of(node), "spot" if node.is_spot else "")
+        found["/".join(filter(None, parts))].append(node)
     return found

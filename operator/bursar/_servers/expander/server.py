@@ -5,8 +5,9 @@ import importlib
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NoReturn
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -22,6 +23,8 @@ log = logging.getLogger("bursar")
 
 # cluster-autoscaler makes one call at a time, and waits five seconds.
 _MOST_CALLS, _PATIENCE_SECONDS = 16, 3
+_UPLOAD_SECONDS = 10
+_LOOK_SECONDS = 1
 _RESULTS = ("chosen", "placeholder", "narrowed", "unchanged", "failed", "refused")
 _REQUESTS = Counter("bursar_expander_requests", "Calls from cluster-autoscaler, by what came of them.", ["result"])
 _CHOICES = Counter("bursar_expander_choices", "Times that the expander chose a node group.", ["group"])
@@ -41,20 +44,41 @@ class ExpanderServer:
         host, port = address
         self._address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._certificates, self._choose = certificates, choose
+        self.authority = ""
+        """The fingerprint of the one that callers must trust."""
         self._loop = asyncio.get_running_loop()
         self._one_at_a_time = threading.Lock()
         self._counted: set[str] = set()
         for result in _RESULTS:
             _REQUESTS.labels(result)
 
-    async def run(self) -> None:
+    async def run(self, on_start: Callable[[], None]) -> None:
+        """It starts again whenever the authority changes."""
         await asyncio.to_thread(importlib.import_module, "scipy.optimize")  # Too slow for the first call to wait for.
         await self._certificates.ready.wait()
-        method: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(self._best_options)
+        while True:
+            self.authority = self._certificates.current.fingerprint
+            server = self._start()
+            on_start()
+            try:
+                while self._certificates.current.fingerprint == self.authority:
+                    await asyncio.sleep(_LOOK_SECONDS)
+            finally:
+                # A connection that outlived its authority would hide that cluster-autoscaler lacks the new one.
+                stopped = server.stop(None)
+            await asyncio.to_thread(stopped.wait)
+
+    def _start(self) -> grpc.Server:
+        # On the wire this is a unary call. As a stream, its request stays with the sender until it is asked for.
+        method: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(self._best_options)
         server = grpc.server(
             ThreadPoolExecutor(_MOST_CALLS, "expander"),
             [grpc.method_handlers_generic_handler(wire.SERVICE, {wire.METHOD: method})],
-            options=[("grpc.max_receive_message_length", wire.MAX_BYTES), ("grpc.so_reuseport", 0)],
+            options=[
+                ("grpc.max_receive_message_length", wire.MAX_BYTES),
+                ("grpc.http2.bdp_probe", 0),  # It would let a call that waits send ever more.
+                ("grpc.so_reuseport", 0),
+            ],
             maximum_concurrent_rpcs=_MOST_CALLS,
         )
         try:
@@ -63,29 +87,34 @@ class ExpanderServer:
             raise BursarError(f"cannot listen on {self._address} (BURSAR_EXPANDER_ADDRESS); is it in use?") from error
         server.start()
         log.info("Serving the expander on %s", self._address)
-        try:
-            await asyncio.Future()
-        finally:
-            server.stop(None)
+        return server
 
     def _tls(self) -> grpc.ServerCertificateConfiguration:
         pair = self._certificates.current
         return grpc.ssl_server_certificate_configuration([(pair.key, pair.certificate)])
 
-    def _best_options(self, data: bytes, context: grpc.ServicerContext) -> bytes:
+    def _best_options(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        """Only one request is in memory at a time."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
+        if not self._one_at_a_time.acquire(timeout=_PATIENCE_SECONDS):
+            _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, "the expander is busy with other calls")
+        try:
+            return self._answer(_received(requests, context), context, deadline)
+        finally:
+            self._one_at_a_time.release()
+
+    def _answer(self, data: bytes, context: grpc.ServicerContext, deadline: float) -> bytes:
         with _SECONDS.time():
             try:
                 offered = wire.offered(data)
             except DecodeError:
-                _REQUESTS.labels("refused").inc()
-                context.abort(grpc.StatusCode.INVALID_ARGUMENT, "this is not a BestOptionsRequest")
+                _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, "this is not a BestOptionsRequest")
+            except wire.TooLargeError as error:
+                _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
             try:
                 choice = self._choice(data, deadline)
             except wire.TooLargeError as error:
-                _REQUESTS.labels("refused").inc()
-                log.warning("Expander: %s", error)
-                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
+                _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
             except Exception as error:
                 _REQUESTS.labels("failed").inc()
                 is_bug = not isinstance(error, BursarError | DecodeError | TimeoutError)
@@ -98,13 +127,8 @@ class ExpanderServer:
         async def on_the_loop(request: wire.Request) -> Choice:
             return self._choose(request)
 
-        if not self._one_at_a_time.acquire(timeout=_PATIENCE_SECONDS):
-            raise TimeoutError("other calls took too long")
-        try:
-            future = asyncio.run_coroutine_threadsafe(on_the_loop(wire.read_request(data)), self._loop)
-            return future.result(max(deadline - time.monotonic(), 0))
-        finally:
-            self._one_at_a_time.release()
+        future = asyncio.run_coroutine_threadsafe(on_the_loop(wire.read_request(data)), self._loop)
+        return future.result(max(deadline - time.monotonic(), 0))
 
     def _record(self, choice: Choice) -> None:
         _REQUESTS.labels(choice.result).inc()
@@ -118,3 +142,19 @@ class ExpanderServer:
         ):
             self._counted.add(choice.groups[0])
             _CHOICES.labels(choice.groups[0]).inc()
+
+
+def _received(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    """A sender that stalls is cut off, since it keeps the other calls waiting."""
+    timer = threading.Timer(_UPLOAD_SECONDS, context.cancel)
+    timer.start()
+    try:
+        return next(requests, b"")
+    finally:
+        timer.cancel()
+
+
+def _refuse(context: grpc.ServicerContext, code: grpc.StatusCode, why: str) -> NoReturn:
+    _REQUESTS.labels("refused").inc()
+    log.warning("Expander: refused a call: %s", why)
+    context.abort(code, why)

@@ -11,7 +11,8 @@ from bursar._errors import BursarError
 from bursar.framework import Json, Node, Pod
 
 SERVICE, METHOD = "grpcplugin.Expander", "BestOptions"
-MAX_BYTES = 256 * 2**20
+# gRPC and the parser hold several copies of a request.
+MAX_BYTES = 100 * 2**20
 MAX_GROUPS, MAX_PODS, MAX_PODS_IN_ALL_OPTIONS = 2_000, 10_000, 1_000_000
 
 # Each field is "name number type", and * repeats it. Pods and nodes stay bytes, which reads the older form (messages in
@@ -97,7 +98,14 @@ def _as_json(message: Any) -> Json:
 
 def offered(data: bytes) -> list[tuple[str, int]]:
     """Each option's group and number of nodes. Raises protobuf's DecodeError if this is no request."""
-    return [(each.nodeGroupId, each.nodeCount) for each in _parse("Names", data).options]
+    options = _parse("Names", data).options
+    _check_groups(len(options))
+    return [(each.nodeGroupId, each.nodeCount) for each in options]
+
+
+def _check_groups(count: int) -> None:
+    if count > MAX_GROUPS:
+        raise TooLargeError(f"the request has more than the limit of {MAX_GROUPS:,} node groups")
 
 
 def reply(options: Iterable[tuple[str, int]]) -> bytes:
@@ -109,8 +117,7 @@ def reply(options: Iterable[tuple[str, int]]) -> bytes:
 def read_request(data: bytes) -> Request:
     request = _parse("Request", data)
     entries = request.nodeBytesMap or request.nodeMap
-    if max(len(request.options), len(entries)) > MAX_GROUPS:
-        raise TooLargeError(f"the request has more than the limit of {MAX_GROUPS:,} node groups")
+    _check_groups(max(len(request.options), len(entries)))
     templates = {}
     for entry in entries:
         try:

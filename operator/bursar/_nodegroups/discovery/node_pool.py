@@ -1,0 +1,64 @@
+"""What a Karpenter NodePool says of the nodes that it launches."""
+
+import contextlib
+
+from bursar._api.base import seconds
+from bursar._cluster.labels import OS
+from bursar._nodegroups.discovery import requirements
+from bursar._nodegroups.discovery.labels import AUTO_MODE_PREFIX, NODE_POOL
+from bursar.framework import Json, Node, Taint, amount
+
+_REMOVAL_SECONDS = 60
+
+
+class NodePool:
+    def __init__(self, raw: Json) -> None:
+        spec = raw["spec"]
+        template = spec["template"]
+        self.name: str = raw["metadata"]["name"]
+        self.weight = int(spec.get("weight") or 0)
+        self.requirements = list(map(requirements.read, template["spec"].get("requirements") or ()))
+        self.taints = tuple(
+            Taint(each["key"], each.get("value", ""), each["effect"]) for each in template["spec"].get("taints") or ()
+        )
+        self.labels: dict[str, str] = {**((template.get("metadata") or {}).get("labels") or {}), NODE_POOL: self.name}
+        node_class = template["spec"].get("nodeClassRef") or {}
+        self._class_key = f"{node_class.get('group')}/{node_class.get('kind', '').lower()}"
+        if "group" in node_class:
+            self.labels[self._class_key] = node_class["name"]
+        keys = (self._class_key, *(each.key for each in self.requirements))
+        self.is_auto_mode = any(key.startswith(("eks.amazonaws.com/nodeclass", AUTO_MODE_PREFIX)) for key in keys)
+        used = (raw.get("status") or {}).get("resources") or {}
+        limits = spec.get("limits") or {}
+        self.room = {name: amount(name, most) - amount(name, used.get(name, 0)) for name, most in limits.items()}
+        self.linger_seconds = _REMOVAL_SECONDS + _consolidate_after(spec)
+        self.problem = _problem(raw)
+        """Why nothing can be bought from it now."""
+
+    def values(self, key: str) -> list[str]:
+        """Those that the requirements list for a label, if they do."""
+        lists = [each.values for each in self.requirements if (each.key, each.operator) == (key, "In")]
+        return sorted(frozenset.intersection(*lists)) if lists else []
+
+    def sets_up_like(self, node: Node) -> bool:
+        """Whether its nodes get this one's node class, as far as can be told."""
+        own_class = self.labels.get(self._class_key)
+        systems = self.values(OS)
+        is_same_system = not systems or node.labels.get(OS, "linux") in systems
+        return is_same_system and node.labels.get(self._class_key, own_class) == own_class
+
+
+def _consolidate_after(spec: Json) -> float:
+    with contextlib.suppress(ValueError):
+        return seconds((spec.get("disruption") or {}).get("consolidateAfter", "0s"))
+    return 0
+
+
+def _problem(raw: Json) -> str:
+    conditions = (raw.get("status") or {}).get("conditions") or ()
+    if raw["metadata"].get("deletionTimestamp"):
+        return "its NodePool is being deleted"
+    if raw["spec"].get("replicas") is not None:
+        return "its NodePool has a fixed number of nodes"
+    is_ready = all(each.get("status") != "False" for each in conditions if each.get("type") == "Ready")
+    return "" if is_ready else "its NodePool is not ready"
