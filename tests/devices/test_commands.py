@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from bursar._analysis.snapshot.packing import pack
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._pricing.shares import Shares
@@ -120,12 +119,6 @@ def test_pod_is_not_moved_to_a_later_subrequest():
     objects = [node("costly", price=9), node("cheap", price=1), device_class(), resource_slice("costly", 2), raw, own]
     plans = [plan_rebalance(cluster_of(*objects, resource_slice("cheap", n)), {"bursar": Profile()}) for n in (1, 2)]
     assert [len(plan.steps) for plan in plans] == [0, 1]
-
-
-def test_packing_afresh_frees_the_pods_own_devices():
-    objects = [node("n", price=1), device_class(), resource_slice("n"), *running("a", "n", "gpu-0", **MOVABLE)]
-    packing = pack(cluster_of(*objects), Profile())
-    assert (packing.placements, packing.kept) == ({"default/a": "n"}, 0)
 
 
 def test_extender_server_passes_a_node_whose_extended_resource_is_devices():

@@ -1,10 +1,8 @@
-"""Devices in a plan: those of a node that does not exist yet, and those of pods that would be gone."""
-
-from collections.abc import Iterable
+"""The devices of a node that does not exist yet, for a plan."""
 
 from bursar._plugins.devices import kinds
 from bursar._plugins.devices.inventory import Inventory
-from bursar.framework import Cluster, Json, Pod
+from bursar.framework import Cluster, Json
 
 
 def slices_of(node: str, cluster: Cluster) -> list[Json]:
@@ -22,11 +20,3 @@ def copy_slices(slices: list[Json], node: str, cluster: Cluster) -> None:
         spec: Json = moved(raw["spec"]) | {"devices": list(map(moved, raw["spec"].get("devices") or ()))}
         spec["pool"] = spec["pool"] | {"name": f"{node} as {spec['pool']['name']}"}
         cluster.put_object(kinds.SLICE, {"metadata": {"name": f"{node} as {raw['metadata']['name']}"}, "spec": spec})
-
-
-def free_devices(pods: Iterable[Pod], cluster: Cluster) -> None:
-    """Deallocates the claims that were made for these pods, as Kubernetes would. Call it in a transaction."""
-    for pod in pods if cluster.objects.get(kinds.CLAIM) else ():
-        for name in (*dict(pod.claims.generated).values(), pod.claims.extended):
-            if claim := cluster.objects[kinds.CLAIM].get(f"{pod.namespace}/{name}"):
-                cluster.put_object(kinds.CLAIM, claim | {"status": {}})
