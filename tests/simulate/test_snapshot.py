@@ -37,13 +37,19 @@ def test_the_bill_is_set_beside_that_after_the_plan_of_rebalance(run, tmp_path):
     assert "1 pending pod" in result.stderr
 
 
-@pytest.mark.parametrize(("pods", "least", "left"), [(0, 0, 0), (0, 3, 3), (1, 3, 3), (3, 2, 2)])
+@pytest.mark.parametrize(("pods", "least", "left"), [(1, 0, 1), (1, 3, 3), (3, 2, 2)])
 def test_a_group_keeps_its_minimum_even_of_empty_nodes(run, pods, least, left):
     groups = policy(nodeGroups=[{"name": "*", "minSize": least}])
     answer = json.loads(
         run("simulate", "-o", "json", snapshot=scattered(groups, pods=pods, price=1, labels=POOL)).stdout
     )
     assert (answer["rebalance"]["nodes"], answer["rebalance"]["bill"]) == (left, left)
+
+
+def test_an_empty_node_that_is_being_removed_is_off_the_bill(run):
+    going = node("going", price=5, taints=[{"key": "bursar.dev/emptied", "effect": "PreferNoSchedule"}])
+    answer = json.loads(run("simulate", "-o", "json", snapshot=scattered(going, pods=4, price=1)).stdout)
+    assert (answer["now"]["bill"], answer["withoutEmptyNodes"]["bill"]) == (9, 4)
 
 
 def test_it_says_what_handing_pods_over_would_give(run):

@@ -7,13 +7,13 @@ import math
 from dataclasses import dataclass
 
 from bursar._analysis.report.actions import Action, best_actions
-from bursar._analysis.report.after_plan import nodes_after
 from bursar._analysis.report.baseline import Baseline
 from bursar._analysis.report.command_lines import Given, commands_for
 from bursar._analysis.report.commitments import Commitments
 from bursar._analysis.report.costs import Costs, NodeCost, Part, grouping
 from bursar._analysis.report.obstacles import Obstacle
 from bursar._analysis.report.savings import Savings, find_savings
+from bursar._analysis.snapshot.empty_nodes import nodes_after
 from bursar._analysis.snapshot.state import State
 from bursar._cluster.types import Json
 from bursar._consolidation import output

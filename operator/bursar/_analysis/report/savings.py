@@ -7,17 +7,14 @@ from bursar._analysis.report.after_plan import spot_share
 from bursar._analysis.report.headline import Headline
 from bursar._analysis.report.obstacles import SPOT, Obstacle, find_obstacles
 from bursar._analysis.report.scenarios import Outcome, Scenario, Scenarios
+from bursar._analysis.snapshot.empty_nodes import empty_nodes
 from bursar._analysis.snapshot.state import State
 from bursar._api.rebalance import ReplaceFlags
 from bursar._cluster.blockers import Cause
-from bursar._cluster.disruption import evictable_pods
-from bursar._consolidation.candidates import Candidates
 from bursar._consolidation.plan import Plan
-from bursar._nodegroups.groups import NodeGroup
 from bursar._pricing.bill import bill
 from bursar.framework import Node
 
-NO_PODS = "the data has no pods, so no saving can be worked out; with kubectl, get nodes,pods -A"
 MOST_PODS = 5000
 """Past this, a plan takes seconds, so only those of the headline and of spot are made."""
 
@@ -76,7 +73,7 @@ def find_savings(state: State, *, exact: bool = False) -> Savings:
     best = max(packing, replacing, key=lambda each: (each.saving, -len(each.plan.unmet)))
     obstacles = find_obstacles(scenarios, widest, best, plan_each=not is_abridged)
 
-    empty = _empty_nodes(state, groups)
+    empty = empty_nodes(state, groups)
     whole = bill(cluster.nodes.values(), cluster)
     empty_saving = round(whole.total - whole.after(removed=empty).total, 9)
     spot = _more_spot(obstacles)
@@ -97,22 +94,3 @@ def find_savings(state: State, *, exact: bool = False) -> Savings:
 
 def _more_spot(obstacles: Sequence[Obstacle]) -> Obstacle | None:
     return next((each for each in obstacles if each.setting == SPOT and each.saving), None)
-
-
-def _empty_nodes(state: State, groups: Sequence[NodeGroup]) -> list[Node]:
-    """Those that cost something, and that their autoscaler would not keep for the sake of its group's minimum size."""
-    cluster = state.cluster
-    if not cluster.pods and not state.pending:
-        state.snapshot.note(NO_PODS)
-        return []
-    candidates = Candidates(cluster, state.settings())
-    going = {
-        name: node
-        for name, node in cluster.nodes.items()
-        if node.price > 0 and not evictable_pods(name, cluster) and not candidates.node_blocker(node)
-    }
-    for group in groups:
-        own = sorted((name for name in group.nodes if name in going), key=lambda name: (-going[name].price, name))
-        for name in own[max(len(group.nodes) - group.min_size, 0) :]:
-            del going[name]
-    return sorted(going.values(), key=lambda node: (-node.price, node.name))

@@ -1,17 +1,14 @@
 """A cluster as it is, beside what it would cost once the planner's commands were carried out."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from bursar._analysis.snapshot.empty_nodes import empty_nodes, nodes_after
 from bursar._analysis.snapshot.state import State
-from bursar._cluster.disruption import evictable_pods, is_being_removed
 from bursar._consolidation import output, planner
-from bursar._consolidation.candidates import Candidates
 from bursar._consolidation.plan import Plan
-from bursar._nodegroups.groups import NodeGroup
 from bursar._pricing.bill import bill
-from bursar.framework import Cluster, Json, Node
+from bursar.framework import Json
 
 
 class Layout(NamedTuple):
@@ -37,12 +34,11 @@ class Forecast:
     def of(cls, state: State) -> Self:
         cluster = state.cluster
         groups = state.node_groups()
-        settings = state.settings()
-        plan = planner.plan(cluster, groups, settings)
-        empty = list(_empty_nodes(cluster, Candidates(cluster, settings)))
+        plan = planner.plan(cluster, groups, state.settings())
+        empty = [node.name for node in empty_nodes(state, groups)]
 
         def after(name: str, plan: Plan) -> Layout:
-            nodes = _nodes_left(plan, cluster, groups, empty)
+            nodes = nodes_after(plan, cluster, empty)
             return Layout(name, bill(nodes, cluster).total, len(nodes), len(plan.moves))
 
         bound = {pod.key: pod.node for uid, pod in cluster.pods.items() if uid not in cluster.nominees}
@@ -73,23 +69,3 @@ class Forecast:
         saving = self.saving(layout)
         percent = None if saving is None else round(100 * saving, 2)
         return layout._asdict() | {"bill": round(layout.bill, 6), "savingPercent": {"now": percent}}
-
-
-def _empty_nodes(cluster: Cluster, candidates: Candidates) -> Iterator[str]:
-    """Those that an autoscaler would remove, but for their group's minimum."""
-    for name, node in cluster.nodes.items():
-        if not evictable_pods(name, cluster) and (is_being_removed(node.taints) or not candidates.node_blocker(node)):
-            yield name
-
-
-def _nodes_left(plan: Plan, cluster: Cluster, groups: Sequence[NodeGroup], empty: Sequence[str]) -> list[Node]:
-    nodes = cluster.nodes | {name: group.new_node(name) for name, group in plan.launches}
-    going = set(empty)
-    for command in plan.commands:
-        going -= {move.to for move in command.moves}
-        going |= {node.name for node in command.emptied}
-    for group in groups:
-        members = {*group.nodes, *(launch.name for launch in plan.launches if launch.group.name == group.name)}
-        missing = max(group.min_size - len(members - going), 0)
-        going -= set(sorted(members & going)[:missing])
-    return [node for name, node in nodes.items() if name not in going]

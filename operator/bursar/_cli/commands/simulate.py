@@ -143,7 +143,9 @@ class _Run:
         state = load_state(snapshot, prices, self.policies)
         if state.pending:
             warn([f"left out {len(state.pending):,} pending pod(s), which are no part of today's bill"])
+        known = len(state.notes)
         forecast = Forecast.of(state)
+        warn(state.notes[known:])
         if self.as_json:
             click.echo(json.dumps(forecast.as_json(), indent=2))
         else:
