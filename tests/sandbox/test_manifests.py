@@ -93,3 +93,17 @@ def test_uninstall_after_the_operator_died_neither_hangs_nor_leaves_a_finalizer(
     assert not kube.exists("namespaces", "bursar-system")
     assert not kube.exists("customresourcedefinitions", "schedulingpolicies.bursar.dev")
     assert [body["metadata"].get("finalizers") for body in kube.list("nodes") + kube.list("pods")] == [None, None]
+
+
+def test_the_expander_comes_with_a_policy_that_closes_its_port_alone(kube, bursar):
+    parts = yaml.safe_load_all(bursar("manifests", "--with", "expander").stdout)
+    parts = {(each["kind"], each["metadata"]["name"]): each for each in parts if each}
+    kube.kubectl(
+        "apply", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump(parts["NetworkPolicy", "bursar-expander"])
+    )
+    spec = parts["NetworkPolicy", "bursar-expander"]["spec"]
+    assert spec["podSelector"] == parts["Deployment", "bursar"]["spec"]["selector"]
+    open_to_all = [port for rule in spec["ingress"] if "from" not in rule for port in rule["ports"]]
+    opened = {number for each in open_to_all for number in range(each["port"], each.get("endPort", each["port"]) + 1)}
+    (served,) = parts["Service", "bursar-expander"]["spec"]["ports"]
+    assert set(range(1, 65536)) - opened == {served["targetPort"]}

@@ -1,6 +1,7 @@
 """The gRPC listener. Requests are parsed in its own threads; only the choice runs on the operator's event loop."""
 
 import asyncio
+import ctypes
 import importlib
 import logging
 import threading
@@ -25,6 +26,7 @@ log = logging.getLogger("bursar")
 _MOST_CALLS, _PATIENCE_SECONDS = 16, 3
 _UPLOAD_SECONDS = 10
 _LOOK_SECONDS = 1
+_LARGE_BYTES = 8 * 2**20
 _RESULTS = ("chosen", "placeholder", "narrowed", "unchanged", "failed", "refused")
 _REQUESTS = Counter("bursar_expander_requests", "Calls from cluster-autoscaler, by what came of them.", ["result"])
 _CHOICES = Counter("bursar_expander_choices", "Times that the expander chose a node group.", ["group"])
@@ -48,6 +50,7 @@ class ExpanderServer:
         """The fingerprint of the one that callers must trust."""
         self._loop = asyncio.get_running_loop()
         self._one_at_a_time = threading.Lock()
+        self._last_size = 0
         self._counted: set[str] = set()
         for result in _RESULTS:
             _REQUESTS.labels(result)
@@ -99,7 +102,12 @@ class ExpanderServer:
         if not self._one_at_a_time.acquire(timeout=_PATIENCE_SECONDS):
             _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, "the expander is busy with other calls")
         try:
-            return self._answer(_received(requests, context), context, deadline)
+            if self._last_size > _LARGE_BYTES:
+                _return_freed_memory()
+            self._last_size = wire.MAX_BYTES  # If it never arrives whole, it may have been as large.
+            data = _received(requests, context)
+            self._last_size = len(data)
+            return self._answer(data, context, deadline)
         finally:
             self._one_at_a_time.release()
 
@@ -152,6 +160,12 @@ def _received(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes
         return next(requests, b"")
     finally:
         timer.cancel()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what each of gRPC's threads has freed, so the copies of large requests would add up."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _refuse(context: grpc.ServicerContext, code: grpc.StatusCode, why: str) -> NoReturn:

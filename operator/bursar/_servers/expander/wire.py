@@ -12,7 +12,7 @@ from bursar.framework import Json, Node, Pod
 
 SERVICE, METHOD = "grpcplugin.Expander", "BestOptions"
 # gRPC and the parser hold several copies of a request.
-MAX_BYTES = 100 * 2**20
+MAX_BYTES = 128 * 2**20
 MAX_GROUPS, MAX_PODS, MAX_PODS_IN_ALL_OPTIONS = 2_000, 10_000, 1_000_000
 
 # Each field is "name number type", and * repeats it. Pods and nodes stay bytes, which reads the older form (messages in
