@@ -1,13 +1,12 @@
 """What nodes that really came show of the next one. It overrules every guess."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from bursar._cluster.disruption import is_being_removed
-from bursar._cluster.labels import BETA_INSTANCE_TYPE, INSTANCE_TYPE
 from bursar._cluster.node import ACCELERATORS_ANNOTATION, SPOT_ANNOTATION
-from bursar._nodegroups.discovery.labels import NODE_POOL, is_of_zone
-from bursar._nodegroups.discovery.nodes import POOL_LABELS
+from bursar._nodegroups.discovery.labels import is_of_zone
 from bursar.framework import HOSTNAME, Json, Node, Taint, is_extended
 
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "bursar.dev/", "karpenter.sh/unreg")
@@ -16,7 +15,7 @@ _JOINING_TAINTS = (
     "node.cloudprovider.kubernetes.io/uninitialized",
     "karpenter.sh/unregistered",
 )
-_NAMING = (*POOL_LABELS, NODE_POOL, INSTANCE_TYPE, BETA_INSTANCE_TYPE)
+_OF_ONE_NODE = re.compile(r".*(node|host)[-_]?(name|id)?", re.IGNORECASE)
 
 VolumeLimits = Mapping[str, int | None]
 
@@ -58,11 +57,10 @@ def sample_of(name: str, nodes: Sequence[Node], csi_nodes: Mapping[str, Json]) -
     first = min(nodes, key=lambda node: node.name)
     shared = set(first.labels.items()).intersection(*(node.labels.items() for node in nodes))
     template = as_template(first, name)
-    own_names = {first.name, first.labels.get(HOSTNAME)} - {name}  # Drivers of local disks label a node with its name.
     labels = {
         key: value
         for key, value in template.labels.items()
-        if is_of_zone(key) or ((key, value) in shared and (value not in own_names or key in _NAMING))
+        if is_of_zone(key) or ((key, value) in shared and not _names(first, key))
     }
     node = Node(
         name,
@@ -74,6 +72,11 @@ def sample_of(name: str, nodes: Sequence[Node], csi_nodes: Mapping[str, Json]) -
         declared_features=template.declared_features,
     )
     return Sample(node, lowest_limits(_limits(csi_nodes[each.name]) for each in nodes if each.name in csi_nodes))
+
+
+def _names(node: Node, key: str) -> bool:
+    """Drivers of local disks label a node with its own name."""
+    return node.labels[key] in (node.name, node.labels.get(HOSTNAME)) and bool(_OF_ONE_NODE.fullmatch(key))
 
 
 def least(rooms: Collection[Mapping[str, int]]) -> dict[str, int]:
