@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_pascal
 
 from bursar._api.base import Model
@@ -19,6 +19,19 @@ MAX_SIZE = 256 * MIB
 
 _Amount = Annotated[float, Field(ge=0, le=MAX_PRICE)]
 _Word = Annotated[str, Field(max_length=63, pattern=r"^[-.a-zA-Z0-9]*$")]
+_State = Annotated[
+    Literal[
+        "active",
+        "pending-return",
+        "queued",
+        "payment-pending",
+        "payment-failed",
+        "queued-deleted",
+        "retired",
+        "returned",
+    ],
+    BeforeValidator(lambda text: str(text).strip().lower()),
+]
 _EntryT = TypeVar("_EntryT", bound=Model)
 _COMMANDS = "`aws ec2 describe-reserved-instances` or `aws savingsplans describe-savings-plans`"
 
@@ -38,7 +51,7 @@ class _Charge(_OfEc2):
 
 class Reservation(_OfEc2):
     reserved_instances_id: _Word = ""
-    state: str
+    state: _State
     instance_type: _Word
     instance_count: int = Field(ge=0)
     scope: Literal["Region", "Availability Zone"] = "Region"
@@ -51,6 +64,12 @@ class Reservation(_OfEc2):
     usage_price: _Amount = 0
     recurring_charges: list[_Charge] = Field(default_factory=list)
 
+    @model_validator(mode="after")
+    def _has_its_zone(self) -> Self:
+        if self.scope != "Region" and not self.availability_zone:
+            raise ValueError("a zonal reservation needs its AvailabilityZone")
+        return self
+
     @property
     def rate(self) -> float:
         """For an hour of one instance, with the upfront payment spread over the term."""
@@ -60,12 +79,18 @@ class Reservation(_OfEc2):
 
 class SavingsPlan(_OfPlans):
     savings_plan_id: _Word
-    state: str
+    state: _State
     savings_plan_type: str
     commitment: _Amount
     region: _Word = ""
     ec2_instance_family: _Word = Field("", alias="ec2InstanceFamily")
     end: datetime
+
+    @model_validator(mode="after")
+    def _has_its_family(self) -> Self:
+        if self.savings_plan_type == "EC2Instance" and not self.ec2_instance_family:
+            raise ValueError("an EC2Instance plan needs its ec2InstanceFamily")
+        return self
 
 
 class _Property(_OfPlans):
@@ -124,9 +149,11 @@ class Exports:
                 yield model.model_validate(_without_nulls(item))
             except ValidationError as error:
                 first = error.errors()[0]
-                where = ".".join(map(str, first["loc"]))
-                given = "" if first["type"] == "missing" else f", not {quoted(first['input'])}"
-                self.problems.append(f"{name}, entry {number}: {where}: {first['msg']}{given}")
+                cause = first["msg"].removeprefix("Value error, ")
+                if first["loc"]:
+                    given = "" if first["type"] == "missing" else f", not {quoted(first['input'])}"
+                    cause = f"{'.'.join(map(str, first['loc']))}: {cause}{given}"
+                self.problems.append(f"{name}, entry {number}: {cause}")
 
 
 def _without_nulls(item: Any) -> Any:
