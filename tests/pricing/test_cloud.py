@@ -164,3 +164,14 @@ def test_regions_lowest_spot_price_starts_no_launch_unless_it_is_accepted(clouds
     (tmp_path / "priced.json").write_text(taken.stdout)
     [group] = build_state(read_snapshot(str(tmp_path / "priced.json"))).node_groups()
     assert (group.price, group.can_add > 0, "region's lowest" in group.unavailable) == (0.07, accepted, not accepted)
+
+
+def test_node_to_be_bought_in_a_local_zone_does_not_take_its_parents_price(tmp_path):
+    zones = ["xx-west-1a", "xx-west-1b", "xx-west-1-lax-1a"]
+    running = typed("a", labels={"karpenter.sh/nodepool": "default", "topology.kubernetes.io/zone": zones[0]})
+    running["metadata"]["annotations"] = {"bursar.dev/cost": "0.2", "bursar.dev/cost-source": "cloud"}
+    items = [running, node_pool(requirements={"topology.kubernetes.io/zone": zones})]
+    (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
+    groups = build_state(read_snapshot(str(tmp_path / "cluster.json"))).node_groups()
+    prices = {group.template.labels["topology.kubernetes.io/zone"]: str(group.price) for group in groups}
+    assert [prices[zone] for zone in zones] == ["0.2", "0.2", "nan"]

@@ -1,5 +1,6 @@
 """The planner, the score and the expander under commitments."""
 
+import json
 import random
 
 import pytest
@@ -27,6 +28,7 @@ def test_reserved_nodes_stay_though_another_family_lists_lower(tmp_path):
     assert ["off on-demand m5 nodes, and assumes" in note for note in unaware.notes] == [True]
     aware = plan_of(state_of(tmp_path, fleet(6, "m5.xlarge", 4), reserved(6), capacities=BOTH, allow={"spot": True}))
     assert (aware.commands, aware.notes) == ([], [])
+    assert {blocker.reason for blocker in aware.kept.values()} == {"it is paid for already, so its going saves nothing"}
 
 
 @pytest.mark.parametrize(("end", "replaced"), [("2090-01-01", 2), ("2001-01-01", 8)], ids=["in-force", "ended"])
@@ -57,7 +59,16 @@ def test_prepaid_takes_no_new_node_for_free(tmp_path):
     pricing = {"adjustments": [{"nodeSelector": {TYPE: "m5.xlarge"}, "prepaid": True}]}
     state = state_of(tmp_path, [*fleet(2, "m5.xlarge", 4), *fleet(6, "m6a.xlarge", 4)], pricing)
     assert {group.template.labels[TYPE]: group.price for group in state.node_groups()} == PRICES
+    assert [group.template.labels[TYPE] for group in state.node_groups() if not group.can_add] == ["m5.xlarge"]
     assert plan_of(state).commands == []
+
+
+def test_snapshot_keeps_commitments_and_confirmations(tmp_path, bursar):
+    pricing = reserved(2, end="2090-01-01") | {"confirmed": [{"type": "m5.xlarge", "price": 0.2}]}
+    state_of(tmp_path, fleet(1, "m5.xlarge", 1), pricing)
+    items = json.loads(bursar("snapshot", "--snapshot", tmp_path / "cluster.json").stdout)["items"]
+    [kept] = [raw["spec"]["pricing"] for raw in items if raw["kind"] == "SchedulingPolicy"]
+    assert kept.items() >= pricing.items()
 
 
 def test_capacity_reservation_is_filled_and_never_bought(tmp_path):

@@ -12,6 +12,7 @@ from bursar._consolidation.plan import Move
 from bursar.framework import CPU, MEMORY, Cluster, Floats, Mask, Node, Pod, Spec
 
 _UNSEARCHED = Blocker(Cause.SEARCH_LIMIT, "the search reached its limit before it came to this node")
+_PAID_FOR = Blocker(Cause.SMALL_SAVING, "it is paid for already, so its going saves nothing")
 _NOT_REPAID = Blocker(Cause.SMALL_SAVING, "it would not save enough to repay moving its pods, after the recent moves")
 
 
@@ -113,7 +114,10 @@ class _Pass:
     def _empty(self, node: Node) -> Blocker | None:
         draft = self._draft
         pods = draft.pods_on(node.name)
-        if blocker := draft.check_saving(draft.saving([node], (), ())) or draft.check_emptying([node], 0):
+        most = draft.saving([node], (), ())
+        if round(most, 9) == 0:
+            return _PAID_FOR
+        if blocker := draft.check_saving(most) or draft.check_emptying([node], 0):
             return blocker
         in_use, idle = (nodes.copy() for nodes in draft.destinations())
         in_use[self._cluster.row_of[node.name]] = False

@@ -4,20 +4,23 @@ import dataclasses
 from collections.abc import Sequence
 
 from bursar._nodegroups.groups import NodeGroup
-from bursar._pricing.price_list import is_reserved
-from bursar._pricing.quote import LOWEST_PRICE_ANNOTATION, users_quote
+from bursar._pricing.lookup import local_zone, well_known
+from bursar._pricing.price_list import PriceList, is_reserved
+from bursar._pricing.quote import LOWEST_PRICE_ANNOTATION, price_annotations, users_quote, with_annotations
 from bursar._pricing.suspects import Suspects
 from bursar._pricing.terms import confirmations
 from bursar.framework import Cluster
 
 _RESERVED = "how much of its capacity reservation is left is not known"
+_PREPAID = "a new node would pass for prepaid, and so never go; use pricing.commitments for a group that can grow"
 _LOWEST_SPOT = (
     "its spot price is the region's lowest, and not its zone's; "
     "give a table of spot prices by zone, or set pricing.launchAtLowestSpotPrice"
 )
 
 
-def with_checked_prices(groups: Sequence[NodeGroup], cluster: Cluster) -> list[NodeGroup]:
+def with_checked_prices(groups: Sequence[NodeGroup], cluster: Cluster, price_list: PriceList) -> list[NodeGroup]:
+    groups = [_without_borrowed_price(group, price_list) for group in groups]
     suspects = Suspects(cluster, (group.template for group in groups))
     accepts_lowest = confirmations(cluster).launch_at_lowest_spot_price
     checked = []
@@ -26,6 +29,8 @@ def with_checked_prices(groups: Sequence[NodeGroup], cluster: Cluster) -> list[N
             checked.append(dataclasses.replace(_unavailable(group, suspect.reason), is_price_suspect=True))
         elif is_reserved(group.template):
             checked.append(_unavailable(group, _RESERVED))
+        elif price_list.is_prepaid(group.template):
+            checked.append(_unavailable(group, _PREPAID))
         elif LOWEST_PRICE_ANNOTATION in group.template.annotations and not accepts_lowest and not _is_set(group):
             checked.append(_unavailable(group, _LOWEST_SPOT))
         else:
@@ -39,3 +44,12 @@ def _is_set(group: NodeGroup) -> bool:
 
 def _unavailable(group: NodeGroup, reason: str) -> NodeGroup:
     return dataclasses.replace(group, unavailable=group.unavailable or reason)
+
+
+def _without_borrowed_price(group: NodeGroup, price_list: PriceList) -> NodeGroup:
+    """A template that no source knows has the price of its type in other zones, which is not a Local Zone's."""
+    template = group.template
+    if group.nodes or not local_zone(well_known(template, "zone")):
+        return group
+    unpriced = with_annotations(template, price_annotations(template, None))
+    return dataclasses.replace(group, template=price_list.priced(unpriced))

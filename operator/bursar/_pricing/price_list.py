@@ -52,13 +52,17 @@ class PriceList:
         if (by_user := users_quote(node)) or node.is_virtual:
             return by_user
         selecting = self._selecting(node)
-        prepaid = is_reserved(node) or any(each.prepaid for each in selecting)
+        prepaid = self.is_prepaid(node)
         found = self._from_sources(self._classified(node), selecting, prepaid=prepaid)
         if not prepaid:
             return found
         stated = _stated_amortized_price(selecting)
         from_sources = found and (found.amortized if found.source == PREPAID else found.price)
         return Quote(0.0, PREPAID, from_sources if stated is None else stated)
+
+    def is_prepaid(self, node: Node) -> bool:
+        """Once it runs."""
+        return is_reserved(node) or any(each.prepaid for each in self._selecting(node))
 
     def priced(self, node: Node) -> Node:
         """A node that is yet to be bought, with its price. It is never prepaid: only running nodes are paid for."""

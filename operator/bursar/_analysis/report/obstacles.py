@@ -36,6 +36,7 @@ _TITLES = {
     Cause.NEVER_REMOVED: "Nodes that are never removed",
     Cause.NOT_IN_SERVICE: "Nodes that are out of service",
     Cause.NO_PRICE: "Nodes with no price",
+    Cause.SUSPECT_PRICE: "Nodes whose price is not confirmed",
     Cause.NODE_POOL: "The rules of NodePools",
     Cause.MINIMUM_SIZE: "The minimum sizes of groups",
     Cause.NO_ROOM: "No cheaper place for their pods",

@@ -53,7 +53,8 @@ def discover(
     groups += autoscaler_groups(cluster, [node for node in nodes if node.name not in taken], sent, declared, price_list)
     for entry in entries:
         groups = [_edited(each, entry) if _matches(each.name, entry.name) else each for each in groups]
-    groups = sorted(with_checked_prices(with_daemons(groups, cluster), cluster), key=lambda group: group.name)
+    groups = with_checked_prices(with_daemons(groups, cluster), cluster, price_list)
+    groups.sort(key=lambda group: group.name)
     return Discovered(groups, [each for pool in pools for each in pool.left_out])
 
 
