@@ -5,7 +5,12 @@ import random
 
 import pytest
 
+from bursar._analysis.simulate.comparison import compare
+from bursar._analysis.simulate.fleets import Fleet
+from bursar._analysis.simulate.trace import Trace, arrival, priced_node
 from bursar._engine.decision import decide
+from bursar._engine.profile import Profile
+from bursar._nodegroups.groups import NodeGroup
 from bursar._nodegroups.growth import Growth
 from bursar._servers.expander.choice import choose
 from bursar._servers.expander.wire import Offer
@@ -92,6 +97,18 @@ def test_expander_buys_what_is_paid_for_and_no_more_of_it_than_needed(tmp_path, 
     offers = [Offer(group.name, 1, pending) for group in groups]
     choice = choose(offers, groups, state.cluster, state.policies.by_scheduler_name, Growth())
     assert choice.groups == [f"default/{expected}/eu-west-1a/on-demand"]
+
+
+def test_replay_fills_the_pool_of_a_groups_family():
+    size = {"cpu": 4000, "memory": 16 << 30}
+    groups = [
+        NodeGroup(kind, priced_node(kind, size, PRICES[kind]), max_size=9) for kind in ("m5.xlarge", "m6a.xlarge")
+    ]
+    pods = [arrival(f"p{at}", at * 600, 36_000, {"cpu": 3000, "memory": 8 << 30}) for at in range(5)]
+    policy = Profile({"pricing": reserved(3)})
+    [outcome] = compare(Trace((), pods, groups), Fleet.CLUSTER_AUTOSCALER, [policy], rebalance=True).policies
+    bought = [each.group for each in outcome.actions if each.action == "launch"]
+    assert bought == ["m5.xlarge"] * 3 + ["m6a.xlarge"] * 2
 
 
 def test_saving_is_the_difference_of_two_invoices(tmp_path):

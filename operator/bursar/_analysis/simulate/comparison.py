@@ -1,6 +1,5 @@
 """Several policies on one trace, beside kube-scheduler's."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -88,7 +87,7 @@ def compare(
     `rebalance` is for the profiles alone. The commitments of the first that has a pricing hold for every bill.
     """
     pricing = next(filter(None, (profile.spec.pricing for profile in profiles)), None)
-    trace = dataclasses.replace(trace, pricing=pricing)
+    trace = trace.under(pricing)
     baselines = [stock_replay(trace, name, fleet).run(progress) for name in BASELINES[fleet]]
     policies = [replay_of(trace, profile, fleet, rebalance=rebalance).run(progress) for profile in profiles]
     return Comparison(trace, fleet, baselines, policies)

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bursar._analysis.simulate.workloads import Traits, make_pod
 from bursar._api.pricing import Pricing
-from bursar._cluster.labels import HOSTNAME, ZONE
+from bursar._cluster.labels import HOSTNAME, INSTANCE_TYPE, ZONE
 from bursar._cluster.node import PRICE_ANNOTATION, Node
 from bursar._cluster.pod import Pod
 from bursar._cluster.quantity import PODS
@@ -41,6 +41,11 @@ class Trace:
     def most_nodes(self) -> int:
         return len(self.nodes) + sum(group.can_add for group in self.groups)
 
+    def under(self, pricing: Pricing | None) -> "Trace":
+        """Commitments select by instance type, for which a group's name stands."""
+        groups = list(map(_typed, self.groups)) if pricing and pricing.commitments else self.groups
+        return replace(self, groups=groups, pricing=pricing)
+
     def as_groups(self) -> Sequence[NodeGroup]:
         """Nodes of one shape and price are a group, which is named after the first of them."""
         alike = defaultdict(list)
@@ -55,6 +60,11 @@ class Trace:
     @property
     def end(self) -> float:
         return max((each.end for each in self.arrivals), default=0.0)
+
+
+def _typed(group: NodeGroup) -> NodeGroup:
+    labels = {INSTANCE_TYPE: group.name, **group.template.labels}
+    return replace(group, template=replace(group.template, labels=labels))
 
 
 def _shared_labels(node: Node) -> frozenset[tuple[str, str]]:
