@@ -57,3 +57,7 @@ groups:
         for: 30m
         labels: {severity: info}
         annotations: {summary: "Some nodes have a price and others have none."}
+      - alert: BursarRebalanceStopped
+        expr: bursar_rebalance_stopped == 1 and on (job, instance) leader_election_master_status{name="bursar"} == 1
+        labels: {severity: warning}
+        annotations: {summary: "After repeated failures, bursar makes no more {{ $labels.what }} until it is resumed."}

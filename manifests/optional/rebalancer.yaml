@@ -1,4 +1,4 @@
-# Lets the operator evict pods. Only a policy that turns on rebalancing needs this.
+# Lets the operator move pods. Only a policy that turns on rebalancing needs this.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: bursar-rebalancer}
@@ -6,6 +6,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Releasing a pod from its ReplicaSet, so that its replacement starts before it is evicted.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

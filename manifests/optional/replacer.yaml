@@ -21,15 +21,6 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [create]
-  # One run launches at a time.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [bursar-launches]
-    verbs: [get, patch]
-  # RBAC cannot limit `create` to a name.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -2,15 +2,19 @@
 
 from collections import defaultdict
 
+RELEASED = "bursar.dev/pod-template-hash"
+
 
 class Floor:
     """An eviction needs all of its workload's replicas to be Ready, for `min_ready` seconds, and of one revision.
 
+    A pod that was released from its ReplicaSet is no replica: its replacement must be Ready too.
     `replicas` is by the label `app`. Feed it events in order; `min_ready` needs the time at which each was seen.
     """
 
     def __init__(self, replicas, min_ready=0):
         self.violations, self.evicted = [], []
+        self.started_first = 0
         self.most_at_once = 0
         """How many workloads were short of a replica at the same time, after an eviction."""
         self._replicas, self._min_ready = replicas, min_ready
@@ -41,12 +45,34 @@ class Floor:
         self.evicted.append(app)
         short = {each for each in self.evicted if len(self._ready_since[each]) < self._replicas[each]}
         self.most_at_once = max(self.most_at_once, len(short | {app}))
-        available = sum(now - since >= self._min_ready for since in self._ready_since[app].values())
+        others = dict(self._ready_since[app])
+        if RELEASED in meta["labels"]:
+            self.started_first += 1
+            others.pop(meta["uid"], None)
+        available = sum(now - since >= self._min_ready for since in others.values())
         what = f"at {meta['resourceVersion']}, {meta['name']} was evicted"
         if available < self._replicas[app]:
             self.violations.append(f"{what} with {available} of {self._replicas[app]} replicas Ready")
-        if len({each["metadata"]["labels"].get("pod-template-hash") for each in self._pods[app].values()}) > 1:
+        if len({_revision(each) for each in self._pods[app].values()}) > 1:
             self.violations.append(f"{what} during a rollout")
+
+
+def _revision(pod):
+    labels = pod["metadata"]["labels"]
+    return labels.get("pod-template-hash") or labels.get(RELEASED)
+
+
+def left_outside(events):
+    """The pods that are still outside their ReplicaSets when the history ends."""
+    pods = {event["object"]["metadata"]["uid"]: event for event in events if event["object"]["kind"] == "Pod"}
+    living = (event["object"]["metadata"] for event in pods.values() if event["type"] != "DELETED")
+    return [
+        f"{meta['name']} was left outside its ReplicaSet"
+        for meta in living
+        if "deletionTimestamp" not in meta
+        and any(each["kind"] == "ReplicaSet" for each in meta.get("ownerReferences", ()))
+        and (RELEASED in meta["labels"] or not any(each.get("controller") for each in meta["ownerReferences"]))
+    ]
 
 
 def evicted_too_early(events):

@@ -10,7 +10,7 @@ from random import Random
 from bursar._sandbox.control_plane import ControlPlane
 from tests.chaos import checker
 from tests.chaos.faults import SLOW, Faults
-from tests.chaos.floor import Floor, evicted_too_early
+from tests.chaos.floor import Floor, evicted_too_early, left_outside
 from tests.chaos.replicas import Pair
 from tests.chaos.routing import Routing
 from tests.chaos.services import Services
@@ -24,6 +24,16 @@ from tests.support.operator import install
 _QUICK_FAULTS_A_SLOW_ONE = 11
 _MOST_SECONDS_TO_CATCH_UP = 2
 _CONTROLLERS = ("resourceclaim-controller", "persistentvolume-binder", "deployment", "replicaset")
+# The faults make moves and launches fail. bursar is to try again at once here, and never to stop.
+_FORGIVING = [
+    f"_rebalance.failures:{setting}"
+    for setting in (
+        "FIRST_BACKOFF_SECONDS=1",
+        "LONGEST_BACKOFF_SECONDS=5",
+        "MOST_FAILED_MOVES=9999",
+        "MOST_WRONG_BILLS=9999",
+    )
+]
 _KINDS = ("Node", "Pod", "ResourceSlice", "ResourceClaim", "PersistentVolume", "PersistentVolumeClaim")
 
 
@@ -62,7 +72,7 @@ def run(*, seed, pods, faults, nodes, bugs=(), waiting=(), patience=90, say=prin
         kube.kubectl("delete", "-f", ROOT / "crds")
         with (
             services,
-            Pair(kube, [f"--bug={bug}" for bug in bugs]) as pair,
+            Pair(kube, [*_FORGIVING, *(f"--bug={bug}" for bug in bugs)]) as pair,
             Faults(kube, pair, workload, Random(seed)) as storm,
         ):
             routing = Routing(kube, pair.replicas[0].webhook)
@@ -92,8 +102,9 @@ def run(*, seed, pods, faults, nodes, bugs=(), waiting=(), patience=90, say=prin
         if event["object"]["kind"] == "Pod":
             floor.apply(event)
     world.counts.update(evictions=len(floor.evicted), launches=services.launches)
+    world.counts["started first"] = floor.started_first
     complaints = [complaint for replica in pair.replicas for complaint in replica.complaints]
-    violations = world.violations + floor.violations + evicted_too_early(history)
+    violations = world.violations + floor.violations + evicted_too_early(history) + left_outside(history)
     return Result(violations + world.unfinished() + undone + complaints, world.counts, Counter(faults))
 
 

@@ -5,6 +5,7 @@ import threading
 
 import urllib3
 
+from tests.chaos.floor import RELEASED
 from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, node_pool
 from tests.support import ROOT, controller, eventually, node, policy
 from tests.support.autoscalers import ClusterAutoscaler, Karpenter, karpenter_definitions
@@ -67,8 +68,10 @@ class Services:
         name = f"service-{len(self.replicas)}"
         self.replicas[name] = _REPLICAS
         placement = {"schedulerName": "services", "nodeSelector": _TIER, "tolerations": _TAINTS}
+        # Every second one may not surge, so that both kinds of move are made.
+        spec = {} if len(self.replicas) % 2 else {"strategy": {"type": "Recreate"}}
         nodes = (self._node("large", f"large-{len(self.replicas)}{letter}") for letter in "ab")
-        self._kube.create(*nodes, controller(name, _REPLICAS, cpu="1200m", **placement))
+        self._kube.create(*nodes, controller(name, _REPLICAS, cpu="1200m", spec=spec, **placement))
 
     def is_settled(self):
         nodes = [each["spec"].get("nodeName", "") for each in self._pods(self._kube)]
@@ -93,7 +96,7 @@ class Services:
         return self._kube.get("schedulingpolicies", "services").get("status", {})
 
     def _plan(self, patience):
-        """It says why each node is kept. The edit also makes the planner forget the recent past."""
+        """It says why each node is kept."""
         self._kube.patch("schedulingpolicies", "services", {"spec": {"rebalance": {"planOnly": True}}})
         with contextlib.suppress(AssertionError):
             return eventually(lambda: self._status().get("rebalance", {}).get("plan"), patience)
@@ -103,9 +106,10 @@ class Services:
         kinds = ("nodes", "pods", *["nodeclaims"] * self._karpenter)
         requests = [each for kind in kinds for each in self._kube.list(kind, labelSelector="bursar.dev/launch")]
         tainted = [each for each in self._kube.list("nodes") if "bursar.dev/rebalancing" in str(each["spec"])]
+        released = self._kube.list("pods", labelSelector=RELEASED)
         return [
             f"the {what} {each['metadata']['name']}"
-            for what, found in (("launch", requests), ("taint on", tainted))
+            for what, found in (("launch", requests), ("taint on", tainted), ("released pod", released))
             for each in found
         ]
 

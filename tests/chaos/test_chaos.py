@@ -34,7 +34,16 @@ def test_a_short_storm_breaks_no_rule():
     assert (
         min(
             result.counts[what]
-            for what in ("binds", "affinity binds", "device binds", "volume binds", "evictions", "launches", "routed")
+            for what in (
+                "binds",
+                "affinity binds",
+                "device binds",
+                "volume binds",
+                "evictions",
+                "launches",
+                "routed",
+                "started first",
+            )
         )
         > 0
     )
@@ -56,6 +65,12 @@ def test_the_checker_catches_a_device_that_is_given_out_twice():
     waiting = [pod(f"w{n}", priorityClassName="anchor", **DEVICE) for n in range(12)]  # More than there are devices.
     result = run(seed=1, pods=100, faults=["gone_410"], nodes=10, bugs=["forget-devices"], waiting=waiting, patience=0)
     assert any("given out twice" in violation for violation in result.violations)
+
+
+@pytest.mark.recent
+def test_the_checker_catches_a_pod_that_is_left_outside_its_replica_set():
+    result = run(seed=1, pods=10, faults=["cut_watches"], nodes=5, bugs=["leave-pods-released"], patience=20)
+    assert any("was left outside its ReplicaSet" in violation for violation in result.violations)
 
 
 def test_the_full_run_has_every_kind_of_fault():

@@ -49,8 +49,12 @@ async def _done(*_):
     return True
 
 
-async def _once_placed(eviction):
-    return eviction.replacement()
+async def _nothing(*_):
+    pass
+
+
+async def _once_placed(replacement, *_):
+    return replacement.find()
 
 
 BUGS = {
@@ -65,22 +69,32 @@ BUGS = {
     "route-everything": _replacing({"_servers.admission.router.follows_namespace": _returning(True)}),
     "evict-once-placed": _replacing(
         {
-            "_rebalance.eviction.Eviction.until_available": _once_placed,
-            "_rebalance.eviction.Eviction.is_confirmed": _done,
-            "_rebalance.movable.Movable.why_not_now": _returning(""),
+            "_rebalance.replacement.Replacement.until_available": _once_placed,
+            "_rebalance.move.is_confirmed": _done,
+            "_rebalance.checks.Checks.blocker": _returning(),
         }
     ),
     "evict-before-boot": _replacing(
-        {f"_rebalance.launching.{module}.is_true": _returning(True) for module in ("launcher", "claims")}
+        {
+            **{f"_rebalance.launching.{module}.is_true": _returning(True) for module in ("launches", "claims")},
+            "_consolidation.candidates.Candidates.in_service": lambda self: self._cluster.present,
+        }
     ),
-    "keep-marks": _replacing(
-        {"_rebalance.marks.Mark._remove": _done, "_operator.controllers.leftovers.remove_if_stale": _done}
+    "keep-taints": _replacing(
+        {"_rebalance.taints.Taints.remove": _done, "_rebalance.cleanup._untaint_nodes": _nothing}
+    ),
+    "leave-pods-released": _replacing(
+        {
+            "_rebalance.move.evict": _nothing,
+            "_rebalance.move.put_back": _nothing,
+            "_rebalance.cleanup.put_back": _nothing,
+        }
     ),
     "keep-launches": _replacing(
         {
-            "_rebalance.launching.claims.Claims.settle": _done,
+            "_rebalance.launching.claims.Claims.clean_up": _nothing,
             "_rebalance.launching.placeholders.Placeholders.open": _done,
-            "_rebalance.launching.placeholders.Placeholders.settle": _done,
+            "_rebalance.launching.placeholders.Placeholders.clean_up": _done,
         }
     ),
 }

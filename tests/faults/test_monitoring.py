@@ -40,6 +40,7 @@ TROUBLES = {
     "BursarPodsUnschedulable": (f'scheduler_pending_pods{{queue="unschedulable",{OURS}}}', "1x60"),
     "BursarPriceSourceStale": ('bursar_price_source_age_seconds{source="table"}', "3000+60x60"),
     "BursarNodesUnpriced": ("bursar_unpriced_nodes", "2x60"),
+    "BursarRebalanceStopped": (f'bursar_rebalance_stopped{{what="moves",{OURS}}}', "1x60"),
 }
 
 

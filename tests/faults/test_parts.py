@@ -5,16 +5,18 @@ import gc
 
 import pytest
 
+from bursar._engine.steering import DRAINING
 from bursar._kube.client import Client
 from bursar._kube.credentials import Credentials
 from bursar._kube.informer import Informer
 from bursar._kube.outbox import Outbox
 from bursar._kube.resources import NODES, PODS
 from bursar._operator import leader
-from bursar._rebalance.marks import Mark
+from bursar._rebalance.clock import Clock
+from bursar._rebalance.taints import Taints, Wish
 from bursar._scheduler import reporter
 from bursar._scheduler.queue import Entry, Status
-from bursar.framework import Pod
+from bursar.framework import Cluster, Pod
 from tests.support import eventually, node, pod
 
 
@@ -157,11 +159,11 @@ def test_a_slow_write_is_not_overtaken_by_one_with_its_key_and_holds_up_no_other
     run(scenario)
 
 
-def test_a_mark_that_fails_after_its_run_was_cancelled_logs_no_traceback(kube, run, caplog):
+def test_a_taint_that_fails_after_its_run_was_cancelled_logs_no_traceback(kube, run, caplog):
     kube.create(node("n"))
 
     async def scenario(client, start):
-        steering = start(Mark(client, "n", "run").steer("a move"))
+        steering = start(Taints(client, Cluster(), Clock()).put("a move", ["n"], Wish(DRAINING)))
         await asyncio.sleep(0)
         steering.cancel()
         client.fence = leader.Leader(client)  # It does not lead, so the write is refused.

@@ -36,7 +36,7 @@ def replace_two_large_nodes(kube, scene):
     floor = scene.floor()
     assert (list(scene.fill().values()), floor.evicted, floor.violations) == ([2], ["web"] * 2, [])
     assert not kube.list("pods", labelSelector="bursar.dev/launch")
-    assert not scene.marked()
+    assert not scene.leftovers()
 
 
 def test_under_cluster_autoscaler(request, kube, start_operator, start_cluster_autoscaler, tmp_path):

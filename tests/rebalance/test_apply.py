@@ -1,157 +1,153 @@
-"""Rebalancing for real, with pods that are slow to become Ready."""
+"""Rebalancing from end to end: the planner's commands, carried out by the operator."""
 
 import json
-import signal
 import time
 
-from tests.support import ROOT, eventually, node, pod, replica
+from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, node_pool
+from tests.rebalance.scene import RECREATE, budget
+from tests.support import eventually, node, pod
+from tests.support.autoscalers import ClusterAutoscaler, Karpenter, karpenter_definitions
 
-EMPTIED = "bursar.dev/emptied"
-ROLE = ROOT / "manifests/optional/rebalancer.yaml"
+EMPTIED, CLOSED = "bursar.dev/emptied", "bursar.dev/closed"
+SIZES = {"large": (16, 0.8), "small": (4, 0.2)}
 
 
-def budget(name):
-    spec = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": name}}}
-    meta = {"name": name, "namespace": "default"}
-    return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": meta, "spec": spec}
+def machine(size, name=None, labels=None):
+    cpu, price = SIZES[size]
+    return node(name or size, cpu=cpu, memory=f"{cpu * 4}Gi", price=price, labels=labels or {POOL: size})
+
+
+def pooled(size, name=None):
+    labels = {"karpenter.sh/nodepool": "default", "karpenter.sh/capacity-type": "on-demand", TYPE: size, ZONE: "a"}
+    return machine(size, name, labels)
+
+
+def metric(scene, name):
+    lines = scene.operator.get("/metrics").data.decode().splitlines()
+    return next(float(line.split()[-1]) for line in lines if line.startswith(f"bursar_rebalance_{name} "))
 
 
 def test_workloads_move_side_by_side_and_the_emptied_nodes_stay_empty(kube, scene, bursar, start_scheduler):
     kube.create(budget("web"))
-    kube.kubectl("apply", "-f", ROLE)
-    scene.decay(4, ["web", "api", "db"], cpu="600m", min_ready=1)
+    scene.grant("rebalancer")
+    scene.decay(4, ["web", "api", "db"], cpu="600m", min_ready=1, strategy=RECREATE)
     scene.kubelet.start_up = lambda _: 1
     start_scheduler()
     answer = json.loads(bursar("rebalance", "--apply", "--max-parallel", "2", "-o", "json").stdout)
-    assert answer["applied"]["nodes"] == answer["nodes"]
+    assert sorted(answer["applied"]["nodes"], key=str) == sorted(answer["nodes"], key=str)
     assert scene.fill() == {"n0": 6, "n1": 6}
     floor = scene.floor()
     assert (floor.violations, len(floor.evicted), floor.most_at_once) == ([], 6, 2)
-    assert not scene.marked()
-    [event] = kube.events(answer["nodes"][0]["moves"][0]["pod"].split("/")[1], "Rebalanced")
+    assert not scene.leftovers()
+    [event] = eventually(lambda: kube.events(answer["nodes"][0]["moves"][0]["pod"].split("/")[1], "Rebalanced"))
     assert "emptying n3 saves 1.3 an hour" in event["message"]
 
     assert scene.tainted(EMPTIED) == {"n2", "n3"}
     new = [pod(f"{by}-{n}", cpu="10m", schedulerName=by) for by in ("bursar", "default-scheduler") for n in range(4)]
     kube.create(*new)
     assert {kube.wait_bound(each["metadata"]["name"]) for each in new} <= {"n0", "n1"}
-    kube.patch("nodes", "n2", {"metadata": {"annotations": {"bursar.dev/emptied-until": "2020-01-01T00:00:00Z"}}})
-    eventually(lambda: scene.tainted(EMPTIED) == {"n3"})
+    long_ago = "2020-01-01T00:00:00Z"
+    kube.patch("nodes", "n2", {"metadata": {"annotations": {f"{EMPTIED}-until": long_ago}}})
+    closed = {"taints": [{"key": CLOSED, "effect": "PreferNoSchedule"}]}
+    kube.patch("nodes", "n1", {"metadata": {"annotations": {f"{CLOSED}-until": long_ago}}, "spec": closed})
+    eventually(lambda: scene.tainted(EMPTIED) == {"n3"} and not scene.tainted(CLOSED))
+
+    saved = "saved_dollars_per_hour_total"
+    assert metric(scene, saved) == 0
+    kube.delete("nodes", "n3")
+    assert eventually(lambda: metric(scene, saved)) == 1.3
 
 
-def test_a_rollout_is_left_alone_and_a_replacement_that_never_starts_costs_one_replica(
-    kube, scene, bursar, start_apply
-):
-    kube.kubectl("apply", "-f", ROLE)
-    scene.decay(4, ["web"], cpu="1")
-    scene.kubelet.start_up = lambda body: 2 if body["spec"]["containers"][0]["image"] == "app" else None
-
-    def set_image(image):
-        template = {"spec": {"containers": [{"name": "main", "image": image}]}}
-        strategy = {"rollingUpdate": {"maxUnavailable": 0}}
-        kube.patch("deployments", "web", {"spec": {"template": template, "strategy": strategy}}, kind="strategic-merge")
-
-    run = start_apply("--max-moves", "2")
-    eventually(lambda: scene.floor().evicted)
-    set_image("broken")
-    assert "Deployment default/web, which is rolling out" in run.communicate(timeout=60)[0]
-    assert (run.returncode, scene.floor().evicted) == (0, ["web"])
-
-    set_image("app")
-    eventually(lambda: kube.get("deployments", "web")["status"]["replicas"] == 4)
+def test_after_the_leader_is_killed_the_next_puts_the_pod_back_and_finishes_the_work(kube, scene, start_operator):
+    scene.decay(2, ["web"], cpu="1")
+    theirs = {"key": "theirs", "effect": "PreferNoSchedule"}
+    kube.patch("nodes", "n1", {"spec": {"taints": [theirs]}})
+    scene.grant("rebalancer")
     scene.kubelet.start_up = lambda _: None
-    assert "was not Ready within 2s" in bursar("rebalance", "--apply", "--timeout", "2s", status=1).stderr
-    assert "degraded, with 3 of 4 replicas" in bursar("rebalance", "--apply").stdout
-    floor = scene.floor()
-    assert (floor.violations, floor.evicted, scene.fill().total()) == ([], ["web"] * 2, 3)
-    assert not scene.marked()
-
-
-def test_after_the_command_or_the_leader_is_killed_the_floor_holds_and_the_work_is_finished(
-    kube, scene, bursar, start_apply, start_operator
-):
-    scene.decay(4, ["web"], cpu="1")
-    theirs = [{"key": "theirs", "effect": "PreferNoSchedule"}]
-    kube.patch("nodes", "n3", {"spec": {"taints": theirs}})
-    kube.kubectl("apply", "-f", ROLE)
-    scene.kubelet.start_up = lambda _: 3
-    run = start_apply()
-    eventually(lambda: scene.floor().evicted)
-    run.kill()
-    assert scene.tainted() == {"n3"}
     scene.rebalance()
-    eventually(lambda: len(scene.floor().evicted) == 2)
-    assert theirs[0] in kube.get("nodes", "n3")["spec"]["taints"]
-
+    eventually(scene.starting)
     scene.operator.kill()
     kube.delete("leases", "bursar", "kube-system")  # Only so that the test need not wait for it to run out.
-    assert scene.marked()
+    assert len(scene.released()) == 1
+
     scene.kubelet.start_up = lambda _: 0
-    start_operator()
-    eventually(lambda: list(scene.fill().values()) == [4] and not scene.marked())
-    assert scene.floor().violations == []
+    leader = start_operator()
+    eventually(lambda: "Emptied n1" in leader.log())
+    assert "back in its ReplicaSet, after an unfinished move" in leader.log()
+    eventually(lambda: scene.fill() == {"n0": 2} and not scene.leftovers())
+    assert theirs in kube.get("nodes", "n1")["spec"]["taints"]
+    floor = scene.floor()
+    assert (floor.violations, floor.started_first) == ([], 1)
 
 
 def test_people_control_the_operators_runs(kube, scene, bursar):
-    scene.decay(4, ["web"], cpu="1")
+    scene.decay(4, ["web"], cpu="1", strategy=RECREATE)
 
     def wait_for(reason):
-        eventually(lambda: scene.condition().get("reason") == reason)
-        return scene.condition()["message"]
+        return eventually(lambda: (found := scene.condition()).get("reason") == reason and found)["message"]
+
+    def set_breakers(text):
+        kube.patch("configmaps", "bursar-memory", {"data": {"breakers": text}}, "bursar-system")
 
     scene.rebalance(planOnly=True)
     assert "Could empty 3 node(s)" in wait_for("Planned")
     assert kube.get("schedulingpolicies", "bursar")["status"]["rebalance"]["plan"]["nodes"][0]["name"] == "n3"
+    set_breakers(json.dumps({"moves": {"failures": 5, "reason": "it did not start", "tripped": True}}))
     scene.rebalance(planOnly=False)
+    assert "patch cm bursar-memory" in wait_for("RepeatedFailures")
+    assert "stopped moving pods" in bursar("status", status=1).stdout
+    assert metric(scene, 'stopped{what="moves"}') == 1
+    set_breakers(None)
     assert "has the role" in wait_for("Stopped")
+    assert metric(scene, 'stopped{what="moves"}') == 0
     scene.rebalance(windows=[{"start": "00:00", "end": "00:01", "timeZone": _zone_where_it_is_day()}])
     wait_for("OutsideWindow")
-    kube.kubectl("apply", "-f", ROLE)
+    scene.grant("rebalancer")
     assert scene.floor().evicted == []
 
-    scene.kubelet.start_up = lambda _: 1.5
+    scene.kubelet.start_up = lambda _: None
     scene.rebalance(windows=None, maxDisruptionsPerHour=2)
-    eventually(lambda: scene.floor().evicted)
+    [starting] = eventually(scene.starting)
     scene.rebalance(paused=True)
+    scene.kubelet.start_up = lambda _: 0
+    scene.kubelet.make_ready(starting)
     wait_for("Paused")
-    eventually(lambda: scene.fill().total() == 4 and not scene.marked())
+    eventually(lambda: scene.fill().total() == 4 and not scene.leftovers())
     assert "has paused rebalancing" in bursar("rebalance", "--apply", status=1).stderr
     assert len(scene.floor().evicted) == 1
 
     scene.rebalance(paused=False)
     wait_for("HourlyLimit")
     floor = scene.floor()
-    assert (floor.violations, len(floor.evicted)) == ([], 2)
-    metrics = scene.operator.get("/metrics").data.decode()
-    assert "bursar_rebalance_moves_total 2.0" in metrics
-    assert "bursar_rebalance_saved_dollars_per_hour_total 2." in metrics
+    assert (floor.violations, len(floor.evicted), metric(scene, "moves_total")) == ([], 2, 2)
 
 
 def _zone_where_it_is_day():
     return "UTC" if 1 <= time.gmtime().tm_hour < 23 else "Asia/Tokyo"
 
 
-def test_nothing_is_evicted_without_a_leader_or_once_its_room_is_taken(kube, bursar, start_apply, start_operator):
-    kube.create(node("cheap", price=1), node("costly", price=2), budget("web"), pod("anchor", nodeName="cheap"))
-    web = kube.create(replica("web", "costly"))["metadata"]["name"]
-    kube.patch("pods", web, {"status": {"phase": "Running"}}, subresource="status")
-    # The plan sees room in the budget, but evictions are refused until its status is current.
-    kube.patch("poddisruptionbudgets", "web", {"status": {"disruptionsAllowed": 1}}, subresource="status")
-    assert "no leader" in bursar("rebalance", "--apply", "--allow-single-replicas", status=1).stderr
+def test_under_cluster_autoscaler_a_placeholder_brings_the_node(kube, scene):
+    small = {"name": "small", "allocatable": {"cpu": "4", "memory": "16Gi"}, "price": 0.2, "labels": {POOL: "small"}}
+    kube.create(autoscaler_status(large=(0, 9), small=(0, 9)))
+    scene.grant("rebalancer", "replacer")
+    kube.patch("schedulingpolicies", "bursar", {"spec": {"nodeGroups": [small]}})
+    scene.deploy([machine("large", f"old-{n}") for n in range(2)], ["web"], cpu="1500m")
+    with ClusterAutoscaler(kube.control_plane, [machine("small")]) as autoscaler:
+        scene.rebalance(replace={})
+        eventually(lambda: scene.tainted(EMPTIED) == {"old-0", "old-1"} and not scene.leftovers())
+    assert (scene.fill(), autoscaler.launched, scene.floor().violations) == ({"small-1": 2}, ["small-1"], [])
 
-    def start():
-        run = start_apply("--allow-single-replicas")
-        eventually(lambda: "bursar.dev/rebalance-move" in kube.get("nodes", "costly")["metadata"]["annotations"])
-        return run
 
-    kube.kubectl("apply", "-f", ROLE)
-    start_operator()
-    run = start()
-    assert "another rebalance" in bursar("rebalance", "--apply", status=1).stderr
-    run.send_signal(signal.SIGTERM)
-    assert "interrupted" in run.communicate(timeout=60)[0]
-    run = start()
-    kube.create(pod("squatter", cpu="3900m", nodeName="cheap"))
-    assert "no longer fits on cheap" in run.communicate(timeout=60)[0]
-    assert "deletionTimestamp" not in kube.get("pods", web)["metadata"]
-    assert not kube.get("nodes", "costly")["spec"].get("taints")
+def test_under_karpenter_a_claim_brings_the_node(kube, bursar, request):
+    pool = node_pool(requirements={TYPE: list(SIZES)}, disruption={"consolidationPolicy": "WhenEmpty"})
+    pool["spec"]["template"]["spec"]["nodeClassRef"] = {"group": "example.com", "kind": "Class", "name": "main"}
+    kube.create(*karpenter_definitions(), pool)
+    scene = request.getfixturevalue("scene")
+    scene.grant("rebalancer", "replacer")
+    scene.deploy([pooled("large", f"old-{n}") for n in range(2)], ["web", "api"], cpu="900m")
+    kube.create(pooled("small", "full"), pod("anchor", nodeName="full", cpu=4))
+    with Karpenter(kube.control_plane, [pooled("small")]):
+        applied = json.loads(bursar("rebalance", "--apply", "--replace", "-o", "json").stdout)["applied"]
+    assert [each["name"] for step in applied["replacements"] for each in step["launch"]] == ["small-1"]
+    assert (scene.fill(), scene.floor().violations, scene.leftovers()) == ({"small-1": 4, "full": 1}, [], [])
+    assert "do-not-disrupt" not in str(kube.get("nodes", "small-1")["metadata"]["annotations"])

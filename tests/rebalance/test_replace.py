@@ -1,6 +1,5 @@
-"""Replacing nodes: the plan, and carrying it out on the real API server."""
+"""Replacing nodes: the plan."""
 
-import json
 
 import pytest
 
@@ -11,9 +10,7 @@ from bursar._rebalance.display import plan_lines
 from bursar._rebalance.planning import make_plan
 from bursar.framework import timestamp
 from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, node_pool
-from tests.support import ROOT, eventually, node, pod, policy, replica
-from tests.support.autoscalers import ClusterAutoscaler, Karpenter, karpenter_definitions
-from tests.support.kube import condition
+from tests.support import node, pod, policy, replica
 
 NOON = timestamp("2030-01-01T12:00:00Z")
 SIZES = {"large": (16, 0.8), "small": (4, 0.2)}
@@ -21,7 +18,6 @@ MOVABLE = {"kind": "Job", "annotations": {"cluster-autoscaler.kubernetes.io/safe
 SMALL = {"name": "small", "allocatable": {"cpu": "4", "memory": "16Gi"}, "price": 0.2, "labels": {POOL: "small"}}
 STATUS = autoscaler_status(large=(0, 9), small=(0, 9))
 EMPTIED = {"taints": [{"key": "bursar.dev/emptied", "effect": "PreferNoSchedule"}]}
-ROLES = [flag for name in ("rebalancer", "replacer") for flag in ("-f", ROOT / f"manifests/optional/{name}.yaml")]
 
 
 def machine(size, name=None, labels=None, **fields):
@@ -139,76 +135,3 @@ def test_no_node_is_emptied_that_a_minimum_size_would_keep(replace):
     nodes = [machine("large", f"n{n}") for n in range(5)]
     pods = [replica("a", f"n{n}", **MOVABLE) for n in range(4)]
     assert len(plan_of([autoscaler_status(large=(3, 9)), *nodes, *pods], replace=replace).steps) == 1
-
-
-def requests(kube):
-    return kube.list("pods", labelSelector="bursar.dev/launch") + (
-        kube.list("nodeclaims") if kube.exists("customresourcedefinitions", "nodeclaims.karpenter.sh") else []
-    )
-
-
-def test_under_cluster_autoscaler_a_placeholder_brings_the_node_and_no_kill_leaves_one(
-    kube, scene, bursar, start_apply
-):
-    kube.create(STATUS)
-    kube.kubectl("apply", *ROLES)
-    kube.patch("schedulingpolicies", "bursar", {"spec": {"nodeGroups": [SMALL]}})
-    scene.deploy([machine("large", f"old-{n}") for n in range(2)], ["web"], cpu="1500m")
-    with ClusterAutoscaler(kube.control_plane, [machine("small")], boot=None) as autoscaler:
-        assert (
-            "none was Ready within 1s"
-            in bursar("rebalance", "--apply", "--replace", "--launch-timeout=1s", status=1).stderr
-        )
-        assert not requests(kube)
-        assert "small has failed, so it rests" in bursar("rebalance", "--replace").stdout
-        kube.delete("leases", "bursar-launches", "bursar-system")
-
-        run = start_apply("--replace")
-        eventually(lambda: requests(kube))
-        run.kill()
-        eventually(lambda: not requests(kube))
-        assert not scene.floor().evicted
-
-        autoscaler.boot = 2
-        scene.rebalance(replace={})
-        eventually(lambda: scene.floor().evicted)
-        assert condition(kube.get("nodes", "small-1"), "Ready")["status"] == "True"
-        eventually(lambda: scene.condition().get("reason") == "NothingToMove")
-    assert (scene.fill(), autoscaler.launched, scene.floor().violations) == ({"small-1": 2}, ["small-1"], [])
-    assert scene.tainted("bursar.dev/emptied") == {"old-0", "old-1"}
-    assert not requests(kube)
-
-
-def test_under_karpenter_a_claim_brings_the_node_and_the_next_leader_settles_what_is_left(
-    kube, bursar, start_operator, request
-):
-    kube.create(*karpenter_definitions())
-    owner = kube.create(pool())["metadata"]["uid"]
-    scene = request.getfixturevalue("scene")
-    kube.kubectl("apply", *ROLES)
-    scene.deploy([team(pooled("large", f"old-{n}")) for n in range(2)], ["web", "api"], cpu="900m")
-    kube.create(team(pooled("small", "full")), pod("anchor", nodeName="full", cpu=4))
-    with Karpenter(kube.control_plane, [team(pooled("small"))], boot=600) as karpenter:
-        scene.rebalance(replace={})
-        [claim] = eventually(lambda: karpenter.launched and requests(kube))
-        scene.operator.kill()
-        kube.patch("schedulingpolicies", "bursar", {"spec": {"rebalance": None}})
-        kube.delete("leases", "bursar", "kube-system")  # Only so that the test need not wait for it to run out.
-        start_operator()
-        eventually(lambda: not requests(kube) and not kube.exists("nodes", "small-1"))
-
-        karpenter.boot, scene.kubelet.start_up = 0.5, lambda _: 1
-        applied = json.loads(bursar("rebalance", "--apply", "--replace", "-o", "json").stdout)["applied"]
-    assert [each["name"] for each in applied["replacements"][0]["launch"]] == ["small-2"]
-    assert (scene.fill(), scene.floor().violations) == ({"small-2": 4, "full": 1}, [])
-    for each in (*requests(kube), kube.get("nodes", "small-2")):
-        assert "do-not-disrupt" not in str(each["metadata"]["annotations"])
-        assert "bursar.dev/launch" not in each["metadata"]["labels"]
-
-    meta = claim["metadata"]
-    assert meta["ownerReferences"][0]["uid"] == owner
-    assert meta["annotations"] == {"karpenter.sh/nodepool-hash": "42", "karpenter.sh/do-not-disrupt": "true"}
-    assert (
-        meta["labels"].items() >= {"team": "a", "example.com/class": "main", "karpenter.sh/nodepool": "default"}.items()
-    )
-    assert {"key": TYPE, "operator": "In", "values": ["small"]} in claim["spec"]["requirements"]

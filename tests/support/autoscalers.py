@@ -31,7 +31,7 @@ class _Autoscaler:
         self._thread.join()
 
     def _run(self):
-        while not self._stopped.wait(0.3):
+        while not self._stopped.wait(0.15):
             with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError):
                 self._sync()
                 for name in [name for name, due in self._booting.items() if due < time.monotonic()]:
@@ -53,10 +53,13 @@ class _Autoscaler:
         node["metadata"]["labels"] |= {**(labels or {}), _HOSTNAME: name}
         node["metadata"]["annotations"] |= annotations or {}
         node["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
-        self._kube.create(node)
+        self._register(node)
         self._booting[name] = time.monotonic() + self.boot
         self.launched.append(name)
         return name
+
+    def _register(self, node):
+        self._kube.create(node)
 
     def _become_ready(self, name):
         if self._kube.exists("nodes", name):
@@ -85,9 +88,15 @@ class ClusterAutoscaler(_Autoscaler):
 
 
 class Karpenter(_Autoscaler):
-    """Launches each NodeClaim, copies its labels and annotations to the node, and deletes the node with the claim."""
+    """Launches each NodeClaim, copies its labels and annotations to the node, and deletes the node with the claim.
 
-    def __init__(self, *arguments, **options):
+    A claim is Initialized once its node is Ready and has each requested resource. Extended resources appear only while
+    `device_plugin` is set.
+    """
+
+    def __init__(self, *arguments, device_plugin=True, **options):
+        self.device_plugin = device_plugin
+        self._devices = {}
         self._claims = {}
         super().__init__(*arguments, **options)
 
@@ -98,22 +107,86 @@ class Karpenter(_Autoscaler):
         for name, claim in claims.items():
             if name not in self._claims and self.boot is not None:
                 wanted = {
-                    each["key"]: each["values"][0] for each in claim["spec"]["requirements"] if len(each["values"]) == 1
+                    each["key"]: each["values"][0]
+                    for each in claim["spec"]["requirements"]
+                    if each["operator"] == "In" and len(each["values"]) == 1
                 }
                 self._claims[name] = self._launch(wanted, claim["metadata"]["labels"], claim["metadata"]["annotations"])
-                self._kube.patch("nodeclaims", name, {"status": {"nodeName": self._claims[name]}})
+                self._kube.patch("nodeclaims", name, {"status": {"nodeName": self._claims[name]}}, subresource="status")
+            elif name in self._claims and not condition(claim, "Initialized"):
+                self._initialize(claim, self._claims[name])
 
-    def _become_ready(self, name):
-        super()._become_ready(name)
-        for claim in [claim for claim, node in self._claims.items() if node == name]:
-            self._kube.patch(
-                "nodeclaims", claim, {"status": {"conditions": [{"type": "Initialized", "status": "True"}]}}
-            )
+    def _register(self, node):
+        room = node["status"]["allocatable"]
+        self._devices[node["metadata"]["name"]] = {name: room[name] for name in room if "/" in name}
+        node["status"]["allocatable"] = room | {name: "0" for name in room if "/" in name}
+        super()._register(node)
+
+    def _initialize(self, claim, name):
+        if self.device_plugin and (devices := self._devices.pop(name, None)):
+            self._kube.patch("nodes", name, {"status": {"allocatable": devices}}, subresource="status")
+        node = self._kube.get("nodes", name)
+        requests = claim["spec"].get("resources", {}).get("requests", ())
+        has_all = all(node["status"]["allocatable"].get(resource, "0") != "0" for resource in requests)
+        if has_all and condition(node, "Ready")["status"] == "True":
+            status = {"conditions": [{"type": "Initialized", "status": "True"}]}
+            self._kube.patch("nodeclaims", claim["metadata"]["name"], {"status": status}, subresource="status")
+
+
+def _object(required=(), rules=(), **properties):
+    return {"type": "object", "properties": properties, "required": list(required), **_rules(*rules)}
+
+
+def _rules(*rules):
+    return {"x-kubernetes-validations": [{"rule": rule} for rule in rules]}
+
+
+def _text(pattern=".*", longest=316):
+    return {"type": "string", "pattern": f"^({pattern})$", "maxLength": longest}
+
+
+def _claim_spec():
+    """What Karpenter's own definition asks of a NodeClaim."""
+    word = "[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
+    key = _text(f"([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{word}")
+    is_open = "!self.matches('^[^/]*karpenter[.]sh(/|$)') || self.matches('^karpenter[.]sh/(nodepool|capacity-type)$')"
+    bounds = ["Gt", "Lt", "Gte", "Lte"]
+    requirement = _object(
+        ["key", "operator"],
+        [
+            "self.operator != 'In' || size(self.values) >= (has(self.minValues) ? self.minValues : 1)",
+            f"!(self.operator in {bounds}) || (size(self.values) == 1 && int(self.values[0]) >= 0)",
+        ],
+        key=key | _rules(is_open, "self != 'kubernetes.io/hostname'"),
+        operator={"type": "string", "enum": ["In", "NotIn", "Exists", "DoesNotExist", *bounds]},
+        values={"type": "array", "items": _text(f"({word})?", 63)},
+        minValues={"type": "integer", "minimum": 1, "maximum": 50},
+    )
+    effect = {"type": "string", "enum": ["NoSchedule", "PreferNoSchedule", "NoExecute"]}
+    taints = {"type": "array", "items": _object(["key", "effect"], key=key, value=_text(f"({word})?"), effect=effect)}
+    quantity = {"x-kubernetes-int-or-string": True, "pattern": "^[0-9]+([.][0-9]+)?([KMGTPE]i|[numkMGTPE])?$"}
+    return _object(
+        ["requirements", "nodeClassRef"],
+        ["self == oldSelf"],
+        requirements={"type": "array", "maxItems": 100, "items": requirement},
+        nodeClassRef=_object(["group", "kind", "name"], group=_text("[^/]+"), kind=_text(".+"), name=_text(".+")),
+        resources=_object(requests={"type": "object", "additionalProperties": quantity}),
+        taints=taints,
+        startupTaints=taints,
+        expireAfter=_text("([0-9]+[smh])+|Never"),
+        terminationGracePeriod=_text("([0-9]+[smh])+"),
+    )
 
 
 def karpenter_definitions():
-    version = {"name": "v1", "served": True, "storage": True}
-    version["schema"] = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    versions = {
+        "NodePool": {"schema": {"openAPIV3Schema": anything}},
+        "NodeClaim": {
+            "schema": {"openAPIV3Schema": _object(["spec"], spec=_claim_spec(), status=anything)},
+            "subresources": {"status": {}},
+        },
+    }
     return [
         {
             "apiVersion": "apiextensions.k8s.io/v1",
@@ -123,8 +196,8 @@ def karpenter_definitions():
                 "group": "karpenter.sh",
                 "scope": "Cluster",
                 "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-                "versions": [version],
+                "versions": [{"name": "v1", "served": True, "storage": True, **version}],
             },
         }
-        for kind in ("NodePool", "NodeClaim")
+        for kind, version in versions.items()
     ]

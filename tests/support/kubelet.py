@@ -25,6 +25,11 @@ class Kubelet:
     def stop(self):
         self._stopped.set()
 
+    def make_ready(self, name, namespace="default"):
+        """For a pod that `start_up` has held back, once it has been reported as running."""
+        uid = self._kube.get("pods", name, namespace)["metadata"]["uid"]
+        self._report(self._kube.path("pods", name, namespace), uid, ready=True)
+
     def _watch(self):
         while not self._stopped.is_set():
             try:

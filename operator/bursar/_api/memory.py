@@ -5,9 +5,13 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from bursar._api.base import Model
+from bursar._api.installation import MEMORY_CONFIG_MAP, own_namespace
 from bursar._errors import BursarError
 
 _KEY = "memory"
+_BREAKERS_KEY = "breakers"
+"""A key of their own, which people delete to resume."""
+_BREAKERS = {"moves", "launches"}
 
 
 class Sample(Model):
@@ -34,11 +38,44 @@ class Backoff(Model):
     reason: str = Field("", description="The last failure, for people.")
 
 
+class Breaker(Model):
+    failures: int = Field(0, description="How many in a row, over all runs.")
+    reason: str = Field("", description="The last failure, for people.")
+    tripped: bool = Field(False, description="Whether bursar has stopped, until a person resumes it.")
+
+
+class Purchase(Model):
+    due: float = Field(description="When the emptied nodes should be gone, in seconds since the epoch.")
+    launched: tuple[str, ...] = Field(description="The new nodes.")
+    emptied: tuple[str, ...] = Field(description="The nodes that they replace.")
+    price: float = Field(description="What the new nodes were to cost by the hour.")
+    saving: float = Field(description="What was to be saved by the hour.")
+
+
 class Memory(Model):
     history: History = Field(History(), description="What prices an eviction and spare room.")
     groups: dict[str, Backoff] = Field({}, description="The node groups from which a launch has failed.")
     nodes: dict[str, Backoff] = Field({}, description="The nodes on which a moved pod did not start.")
     workloads: dict[str, Backoff] = Field({}, description="The workloads whose move has failed, as `Kind ns/name`.")
+    purchases: tuple[Purchase, ...] = Field((), description="The launches whose bill is still to be compared.")
+    moves: Breaker = Field(Breaker(), description="Counts the replacements that did not start.")
+    launches: Breaker = Field(Breaker(), description="Counts the launches after which the bill was not as planned.")
+
+    @property
+    def why_moves_stopped(self) -> str:
+        return _why_stopped(self.moves, "moving pods after {} failed moves")
+
+    @property
+    def why_launches_stopped(self) -> str:
+        return _why_stopped(self.launches, "launching nodes after {} wrong bills")
+
+
+def _why_stopped(breaker: Breaker, what: str) -> str:
+    if not breaker.tripped:
+        return ""
+    patch = f'{{"data":{{"{_BREAKERS_KEY}":null}}}}'
+    resume = f"kubectl -n {own_namespace()} patch cm {MEMORY_CONFIG_MAP} -p '{patch}'"
+    return f"bursar has stopped {what.format(breaker.failures)}: {breaker.reason}. To resume: {resume}"
 
 
 def backing_off(backoffs: dict[str, Backoff], now: float) -> dict[str, Backoff]:
@@ -48,15 +85,23 @@ def backing_off(backoffs: dict[str, Backoff], now: float) -> dict[str, Backoff]:
 
 def as_data(memory: Memory) -> dict[str, str]:
     """For a ConfigMap."""
-    return {_KEY: memory.model_dump_json(by_alias=True)}
+    return {
+        _KEY: memory.model_dump_json(by_alias=True, exclude=_BREAKERS),
+        _BREAKERS_KEY: memory.model_dump_json(by_alias=True, include=_BREAKERS),
+    }
 
 
 def memory_in(config_map: dict[str, Any]) -> Memory:
     """Raises BursarError if it cannot be read."""
+    breakers = _read(config_map, _BREAKERS_KEY)
+    return _read(config_map, _KEY).model_copy(update={name: getattr(breakers, name) for name in _BREAKERS})
+
+
+def _read(config_map: dict[str, Any], key: str) -> Memory:
     try:
-        return Memory.model_validate_json((config_map.get("data") or {}).get(_KEY) or "{}")
+        return Memory.model_validate_json((config_map.get("data") or {}).get(key) or "{}")
     except ValidationError as error:
         first = error.errors()[0]
-        raise BursarError(f"{'.'.join(map(str, (_KEY, *first['loc'])))[:200]}: {first['msg']}") from error
+        raise BursarError(f"{'.'.join(map(str, (key, *first['loc'])))[:200]}: {first['msg']}") from error
     except AttributeError as error:
         raise BursarError("its data is not a mapping") from error

@@ -35,6 +35,8 @@ class Cause(enum.Enum):
     MOVE_LIMIT = "MoveLimit"
     SPEND_LIMIT = "SpendLimit"
     SEARCH_LIMIT = "SearchLimit"
+    # Found by the executor.
+    GIVEN_UP = "GivenUp"
 
 
 class Blocker(NamedTuple):

@@ -14,13 +14,13 @@ from bursar._consolidation import tuning
 from bursar._consolidation.placer import Placer
 from bursar._consolidation.plan import Command, Launch, Move
 from bursar._consolidation.problem import Problem
+from bursar._engine.steering import DRAINING
 from bursar._nodegroups.groups import BOOT_SECONDS, NodeGroup
 from bursar._pricing.bill import bill
 from bursar._pricing.margins import running_margins
-from bursar.framework import Floats, Mask, Node, Pod, Taint
+from bursar.framework import Floats, Mask, Node, Pod
 
 _HOUR = 3600
-_DRAINING = Taint("bursar.dev/rebalancing", "", "NoSchedule")
 
 
 class Draft:
@@ -147,7 +147,7 @@ class Draft:
         """Taints the nodes as the executor will. Only a spread that honours taints can tell, and it is slow."""
         if any(spread.honours_taints for pod in pods for spread in pod.spec.spread):
             for node in nodes:
-                self.cluster.put_node(dataclasses.replace(node, taints=(*node.taints, _DRAINING)))
+                self.cluster.put_node(dataclasses.replace(node, taints=(*node.taints, DRAINING)))
 
     def accept(
         self, launches: Sequence[Launch], moves: Sequence[Move], emptied: Sequence[Node], repairs: str = ""

@@ -24,6 +24,8 @@ from bursar.framework import Cluster
 
 def plan(cluster: Cluster, groups: Sequence[NodeGroup], settings: Settings) -> Plan:
     """It does no I/O, and leaves the cluster as it was."""
+    if stopped := settings.memory.why_launches_stopped:
+        groups = [dataclasses.replace(group, unavailable=stopped) for group in groups]
     demand = Demand(cluster, groups)
     history = observe(settings.memory.history, cluster, demand)
     with cluster.transaction():
@@ -56,7 +58,9 @@ def _has_pods_to_hand_over(found: Plan, problem: Problem) -> bool:
 
 
 def _on_launching(problem: Problem, groups: Sequence[NodeGroup]) -> Iterator[str]:
-    if not any(group.autoscaler for group in groups):
+    if stopped := problem.settings.memory.why_launches_stopped:
+        yield stopped
+    elif not any(group.autoscaler for group in groups):
         yield "No node can be launched: no group of cluster-autoscaler or Karpenter was found."
     elif not any(group.autoscaler and group.can_add for group in groups):
         yield "No node can be launched: `bursar groups list` says why no group can be bought from."

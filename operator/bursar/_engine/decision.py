@@ -10,7 +10,7 @@ from bursar._cluster.types import Floats
 from bursar._engine.filtering import PluginError, Verdict
 from bursar._engine.nominated import filter_nodes, own_nomination_gone
 from bursar._engine.profile import Profile
-from bursar._engine.steering import emptied_nodes, planned_node
+from bursar._engine.steering import avoided_nodes, held_room_open, planned_node
 from bursar.framework import Cluster, Mask, Node, Pod, Score, Scores
 
 
@@ -37,13 +37,14 @@ def decide(
 ) -> Decision:
     """The best node for a pod, of all nodes or of those `among`. `extra_scores` are added as they are."""
     nodes = cluster.present.copy() if among is None else cluster.present & among
-    with own_nomination_gone(pod, cluster):
+    planned = planned_node(pod, cluster)
+    with own_nomination_gone(pod, cluster), held_room_open(planned, cluster):
         decision = Decision(pod, filter_nodes(profile.filters, pod, cluster, nodes))
         if not decision.verdict.feasible.any():
             _waive_overdue_filters(profile, decision, cluster)
         if decision.verdict.feasible.any():
             decision.total = _total(profile, decision, cluster, extra_scores or {})
-            row = cluster.row_of.get(pod.nominated_node or planned_node(pod, cluster))
+            row = cluster.row_of.get(pod.nominated_node or planned)
             if row is None or not decision.verdict.feasible[row]:  # Otherwise it takes the room that is meant for it.
                 row = cluster.first_by_name(decision.total == decision.total.max())
             decision.node = cluster.node_at(row)
@@ -63,9 +64,9 @@ def _waive_overdue_filters(profile: Profile, decision: Decision, cluster: Cluste
 
 def _total(profile: Profile, decision: Decision, cluster: Cluster, extra: Mapping[str, Scores]) -> Floats:
     pod, feasible, total = decision.pod, decision.verdict.feasible, np.zeros(cluster.size)
-    wanted, emptied = feasible, emptied_nodes(cluster)
-    if emptied is not None and (feasible & ~emptied).any():
-        wanted = feasible & ~emptied
+    wanted, last_resort = feasible, avoided_nodes(cluster)
+    if last_resort is not None and (feasible & ~last_resort).any():
+        wanted = feasible & ~last_resort
     with np.errstate(all="ignore"):  # Spare and refused rows may divide by zero; nobody reads them.
         for plugin, weight in profile.scores:
             try:

@@ -1,12 +1,21 @@
-"""A rebalance says, on the node that it is emptying, where the replacements of the pods that it evicts should go."""
+"""How a rebalance guides the scheduler: where replacements go, which nodes are avoided, and which room is held."""
 
+import contextlib
 from collections import Counter
 
-from bursar._cluster.disruption import EMPTIED
-from bursar.framework import Cluster, Index, Mask, Node, Pod, tally
+from bursar._cluster.disruption import CLOSED, EMPTIED
+from bursar._cluster.quantity import CPU
+from bursar.framework import Cluster, Index, Mask, Node, Pod, Taint, tally
 
 MOVE_ANNOTATION = "bursar.dev/rebalance-move"
 """Further moves from the same node have a number after it."""
+DRAINING = Taint("bursar.dev/rebalancing", "", "NoSchedule")
+"""On a node whose pods are being moved."""
+AVOIDED = DRAINING._replace(effect="PreferNoSchedule")
+"""On a node that a run is still to empty or to fill."""
+
+_LAST_RESORT = frozenset((EMPTIED, CLOSED, AVOIDED))
+_HELD = "held/"
 
 
 def move_text(pod: Pod, node: str) -> str:
@@ -19,14 +28,40 @@ def planned_node(pod: Pod, cluster: Cluster) -> str:
     return next(iter(moves.get(_controller(pod), ())), "") if moves else ""
 
 
-def emptied_nodes(cluster: Cluster) -> Mask | None:
-    """Those that a rebalance has emptied for an autoscaler. They are a last resort under any chain of scores."""
+def avoided_nodes(cluster: Cluster) -> Mask | None:
+    """Those that a rebalance wants no new pod on. They are a last resort under any chain of scores."""
 
     def find() -> Mask | None:
-        emptied = cluster.taints.map(lambda taints: EMPTIED in (taints or ()))
-        return emptied if emptied.any() else None
+        avoided = cluster.taints.map(lambda taints: not _LAST_RESORT.isdisjoint(taints or ()))
+        return avoided if avoided.any() else None
 
-    return cluster.memo(emptied_nodes, find)
+    return cluster.memo(avoided_nodes, find)
+
+
+def hold_room(pod: Pod, replacement: Pod, node: str, cluster: Cluster) -> None:
+    """Keeps room for the pod's replacement, as a nomination does. It is in memory, so it ends with its leader."""
+    requests = {name: f"{value}m" if name == CPU else value for name, value in replacement.requests.items()}
+    spec = {
+        "nodeName": node,
+        "priority": pod.priority,
+        "containers": [{"name": "", "resources": {"requests": requests}}],
+    }
+    metadata = {"uid": _HELD + pod.uid, "name": pod.name, "namespace": pod.namespace}
+    cluster.put_pod(Pod.parse({"metadata": metadata, "spec": spec}), nominated=True)
+
+
+def release_room(pod: Pod, cluster: Cluster) -> None:
+    cluster.drop_pod(_HELD + pod.uid)
+
+
+def held_room(cluster: Cluster) -> list[Pod]:
+    return [pod for uid, pod in cluster.nominees.items() if uid.startswith(_HELD)]
+
+
+def held_room_open(node: str, cluster: Cluster) -> contextlib.AbstractContextManager[None]:
+    """For a pod that is steered to this node."""
+    held = [pod for pod in held_room(cluster) if pod.node == node] if node else []
+    return cluster.without(held) if held else contextlib.nullcontext()
 
 
 def _controller(pod: Pod) -> str:

@@ -1,4 +1,4 @@
-"""Hands workloads back to kube-scheduler, and clears bursar's marks."""
+"""Hands workloads back to kube-scheduler, and removes bursar's taints and annotations."""
 
 from collections.abc import AsyncIterator, Callable, Collection
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bursar._analysis.status.facts import list_policies, served_names
 from bursar._analysis.status.leader import read_leader
 from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL, own_namespace
+from bursar._cluster.disruption import SCALE_DOWN_DISABLED
 from bursar._cluster.node import PRICE_ANNOTATION, PRICE_SOURCE_ANNOTATION, USER_PRICE_ANNOTATIONS
 from bursar._errors import BursarError
 from bursar._kube.client import MERGE_PATCH, ApiError, Client
@@ -20,7 +21,10 @@ from bursar._kube.resources import (
     SUPPORTING,
     Resource,
 )
-from bursar._rebalance.launching.launcher import settle_leftovers
+from bursar._rebalance.api import guarded
+from bursar._rebalance.cleanup import clean_up_launches
+from bursar._rebalance.release import put_back_patch, released_pods
+from bursar._rebalance.taints import DISABLED_SCALE_DOWN
 from bursar.framework import Json
 
 _OURS = "bursar.dev/"
@@ -54,6 +58,7 @@ async def hand_back(
     schedulers = (served_names(await list_policies(client) or []) | set(names)) - {KUBE_SCHEDULER}
     # In this order, so that a pod that is made again goes to kube-scheduler.
     phases: list[Callable[[], AsyncIterator[Step]]] = [
+        lambda: _released(client, namespaces),
         lambda: _labels(client, namespaces),
         lambda: _templates(client, namespaces, schedulers),
         lambda: _pods(client, namespaces, schedulers),
@@ -61,11 +66,11 @@ async def hand_back(
     failures, count = [], 0
     if not namespaces and not dry_run:
         try:
-            await settle_leftovers(client, own_namespace(), say)
+            await clean_up_launches(client, own_namespace(), say)
         except BursarError as error:
             failures.append(f"the launches that a rebalance had left: {error}")
     said: set[str] = set()
-    for phase in phases if namespaces else [*phases, lambda: _marks(client)]:
+    for phase in phases if namespaces else [*phases, lambda: _nodes(client)]:
         for tries_left in reversed(range(_TRIES)):  # Controllers and kubelets change the same objects meanwhile.
             conflicts = False
             for step in [step async for step in phase() if step.words not in said]:
@@ -108,6 +113,14 @@ async def _labels(client: Client, namespaces: Collection[str]) -> AsyncIterator[
             yield Step(f"namespace/{name}: label {SCHEDULER_LABEL} removed", "PATCH", NAMESPACES.path(name), patch)
 
 
+async def _released(client: Client, namespaces: Collection[str]) -> AsyncIterator[Step]:
+    for namespace in namespaces or [""]:
+        async for raw in released_pods(client, namespace):
+            if patch := put_back_patch(raw):
+                words = f"{_title(PODS, raw)}: put back in its ReplicaSet"
+                yield Step(words, "PATCH", _path(PODS, raw), guarded(patch, raw))
+
+
 async def _templates(client: Client, namespaces: Collection[str], schedulers: set[str]) -> AsyncIterator[Step]:
     for resource, place in _WORKLOADS.items():
         async for raw in _items(client, resource, namespaces):
@@ -142,17 +155,19 @@ async def _pods(client: Client, namespaces: Collection[str], schedulers: set[str
                 yield Step(f"{_title(PODS, raw)} waits for bursar, and might not come back if deleted; make it again")
 
 
-async def _marks(client: Client) -> AsyncIterator[Step]:
+async def _nodes(client: Client) -> AsyncIterator[Step]:
     async for raw in client.items(NODES):
         annotations, taints = raw["metadata"].get("annotations") or {}, raw["spec"].get("taints") or []
         users = {*USER_PRICE_ANNOTATIONS, *([] if PRICE_SOURCE_ANNOTATION in annotations else [PRICE_ANNOTATION])}
-        marks = {key: None for key in annotations if key.startswith(_OURS) and key not in users}
-        patch: Json = {"metadata": {"annotations": marks}}
+        ours = {key: None for key in annotations if key.startswith(_OURS) and key not in users}
+        if DISABLED_SCALE_DOWN in ours:
+            ours[SCALE_DOWN_DISABLED] = None
+        patch: Json = {"metadata": {"annotations": ours}}
         if (others := [taint for taint in taints if not taint["key"].startswith(_OURS)]) != taints:
             # Taints can only be replaced whole, so the version guards those of others.
             patch["metadata"]["resourceVersion"] = raw["metadata"]["resourceVersion"]
             patch["spec"] = {"taints": others or None}
-        if marks or "spec" in patch:
+        if ours or "spec" in patch:
             yield Step(f"{_title(NODES, raw)}: bursar's marks removed", "PATCH", _path(NODES, raw), patch)
     if await read_leader(client):
         yield Step("bursar still runs, and will write its prices again; run this once more after you have removed it")

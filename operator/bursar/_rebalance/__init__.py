@@ -1,1 +1,1 @@
-"""Carries out a plan: launches nodes, moves pods, and cleans up after itself. Only the leader runs it."""
+"""The executor: it carries out the planner's commands. Only the leader runs it, one run at a time."""

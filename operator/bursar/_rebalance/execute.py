@@ -1,51 +1,47 @@
 """Carries out a plan."""
 
-from bursar._cluster.blockers import Blocker, Cause
-from bursar._consolidation.old_replacement import plan as old
-from bursar._consolidation.plan import Command, Launch, Move, Plan
-from bursar._consolidation.settings import Settings
-from bursar._kube.client import Client
-from bursar._rebalance import plan as steps
-from bursar._rebalance import run as draining
-from bursar._rebalance.clock import Clock
-from bursar._rebalance.launching.launcher import carry_out
-from bursar._rebalance.permission import Permission
-from bursar._rebalance.record import Record
-from bursar.framework import Cluster
+import asyncio
+
+from bursar._api.base import seconds
+from bursar._api.rebalance import Rebalance
+from bursar._consolidation.plan import Plan
+from bursar._errors import BursarError
+from bursar._rebalance.commands import Commands
+from bursar._rebalance.errors import Halt
+from bursar._rebalance.expiring_taints import close_only
+from bursar._rebalance.launching.purchases import compare_bills
+from bursar._rebalance.moves import stopped_moving
+from bursar._rebalance.progress import Progress
+from bursar._rebalance.run import Run
 
 __all__ = ["Run", "execute"]
 
-
-class Run(draining.Run):
-    def __init__(
-        self, client: Client, cluster: Cluster, settings: Settings, record: Record, namespace: str, clock: Clock
-    ) -> None:
-        super().__init__(client, cluster, settings.profiles, settings.limits, Permission(client), record)
-        self.settings, self.namespace, self.clock = settings, namespace, clock
-        record.memory = settings.memory
+_LEAST_CLOSED_SECONDS = 1800
 
 
 async def execute(plan: Plan, run: Run) -> None:
-    """Cancelling it stops the run and cleans up."""
-    swaps = [_swap(command) for command in plan.commands]
+    """Call it for a plan with no commands too. Cancelling it stops the run, and undoes what is half done."""
+    await run.failures.drop_old()
+    await compare_bills(run)
+    if run.record.memory.moves.tripped:
+        run.halt = stopped_moving(run)
+        return
+    await _close_nodes(plan, run)
+    progress = Progress(plan, run)
+    commands = Commands(run, progress)
+    async with asyncio.TaskGroup() as tasks:
+        for command in progress.commands:
+            tasks.create_task(commands.carry_out(command))
+    run.record.done.closed = list(plan.closed)
+    if run.settings.limits.replace and (reason := run.record.memory.why_launches_stopped):
+        run.halt = run.halt or Halt("LaunchesStopped", reason)
+
+
+async def _close_nodes(plan: Plan, run: Run) -> None:
+    limits = run.settings.limits
+    interval = seconds(limits.interval) if isinstance(limits, Rebalance) else 0
+    lifetime = max(_LEAST_CLOSED_SECONDS, 3 * interval)  # The next runs renew it.
     try:
-        await carry_out(steps.Plan([step for swap in swaps for step in swap.steps], swaps=swaps), run, run.namespace)
-    finally:
-        done, nodes = run.record.steps, {node.name: node for node in plan.emptied}
-        within = {step.node for swap in done.swaps for step in swap.steps}
-        alone = [steps.Swap([], [step], 0) for step in done.steps if step.node not in within]
-        for swap in (*done.swaps, *alone):
-            moves = [Move(*move) for step in swap.steps for move in step.moves]
-            emptied = [nodes[step.node] for step in swap.steps]
-            launches = [Launch(*each) for each in swap.launches]
-            run.record.done.commands.append(Command(launches, moves, emptied, swap.saving, swap.overlap))
-        run.record.done.kept = {name: Blocker(Cause.NO_ROOM, reason) for name, reason in done.kept.items()}
-
-
-def _swap(command: Command) -> steps.Swap:
-    share = command.saving / max(len(command.emptied), 1)
-    drains = [
-        steps.Step(node.name, node.price, share, [old.Move(*m[:2]) for m in command.moves if m.pod.node == node.name])
-        for node in command.emptied
-    ]
-    return steps.Swap([old.Launch(*each) for each in command.launches], drains, command.overlap)
+        await close_only(run.client, run.cluster, set(plan.closed), run.clock.now(), lifetime)
+    except BursarError as error:
+        run.record.failed(f"cannot close nodes to new pods: {error}")

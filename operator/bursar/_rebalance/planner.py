@@ -19,9 +19,9 @@ from bursar._consolidation.old_replacement.plan import Move
 from bursar._engine.decision import Decision, decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
+from bursar._engine.steering import DRAINING as TAINT
 from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.keeping import Value
-from bursar._rebalance.marks import TAINT
 from bursar._rebalance.movable import Movable, above_minimum, at_minimum, no_worse, replacement_of, with_room
 from bursar._rebalance.plan import Plan, Step
 from bursar.framework import Cluster, Mask, Node, Pod, Unschedulable

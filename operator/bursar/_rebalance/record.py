@@ -6,19 +6,16 @@ from dataclasses import dataclass, field
 from prometheus_client import Counter
 
 from bursar._api.memory import Memory
-from bursar._consolidation import plan
+from bursar._cluster.blockers import Blocker, Cause
+from bursar._consolidation.plan import Command, Plan
 from bursar._kube.outbox import Outbox
 from bursar._kube.resources import NODES, PODS
-from bursar._rebalance.plan import Plan, Step
-from bursar.framework import Node, Pod
+from bursar.framework import Pod
 
 _MOVES = Counter("bursar_rebalance_moves", "Pods that a rebalance has evicted.")
 _FAILURES = Counter("bursar_rebalance_failures", "Moves and launches that a rebalance has given up.")
 _LAUNCHES = Counter("bursar_rebalance_launches", "New nodes that a rebalance has asked for and seen Ready.")
 _NODES = Counter("bursar_rebalance_nodes_emptied", "Nodes that a rebalance has emptied.")
-_SAVING = Counter(
-    "bursar_rebalance_saved_dollars_per_hour", "What the emptied nodes cost, less those brought into use."
-)
 
 
 @dataclass
@@ -29,10 +26,8 @@ class Record:
     """Stores the memory whenever the run has changed it."""
     memory: Memory = field(default_factory=Memory)
     """That of the run's settings, with what the run has learnt."""
-    done: plan.Plan = field(default_factory=plan.Plan)
+    done: Plan = field(default_factory=Plan)
     """What was really done, with the real names of nodes. `kept` has the nodes that were given up."""
-    steps: Plan = field(default_factory=Plan)
-    """The nodes that have been emptied, with where their pods really went."""
     evictions: int = 0
     failures: list[str] = field(default_factory=list)
 
@@ -41,15 +36,15 @@ class Record:
         _MOVES.inc()
         self._event(pod, "Rebalanced", f"Evicted from {pod.node} to move to {to}: {why}")
 
-    def emptied(self, step: Step, node: Node | None) -> None:
-        self.steps.steps.append(step)
-        _NODES.inc()
-        _SAVING.inc(max(step.saving, 0))
-        self.say(f"Emptied {step.node}")
-        if node:
-            note = (
-                f"Emptied with {len(step.moves)} move(s); an autoscaler may remove it, to save {step.price:.4g} an hour"
-            )
+    def completed(self, command: Command) -> None:
+        self.done.commands.append(command)
+        if command.repairs:
+            self.say(f"Mended {command.repairs}")
+        for node in command.emptied:
+            _NODES.inc()
+            self.say(f"Emptied {node.name}")
+            moves = sum(move.pod.node == node.name for move in command.moves)
+            note = f"Emptied with {moves} move(s); an autoscaler may remove it, to save {node.price:.4g} an hour"
             self.outbox.event(NODES, "", node.name, node.uid, reason="Emptied", action="Rebalancing", note=note)
 
     def launched(self, node: str, group: str) -> None:
@@ -57,7 +52,7 @@ class Record:
         self.say(f"Launched {node} from {group}")
 
     def left(self, node: str, reason: str) -> None:
-        self.steps.kept[node] = reason
+        self.done.kept[node] = Blocker(Cause.GIVEN_UP, reason)
         self.say(f"Leaving {node}: {reason}")
 
     def failed(self, problem: str, pod: Pod | None = None) -> None:

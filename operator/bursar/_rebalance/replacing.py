@@ -7,14 +7,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bursar._api.rebalance import RebalanceLimits, Replace
-from bursar._cluster.disruption import evictable_pods
+from bursar._cluster.disruption import EMPTIED, evictable_pods
 from bursar._consolidation.old_replacement.history import History
 from bursar._consolidation.old_replacement.plan import Limits, MoveRules, Replacement
 from bursar._consolidation.old_replacement.planner import plan_replacement
 from bursar._consolidation.pools import consolidating, pool_of, when_empty_command
 from bursar._engine.profile import Profile
 from bursar._nodegroups.groups import NodeGroup
-from bursar._rebalance.marks import is_emptied
 from bursar._rebalance.movable import Movable, above_minimum, at_minimum, no_worse, replacement_of
 from bursar._rebalance.plan import Plan, Step, Swap
 from bursar.framework import Cluster, Mask, Pod
@@ -57,7 +56,7 @@ def plan_with_launches(
         plan.notes.append("No node can be launched: no group of cluster-autoscaler or Karpenter was found.")
     elif not any(group.can_add for group in groups):
         plan.notes.append("No node can be launched: `bursar groups list` says why no group can be bought from.")
-    lingering = math.fsum(node.price for node in cluster.nodes.values() if is_emptied(node) and node.price > 0)
+    lingering = math.fsum(node.price for node in cluster.nodes.values() if EMPTIED in node.taints and node.price > 0)
     bounds = Limits(
         limits.max_moves,
         limits.min_saving,

@@ -89,8 +89,8 @@ class Preemptor:
     def start(self, entry: Entry, candidate: Candidate, message: str, wakes_on: Change) -> None:
         """Ends the entry's attempt."""
         for nominee in list(self._cluster.pods_on(candidate.node)):
-            if nominee.uid in self._cluster.nominees and nominee.priority < entry.pod.priority:
-                displaced = self._queue.entries[nominee.uid]
+            displaced = self._queue.entries.get(nominee.uid)  # Room that a rebalance holds has no entry.
+            if displaced and nominee.uid in self._cluster.nominees and nominee.priority < entry.pod.priority:
                 self._pending.nominate(displaced, "")
                 self._pending.requeue(displaced)
         self._pending.nominate(entry, candidate.node)

@@ -2,6 +2,8 @@
 
 import logging
 
+from prometheus_client import Gauge
+
 from bursar._api.installation import MEMORY_CONFIG_MAP
 from bursar._api.memory import Memory, as_data, memory_in
 from bursar._errors import BursarError
@@ -9,6 +11,8 @@ from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import CONFIG_MAPS
 
 log = logging.getLogger("bursar")
+
+_STOPPED = Gauge("bursar_rebalance_stopped", "1 while repeated failures have stopped moves or launches.", ["what"])
 
 
 class MemoryStore:
@@ -29,17 +33,26 @@ class MemoryStore:
                 self._memory = memory_in(raw or {})
             except BursarError as error:
                 self._warn(f"Cannot read the ConfigMap {MEMORY_CONFIG_MAP}: {error}")
+        self._show()
         return self._memory
 
     async def save(self, memory: Memory) -> None:
+        # Only what has changed, so that a reset by a person holds even if it comes during a run.
+        stored = as_data(self._memory) if self._is_saved else {}
+        data = {key: text for key, text in as_data(memory).items() if stored.get(key) != text}
         self._memory = memory
         self._is_saved = False
+        self._show()
         try:
-            await self._client.patch(CONFIG_MAPS.path(MEMORY_CONFIG_MAP, self._namespace), {"data": as_data(memory)})
+            await self._client.patch(CONFIG_MAPS.path(MEMORY_CONFIG_MAP, self._namespace), {"data": data})
         except ApiError as error:
             self._warn(f"Cannot write the ConfigMap {MEMORY_CONFIG_MAP}, so a failover forgets back-offs: {error}")
         else:
             self._is_saved = True
+
+    def _show(self) -> None:
+        _STOPPED.labels("moves").set(self._memory.moves.tripped)
+        _STOPPED.labels("launches").set(self._memory.launches.tripped)
 
     def _warn(self, problem: str) -> None:
         if problem not in self._warned:

@@ -23,10 +23,10 @@ from bursar._operator.rebalancing.memory import MemoryStore
 from bursar._plugins.devices.worth import with_device_capacity
 from bursar._pricing.offline import price_nodes
 from bursar._pricing.price_list import Source
-from bursar._rebalance.cleanup import clean_up
+from bursar._rebalance.cleanup import clean_up, shows_leftovers
 from bursar._rebalance.clock import Clock
+from bursar._rebalance.errors import Halt
 from bursar._rebalance.execute import Run, execute
-from bursar._rebalance.permission import Halt
 from bursar._rebalance.record import Record
 from bursar.framework import Json
 
@@ -66,8 +66,15 @@ class Runner:
             yield
 
     async def keep_tidy(self) -> None:
+        await self.memory.load()  # For its gauge, since the first run may be hours away.
         while True:
-            await self._untidy.wait()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_RETRY_SECONDS):
+                    await self._untidy.wait()
+            if not self.is_busy and shows_leftovers(self._context.cluster):
+                self._untidy.set()
+            if not self._untidy.is_set():
+                continue
             async with self.turn():
                 has_failed = self._untidy.is_set()
             if has_failed:

@@ -1,46 +1,47 @@
 """What the two ways of asking for a node have in common."""
 
 import abc
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._nodegroups.groups import NodeGroup
-from bursar.framework import Json, Pod
+from bursar._rebalance.clock import Clock
+from bursar.framework import CPU, Json, Pod
 
 LAUNCH_LABEL = "bursar.dev/launch"
-"""On each placeholder pod and NodeClaim, until its launch has been settled."""
-
-
-class LaunchFailed(BursarError):
-    pass
+"""On each placeholder pod and NodeClaim, until its launch has been cleaned up."""
 
 
 class Requests(abc.ABC):
-    """Each request is an object in the API server, so that anyone can settle those of a run that was killed."""
+    """Each request is an object in the API server, so that the next leader can clean up after a kill."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, clock: Clock) -> None:
         self._client = client
+        self._clock = clock
 
     @abc.abstractmethod
     async def ask(self, name: str, group: NodeGroup, pods: Sequence[Pod]) -> None:
         """For one node that will hold these pods."""
 
     @abc.abstractmethod
-    async def node_for(self, name: str) -> str:
-        """Empty while there is none. Raises LaunchFailed if none will come."""
+    async def node_for(self, name: str) -> tuple[str, bool]:
+        """Its name, empty while there is none, and whether the autoscaler is done with it.
+
+        Raises LaunchFailed if none will come.
+        """
 
     @abc.abstractmethod
     async def open(self, name: str) -> None:
         """The pods are about to move to its node."""
 
     @abc.abstractmethod
-    async def settle(self, name: str) -> None:
+    async def clean_up(self, name: str) -> None:
         """Leaves the node to the autoscaler if it is in use, and otherwise gives it up."""
 
     @abc.abstractmethod
-    async def unsettled(self) -> list[str]:
-        pass
+    async def names(self) -> list[str]:
+        """Of the requests that have not been cleaned up."""
 
     async def _if_there(self, method: str, path: str, body: Json | None = None) -> Json | None:
         try:
@@ -51,6 +52,14 @@ class Requests(abc.ABC):
             if error.status != 404:
                 raise
             return None
+
+
+def total_requests(pods: Sequence[Pod]) -> Counter[str]:
+    return sum((Counter(pod.requests) for pod in pods), Counter[str]())
+
+
+def as_quantities(amounts: Mapping[str, int]) -> dict[str, str]:
+    return {name: f"{value}m" if name == CPU else str(value) for name, value in amounts.items()}
 
 
 def is_request(raw: Json) -> bool:

@@ -1,0 +1,179 @@
+"""The plan was made earlier. Is a command, or one of its moves, still right for the cluster as it is now?"""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+from bursar._cluster.blockers import Blocker, Cause
+from bursar._cluster.disruption import CLOSED, evictable_pods
+from bursar._cluster.workloads import workload_of
+from bursar._consolidation.candidates import Candidates
+from bursar._consolidation.plan import Move
+from bursar._engine.decision import decide
+from bursar._engine.reservation import placed_on
+from bursar._engine.steering import AVOIDED, DRAINING, held_room
+from bursar._rebalance.errors import DoesNotFit
+from bursar._rebalance.progress import LiveCommand, LiveMove, Progress
+from bursar._rebalance.run import Run
+from bursar.framework import Mask, Node, Pod
+
+# cluster-autoscaler takes it off a node that is needed again.
+_UNNEEDED = "DeletionCandidateOfClusterAutoscaler"
+# A command waits for its pool's budget before its first move. A plan may have prices that the nodes do not show.
+_NO_REASON_TO_STOP = (Cause.NODE_POOL, Cause.NO_PRICE)
+
+
+class Checks:
+    def __init__(self, run: Run, progress: Progress) -> None:
+        self._run = run
+        self._cluster = run.cluster
+        self._progress = progress
+
+    def blocker(self, command: LiveCommand) -> Blocker | None:
+        """What would keep the command from finishing. A lasting cause comes before WorkloadUnsettled."""
+        blockers = list(self._blockers(command))
+        return min(blockers, key=lambda each: each.cause is Cause.UNSETTLED, default=None)
+
+    def starts_first(self, move: LiveMove, command: LiveCommand) -> bool:
+        """Whether the move starts its replacement first. Raises DoesNotFit if it cannot be made either way."""
+        may_start_first = self._candidates().starts_first(move.pod)
+        if may_start_first and (move.starts_first or self._must_start_first(move.pod)):
+            self._try(move, command, starts_first=True)
+            return True
+        self._try(move, command, starts_first=False)
+        return False
+
+    def newcomers(self, command: LiveCommand) -> list[Pod]:
+        """The pods on its nodes that it has no move for."""
+        known = {move.pod.uid for move in command.moves}
+        return [pod for name in command.emptied for pod in self._pods_on(name) if pod.uid not in known]
+
+    def move_for(self, newcomer: Pod, command: LiveCommand) -> Move | None:
+        """To a node that stays, in room that no planned move needs. Best of all, to one that the command fills."""
+        cluster = self._cluster
+        commands = [each for each in self._progress.commands if not each.error]
+        waiting = [move for each in commands for move in each.moves if move.is_waiting]
+        own = {move.to for move in command.moves}
+        in_use = cluster.named(name for name in cluster.nodes if name in own or self._pods_on(name))
+        staying = in_use & ~cluster.named(name for each in commands for name in each.emptied)
+        starts_first = self._candidates().starts_first(newcomer)
+        with self._what_if(own, [*self._progress.under_way(), *waiting]):
+            fitting = self._fitting(newcomer, staying, starts_first=starts_first)
+            if (fitting & cluster.named(own)).any():
+                fitting &= cluster.named(own)
+            if not fitting.any():
+                return None
+            return Move(newcomer, cluster.node_at(cluster.first_by_name(fitting)).name, starts_first)
+
+    def at_risk(self, pod: Pod) -> set[str]:
+        """The nodes where this pod would take room that a steered move is still to need."""
+        waiting = [move for move in self._progress.moves if move.is_steered and not move.finished.is_set()]
+        nodes = {move.to for move in waiting if move.to in self._cluster.nodes}
+        with self._what_if((), waiting):
+            return {name for name in nodes if not self._has_room(pod, name)}
+
+    def _candidates(self) -> Candidates:
+        return Candidates(self._cluster, dataclasses.replace(self._run.settings, memory=self._run.record.memory))
+
+    def _must_start_first(self, pod: Pod) -> bool:
+        """For a move that was planned to evict first: its workload may since have shrunk to this one replica."""
+        blockers = self._candidates().pod_blockers(pod, evicts_first=True)
+        return any(blocker.cause is Cause.SINGLE_REPLICA for blocker in blockers)
+
+    def _pods_on(self, name: str) -> list[Pod]:
+        return [pod for pod in evictable_pods(name, self._cluster) if pod.uid not in self._cluster.nominees]
+
+    def _blockers(self, command: LiveCommand) -> Iterator[Blocker]:
+        cluster = self._cluster
+        candidates = self._candidates()
+        for name in command.emptied:
+            node = cluster.nodes.get(name)
+            blocker = candidates.node_blocker(node) if node else Blocker(Cause.NOT_IN_SERVICE, f"{name} is gone")
+            if blocker and blocker.cause not in _NO_REASON_TO_STOP:
+                yield blocker
+        moves = list(self._progress.moves)
+        begun = {move.pod.uid for move in moves if move.evicted or (move.is_under_way and move.replacement)}
+        recovering = {move.workload for move in moves if move.is_under_way and move.replacement}
+        planned = (cluster.pods.get(move.pod.uid) for move in command.moves if not move.finished.is_set())
+        for pod in (*filter(None, planned), *self.newcomers(command)):
+            if pod.uid in begun or pod.deleting or not (blocker := candidates.pod_blocker(pod)):
+                continue
+            if blocker.cause is Cause.BUDGET:  # The eviction waits for it.
+                continue
+            if blocker.cause is not Cause.UNSETTLED or workload_of(pod) not in recovering:
+                yield blocker
+
+    def _try(self, move: LiveMove, command: LiveCommand, *, starts_first: bool) -> None:
+        cluster = self._cluster
+        others = [each for each in self._progress.under_way() if each is not move]
+        with self._what_if([move.to], others):
+            if not starts_first:
+                for pod in [pod for pod in cluster.pods_on(move.source) if pod.deleting]:
+                    cluster.drop_pod(pod.uid)
+            there = cluster.named([move.to])
+            if not self._fitting(move.pod, there, starts_first=starts_first).any():
+                raise DoesNotFit(self._why_not(move, there), move.to)
+            self._place(move)
+            # The command's other pods may need moves that are still to come, so only their room is checked.
+            for each in command.moves:
+                if each is not move and each.is_waiting and each.pod.uid in cluster.pods:
+                    if not self._has_room(each.pod, each.to):
+                        raise DoesNotFit(f"{each.pod.key} no longer fits on {each.to}", each.to)
+                    self._place(each)
+
+    def _why_not(self, move: LiveMove, there: Mask) -> str:
+        if there.any():
+            for blocker, nodes in self._restrictions(move.pod):
+                if not (nodes & there).any():
+                    return blocker.reason
+        return f"{move.pod.key} no longer fits on {move.to}"
+
+    def _restrictions(self, pod: Pod) -> list[tuple[Blocker, Mask]]:
+        with self._cluster.transaction():
+            self._cluster.drop_pod(pod.uid)
+            return list(self._candidates().restrictions(pod))
+
+    def _fitting(self, pod: Pod, among: Mask, *, starts_first: bool) -> Mask:
+        candidates = self._candidates()
+        among = among & candidates.in_service()
+        for _, nodes in self._restrictions(pod):
+            among &= nodes
+        replacement = _replacement(pod, candidates)
+        with self._cluster.transaction():
+            if not starts_first:
+                self._cluster.drop_pod(pod.uid)
+            return decide(candidates.profile_of(pod), replacement, self._cluster, among=among).verdict.feasible
+
+    def _has_room(self, pod: Pod, name: str) -> bool:
+        cluster = self._cluster
+        candidates = self._candidates()
+        fit = candidates.profile_of(pod).fit
+        needs = fit.needs(candidates.replacement_of(pod), cluster) if fit else {}
+        row = cluster.row_of.get(name)
+        return row is not None and all(cluster.free(resource)[row] >= amount for resource, amount in needs.items())
+
+    @contextlib.contextmanager
+    def _what_if(self, destinations: Iterable[str], done: Iterable[LiveMove]) -> Iterator[None]:
+        """The cluster with these moves made, and without what only keeps other pods from the run's destinations."""
+        cluster = self._cluster
+        with cluster.without(held_room(cluster)):
+            for node in [cluster.nodes[name] for name in destinations if name in cluster.nodes]:
+                if DRAINING not in node.taints:
+                    cluster.put_node(_without_taints(node, AVOIDED.key, CLOSED.key, _UNNEEDED))
+            for move in done:
+                self._place(move)
+            yield
+
+    def _place(self, move: LiveMove) -> None:
+        self._cluster.drop_pod(move.pod.uid)
+        if not (move.replacement and move.replacement.find()):
+            self._cluster.put_pod(placed_on(_replacement(move.pod, self._candidates()), move.to, self._cluster))
+
+
+def _replacement(pod: Pod, candidates: Candidates) -> Pod:
+    """With a UID of its own, so that it can stand beside the pod."""
+    return dataclasses.replace(candidates.replacement_of(pod), uid=f"{pod.uid}/replacement")
+
+
+def _without_taints(node: Node, *keys: str) -> Node:
+    return dataclasses.replace(node, taints=tuple(taint for taint in node.taints if taint.key not in keys))

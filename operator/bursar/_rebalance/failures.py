@@ -1,0 +1,71 @@
+"""Remembers what has failed, so that it is tried again later each time, and stops bursar if failures go on."""
+
+import asyncio
+import contextlib
+from typing import Literal
+
+from bursar._api.memory import Backoff, Breaker
+from bursar._kube.client import ApiError
+from bursar._rebalance.clock import Clock
+from bursar._rebalance.record import Record
+
+Kind = Literal["groups", "nodes", "workloads"]
+BreakerName = Literal["moves", "launches"]
+
+FIRST_BACKOFF_SECONDS = 1800
+LONGEST_BACKOFF_SECONDS = 86_400
+# A back-off that has run out still makes the next one longer, for this long.
+_REMEMBERED_SECONDS = 86_400
+_MOST_BACKOFFS = 200
+_LONGEST_REASON = 300
+MOST_FAILED_MOVES = 5
+MOST_WRONG_BILLS = 3
+
+
+class Failures:
+    def __init__(self, record: Record, clock: Clock) -> None:
+        self._record = record
+        self._clock = clock
+        self._turn = asyncio.Lock()
+
+    async def back_off(self, kind: Kind, name: str, reason: str, first: float | None = None) -> None:
+        """For `first` seconds, and twice as long after each further failure."""
+        first = FIRST_BACKOFF_SECONDS if first is None else first
+        backoffs = self._recent(kind)
+        failures = backoffs.pop(name).failures + 1 if name in backoffs else 1
+        length = min(first * 2 ** min(failures - 1, 32), max(first, LONGEST_BACKOFF_SECONDS))
+        backoffs[name] = Backoff(until=self._clock.now() + length, failures=failures, reason=reason[:_LONGEST_REASON])
+        await self.update(**{kind: dict(list(backoffs.items())[-_MOST_BACKOFFS:])})
+
+    async def clear(self, kind: Kind, name: str) -> None:
+        await self.update(**{kind: {key: each for key, each in self._recent(kind).items() if key != name}})
+
+    async def drop_old(self) -> None:
+        await self.update(
+            groups=self._recent("groups"), nodes=self._recent("nodes"), workloads=self._recent("workloads")
+        )
+
+    async def count(self, name: BreakerName, reason: str) -> None:
+        breaker: Breaker = getattr(self._record.memory, name)
+        failures = breaker.failures + 1
+        most = MOST_FAILED_MOVES if name == "moves" else MOST_WRONG_BILLS
+        counted = Breaker(failures=failures, reason=reason[:_LONGEST_REASON], tripped=failures >= most)
+        await self.update(**{name: counted})
+
+    async def reset(self, name: BreakerName) -> None:
+        """After a success. Only a person resets a breaker that has tripped."""
+        if not getattr(self._record.memory, name).tripped:
+            await self.update(**{name: Breaker()})
+
+    async def update(self, **fields: object) -> None:
+        record = self._record
+        before = record.memory
+        record.memory = before.model_copy(update=fields)
+        if record.remember and record.memory != before:
+            async with self._turn:
+                with contextlib.suppress(ApiError):  # It goes with the next change.
+                    await record.remember(record.memory)
+
+    def _recent(self, kind: Kind) -> dict[str, Backoff]:
+        backoffs: dict[str, Backoff] = getattr(self._record.memory, kind)
+        return {name: each for name, each in backoffs.items() if each.until + _REMEMBERED_SECONDS > self._clock.now()}

@@ -1,0 +1,166 @@
+"""A plan's commands and moves while they are carried out, and which waits for which."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from bursar._cluster.workloads import Workload, workload_of
+from bursar._consolidation.plan import Command, Move, Plan
+from bursar._consolidation.pools import disruptions_left, pool_of
+from bursar._errors import BursarError
+from bursar._rebalance.replacement import Replacement
+from bursar._rebalance.run import Run
+from bursar.framework import Pod
+
+
+@dataclass(eq=False)
+class LiveMove:
+    pod: Pod
+    """As it was before the move. If an earlier command moves the same pod, that one puts its replacement here."""
+    source: str
+    to: str
+    """For a node that is still to be launched, the plan's name for it."""
+    starts_first: bool
+    is_steered: bool
+    """False for another scheduler's pod, whose replacement goes wherever that scheduler likes."""
+    after: list["LiveMove"] = field(default_factory=list)
+    tried: asyncio.Event = field(default_factory=asyncio.Event)
+    finished: asyncio.Event = field(default_factory=asyncio.Event)
+    is_under_way: bool = False
+    replacement: Replacement | None = None
+    """Set as the pod is evicted or released."""
+    evicted: bool = False
+    landed_on: str = ""
+
+    @property
+    def workload(self) -> Workload | None:
+        return workload_of(self.pod)
+
+    @property
+    def is_waiting(self) -> bool:
+        return not self.is_under_way and not self.finished.is_set()
+
+    def finish(self) -> None:
+        self.tried.set()
+        self.finished.set()
+
+
+@dataclass(eq=False)
+class LiveCommand:
+    planned: Command
+    moves: list[LiveMove]
+    pool_share: Counter[str]
+    """How many nodes of each NodePool it drains at once."""
+    after: list[asyncio.Event] = field(default_factory=list)
+    counts_on: list["LiveCommand"] = field(default_factory=list)
+    """The earlier commands whose new nodes it also fills."""
+    started: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once its moves may begin, or it has ended."""
+    finished: asyncio.Event = field(default_factory=asyncio.Event)
+    error: BursarError | None = None
+    """Why it was given up."""
+    culprit: LiveMove | None = None
+
+    @property
+    def emptied(self) -> list[str]:
+        return [node.name for node in self.planned.emptied]
+
+    def give_up(self, error: BursarError, culprit: LiveMove | None = None) -> None:
+        if not self.error:
+            self.error = error
+            self.culprit = culprit
+
+    def finish(self) -> None:
+        for move in self.moves:
+            move.finish()
+        self.started.set()
+        self.finished.set()
+
+
+class Progress:
+    """Nothing waits for a move whose command has not started, or that comes later in the plan: so nothing deadlocks."""
+
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self._run = run
+        self.commands = [self._live(command) for command in plan.commands]
+        self._order()
+
+    @property
+    def moves(self) -> Iterator[LiveMove]:
+        return (move for command in self.commands for move in command.moves)
+
+    def live(self, move: Move) -> LiveMove:
+        is_steered = move.pod.spec.scheduler_name in self._run.settings.profiles
+        return LiveMove(move.pod, move.pod.node, move.to, move.starts_first, is_steered)
+
+    def under_way(self) -> list[LiveMove]:
+        return [move for move in self.moves if move.is_under_way]
+
+    def untried(self) -> list[LiveMove]:
+        """The moves that nothing holds back but a turn."""
+        return [
+            move
+            for move in self._started_moves()
+            if not move.tried.is_set() and all(each.finished.is_set() for each in move.after)
+        ]
+
+    def before(self, move: LiveMove) -> list[LiveMove]:
+        moves = self._started_moves()
+        return moves[: moves.index(move)]
+
+    def destinations(self) -> set[str]:
+        """Of the moves that are still to end."""
+        return {move.to for move in self.moves if not move.finished.is_set()}
+
+    def _started_moves(self) -> list[LiveMove]:
+        return [move for command in self.commands if command.started.is_set() for move in command.moves]
+
+    def _live(self, command: Command) -> LiveCommand:
+        # A pod that cannot be steered goes last, where it can spoil no other's place.
+        moves = sorted(map(self.live, command.moves), key=lambda move: not move.is_steered)
+        share = Counter(pool for node in command.emptied if (pool := pool_of(node)))
+        if any(count > max(disruptions_left(pool, self._run.cluster), 1) for pool, count in share.items()):
+            return LiveCommand(command, _node_by_node(moves), Counter(share.keys()))
+        return LiveCommand(command, moves, share)
+
+    def _order(self) -> None:
+        last: dict[Workload | None, tuple[LiveCommand, LiveMove]] = {}
+        launched_by: dict[str, LiveCommand] = {}
+        filling: dict[str, set[LiveCommand]] = {}
+        clearing: dict[str, set[LiveCommand]] = {}
+        for command in self.commands:
+            sources = {*command.emptied, *(move.source for move in command.moves)}
+            destinations = {move.to for move in command.moves}
+            command.counts_on = [launched_by[name] for name in destinations if name in launched_by]
+            command.after += [each.started for each in command.counts_on]
+            command.after += [each.finished for name in sources for each in filling.get(name, ())]
+            command.after += [each.finished for name in destinations for each in clearing.get(name, ())]
+            for move in command.moves:
+                if move.workload in last:
+                    earlier_command, earlier = last[move.workload]
+                    move.after.append(earlier)
+                    if earlier_command is not command:
+                        command.after.append(earlier_command.started)
+                last[move.workload] = command, move
+            launched_by |= {launch.name: command for launch in command.planned.launches}
+            for name in destinations:
+                filling.setdefault(name, set()).add(command)
+            for name in sources:
+                clearing.setdefault(name, set()).add(command)
+
+
+def _node_by_node(moves: list[LiveMove]) -> list[LiveMove]:
+    """For a command with more nodes than their pool's budget lets be drained at once."""
+    ordered: list[LiveMove] = []
+    for source in dict.fromkeys(move.source for move in moves):
+        own = [move for move in moves if move.source == source]
+        for move in own:
+            move.after += ordered
+        ordered += own
+    return ordered
+
+
+async def all_finished(moves: Iterable[LiveMove]) -> None:
+    for move in list(moves):
+        await move.finished.wait()

@@ -1,0 +1,188 @@
+"""The executor's launches, against stand-ins for the two autoscalers."""
+
+import dataclasses
+
+import pytest
+
+from bursar._consolidation.plan import Launch
+from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, KARPENTER, NodeGroup
+from bursar.framework import Node
+from tests.nodegroups.clusters import POOL, TYPE, node_pool
+from tests.rebalance.scene import refuse_evictions
+from tests.support import eventually, node, pod
+from tests.support.autoscalers import ClusterAutoscaler, Karpenter, karpenter_definitions
+from tests.support.kube import ApiError
+
+NODE_POOL = "karpenter.sh/nodepool"
+NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+GPU = "nvidia.com/gpu"
+SMALL = node("small", cpu=2, price=0.2, labels={POOL: "small", TYPE: "m"})
+GROUP = NodeGroup("small", Node.parse(SMALL), autoscaler=CLUSTER_AUTOSCALER, selector={POOL: "small", TYPE: "m"})
+POOLED = node("small", cpu=2, price=0.2, resources={GPU: 2}, labels={NODE_POOL: "default", TYPE: "m", "team": "a"})
+POOL_GROUP = NodeGroup(
+    "default/m",
+    Node.parse(POOLED),
+    overhead={"cpu": 100},
+    autoscaler=KARPENTER,
+    selector={NODE_POOL: "default", TYPE: "m"},
+    pool="default",
+)
+
+
+def replacing(executor, source="old", group=GROUP):
+    return executor.command(source, "new-1", starts_first=True, launches=[Launch("new-1", group)], saving=0.6)
+
+
+def minutes_left(backoff, executor):
+    return round((backoff.until - executor.clock.now()) / 600) * 10
+
+
+@pytest.fixture
+def pooled(kube, request):
+    pool = node_pool(requirements={TYPE: ["m", "l"]}, disruption={"consolidationPolicy": "WhenEmpty"})
+    pool["metadata"]["annotations"] = {"karpenter.sh/nodepool-hash": "42"}
+    spec = pool["spec"]["template"]["spec"]
+    spec["nodeClassRef"] = {"group": "example.com", "kind": "Class", "name": "main"}
+    spec["requirements"] += [
+        {"key": "team", "operator": "Exists"},
+        {"key": "cost-centre", "operator": "Exists"},
+        {"key": "tier", "operator": "Gt", "values": ["2"]},
+        {"key": "tier", "operator": "NotIn", "values": ["3"]},
+        {"key": "legacy", "operator": "DoesNotExist"},
+    ]
+    kube.create(*karpenter_definitions(), pool)
+    return request.getfixturevalue("stage")
+
+
+def test_a_new_nodes_room_is_held_for_its_moves_and_a_newcomer_on_the_old_node_moves_too(kube, stage):
+    executor = stage.operator
+    kube.create(node("old", price=0.8))
+    stage.place("old", web=1, api=2)
+    with ClusterAutoscaler(kube.control_plane, [SMALL], boot=None) as autoscaler:
+        executor.start(replacing(executor), replace={})
+        eventually(lambda: stage.launches())
+        assert kube.get("nodes", "old")["spec"]["taints"][0]["effect"] == "PreferNoSchedule"
+        stage.scale("web", 2)
+        eventually(lambda: stage.fill() == {"old": 4})
+
+        stage.kubelet.start_up = lambda _: None
+        autoscaler.boot = 0
+        [first] = eventually(stage.starting)
+    assert kube.get("nodes", "small-1")["metadata"]["annotations"][NO_SCALE_DOWN] == "true"
+    kube.create(pod("intruder", cpu=1))
+    eventually(lambda: "intruder" in executor.unplaced)
+    kube.delete("pods", "intruder")
+
+    stage.kubelet.start_up = lambda _: 0
+    stage.kubelet.make_ready(first)
+    run = executor.finish()
+    assert (run.problem, stage.fill(), stage.floor().violations) == ("", {"small-1": 4}, [])
+    assert [launch.name for launch in run.record.done.launches] == autoscaler.launched == ["small-1"]
+    assert NO_SCALE_DOWN not in kube.get("nodes", "small-1")["metadata"]["annotations"]
+    assert stage.leftovers() == []
+
+
+def test_a_launch_that_fails_backs_off_whatever_is_to_blame(kube, stage):
+    executor, clock = stage.operator, stage.operator.clock
+    kube.create(node("old", price=0.8), node("guarded", price=0.8), *refuse_evictions("guarded"))
+    stage.place("old", web=2)
+    stage.place("guarded", guarded=1)
+    eventually(lambda: stage.is_eviction_refused("guarded"))
+    tiny = node("tiny", cpu="500m", price=0.2, labels={POOL: "small", TYPE: "s"})
+    with ClusterAutoscaler(kube.control_plane, [tiny], boot=None) as autoscaler:
+        assert "not today" in executor.carry_out(replacing(executor, "guarded"), replace={}).problem
+        assert not any("Asked" in line for line in executor.lines)
+        assert (list(executor.memory.workloads), executor.memory.groups) == (["Deployment default/guarded"], {})
+
+        executor.start(replacing(executor), replace={})
+        eventually(stage.launches)
+        clock.step_until(lambda: executor.memory.groups, 901)
+        assert "none was Ready within 15m" in executor.finish().problem
+        assert minutes_left(executor.memory.groups["small"], executor) == 30
+
+        autoscaler.boot = 0  # The group turns out to hold a smaller type too.
+        assert "tiny-1, has too little cpu" in executor.carry_out(replacing(executor), replace={}).problem
+        assert minutes_left(executor.memory.groups["small"], executor) == 60
+    assert (autoscaler.launched, stage.floor().evicted, stage.leftovers()) == (["tiny-1"], [], [])
+
+    with ClusterAutoscaler(kube.control_plane, [SMALL], boot=None) as autoscaler:
+        executor.start(replacing(executor), replace={})
+        eventually(stage.launches)
+        kube.patch("nodes", "old", {"metadata": {"annotations": {NO_SCALE_DOWN: "true"}}})
+        autoscaler.boot = 0
+        assert "small-1 was launched for a command that was then given up" in executor.finish().problem
+    assert executor.memory.groups["small"].failures == 2
+    assert NO_SCALE_DOWN in executor.memory.workloads["Deployment default/web"].reason
+    assert NO_SCALE_DOWN in kube.get("nodes", "old")["metadata"]["annotations"]
+
+
+def test_launches_stop_once_the_bill_keeps_differing_from_the_plan(kube, stage):
+    """The wrong guess: that the autoscaler removes the emptied nodes."""
+    executor, clock = stage.operator, stage.operator.clock
+    names = [f"old-{n}" for n in range(5)]
+    kube.create_many([node(name, price=0.8) for name in names])
+    for name in names:
+        stage.place(name, **{name: 1})
+    with ClusterAutoscaler(kube.control_plane, [SMALL], boot=0) as autoscaler:
+        counts = []
+        for name in names[:4]:
+            assert executor.carry_out(replacing(executor, name), replace={}).problem == ""
+            executor.sees(lambda cluster, name=name: not cluster.pods_on(name))
+            if name == "old-0":
+                kube.delete("nodes", name)
+                executor.sees(lambda cluster: "old-0" not in cluster.nodes)
+            clock.step(1801)
+            executor.carry_out()
+            counts.append(executor.memory.launches.failures)
+        assert counts == [0, 1, 2, 3]
+        run = executor.carry_out(replacing(executor, "old-4"), replace={})
+    assert (run.halt.reason, len(autoscaler.launched)) == ("LaunchesStopped", 4)
+    assert "has left 1 an hour to pay, not 0.2, since no autoscaler has removed old-3" in run.problem
+
+
+def test_a_claim_has_the_requests_and_every_label_and_its_node_is_used_once_it_has_a_gpu(kube, pooled):
+    executor = pooled.operator
+    kube.create(node("old", price=0.8, resources={GPU: 8}))
+    pooled.place("old", model=2, resources={GPU: 1})
+    with Karpenter(kube.control_plane, [POOLED], boot=0, device_plugin=False) as karpenter:
+        executor.start(replacing(executor, group=POOL_GROUP), replace={})
+        eventually(lambda: "small-1" in pooled.tainted())
+        assert not any("Launched" in line for line in executor.lines)
+        karpenter.device_plugin = True
+        assert executor.finish().problem == ""
+    [claim] = kube.list("nodeclaims")
+    assert claim["spec"]["resources"]["requests"] == {"cpu": "900m", "memory": "268435456", GPU: "2", "pods": "2"}
+    labels = claim["metadata"]["labels"]
+    assert (labels["team"], labels["tier"], "cost-centre" in labels, "legacy" in labels) == ("a", "4", True, False)
+    assert labels["example.com/class"] == "main"
+    assert claim["metadata"]["annotations"] == {"karpenter.sh/nodepool-hash": "42"}
+    assert claim["metadata"]["ownerReferences"][0]["uid"] == kube.get("nodepools", "default")["metadata"]["uid"]
+    assert (pooled.fill(), pooled.leftovers()) == ({"small-1": 2}, [])
+
+    for key, operator in [("kubernetes.io/hostname", "Exists"), ("karpenter.sh/initialized", "Exists"), ("a", "In")]:
+        spec = claim["spec"] | {"requirements": [{"key": key, "operator": operator, "values": []}]}
+        with pytest.raises(ApiError, match="422"):
+            kube.create(claim | {"metadata": {"name": "wrong"}, "spec": spec})
+
+
+def test_the_next_leader_deletes_an_unused_claim_and_keeps_a_used_node_as_people_left_it(kube, pooled):
+    executor = pooled.operator
+    kube.create(node("a", price=0.8), node("b", price=0.8))
+    pooled.place("a", web=1)
+    pooled.place("b", api=1)
+    other = replacing(executor, "b", POOL_GROUP)
+    other = dataclasses.replace(
+        other, launches=[Launch("new-2", POOL_GROUP)], moves=[move._replace(to="new-2") for move in other.moves]
+    )
+    with Karpenter(kube.control_plane, [POOLED], boot=600):
+        executor.start(replacing(executor, "a", POOL_GROUP), other, replace={})
+        eventually(lambda: pooled.tainted() == {"a", "b", "small-1", "small-2"})
+        executor.kill()
+        kube.create(pod("tenant", nodeName="small-1"))
+        kube.patch("nodes", "small-1", {"spec": {"unschedulable": True}})
+        executor.clean_up()
+        eventually(lambda: not kube.exists("nodes", "small-2"))
+    kept = kube.get("nodes", "small-1")
+    assert kept["spec"]["unschedulable"]
+    assert "karpenter.sh/do-not-disrupt" not in kept["metadata"]["annotations"]
+    assert (len(kube.list("nodeclaims")), pooled.leftovers()) == (1, [])
