@@ -8,6 +8,7 @@ import pytest
 
 from bursar._analysis.report.costs import Costs
 from bursar._analysis.report.ledger import Ledger, Line
+from bursar._analysis.report.savings import find_savings
 from bursar._analysis.snapshot.contents import Snapshot
 from bursar._analysis.snapshot.state import build_state
 from tests.report.clusters import company
@@ -85,3 +86,11 @@ def test_report_does_not_overwrite_its_own_input(bursar, tmp_path):
     (tmp_path / "cluster.json").write_text(content := json.dumps(company(2)))
     bursar("report", "cluster.json", "--snapshot", "cluster.json", cwd=tmp_path, status=2)
     assert (tmp_path / "cluster.json").read_text() == content
+
+
+def test_one_plan_leaves_no_trace_for_the_next():
+    """The order of the pods breaks the planner's ties, so a later plan would differ from that of its command."""
+    state = state_of(*company(12))
+    order = list(state.cluster.pods)
+    assert find_savings(state).best.saving > 0
+    assert list(state.cluster.pods) == order

@@ -47,8 +47,8 @@ class ClusterReport:
     ) -> "ClusterReport":
         cluster = state.cluster
         given = given or Given()
-        costs = Costs.of(cluster)
         savings = find_savings(state, exact=exact)
+        costs = Costs.of(cluster)
         after = nodes_after(savings.best.plan, cluster, [node.name for node in savings.empty])
         return cls(
             state=state,

@@ -19,6 +19,7 @@ from bursar.framework import Cluster
 
 SPOT = "allow.spot"
 _OTHER_ACCELERATORS = "allow.otherAccelerators"
+_MOST_KINDS = 64
 _TITLES = {
     Cause.PROTECTED: "Pods that are protected from eviction",
     Cause.NO_CONTROLLER: "Pods with no controller",
@@ -87,8 +88,9 @@ class Obstacle:
 
     @property
     def kinds(self) -> list[str]:
-        """For `allow.controllers`."""
-        return sorted({each.kind for found in self.blockers.values() for each in found if each.kind})
+        """For `allow.controllers`, and no more than it takes."""
+        kinds = {str(each.kind) for found in self.blockers.values() for each in found if each.kind}
+        return sorted(kinds)[:_MOST_KINDS]
 
 
 def find_obstacles(scenarios: Scenarios, base: Outcome, best: Outcome, *, plan_each: bool) -> list[Obstacle]:
@@ -134,10 +136,10 @@ def _lifting(obstacle: Obstacle, scenario: Scenario) -> Scenario | None:
     """None if no flag has the setting."""
     if obstacle.setting == "minSaving":
         return scenario.with_flags(min_saving=0)
+    if obstacle.setting == "allow.controllers":
+        return scenario.with_flags(allow=Allow(controllers=tuple(obstacle.kinds)))
     section, _, name = obstacle.setting.partition(".")
-    if section != "allow":
-        return None
-    return scenario.with_flags(allow=Allow.model_validate({to_snake(name): obstacle.kinds or True}))
+    return scenario.with_flags(allow=Allow.model_validate({to_snake(name): True})) if section == "allow" else None
 
 
 def _plan_without(obstacle: Obstacle, lifted: Outcome, best: Outcome, cluster: Cluster) -> None:

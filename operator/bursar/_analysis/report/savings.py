@@ -15,6 +15,7 @@ from bursar._consolidation.plan import Plan
 from bursar._pricing.bill import bill
 from bursar.framework import Node
 
+_NO_GROUPS = "No node can be bought: the data has no group of cluster-autoscaler or Karpenter."
 MOST_PODS = 5000
 """Past this, a plan takes seconds, so only those of the headline and of spot are made."""
 
@@ -31,7 +32,7 @@ class Savings:
     headline: Headline
     obstacles: list[Obstacle]
     notes: list[str]
-    """The planner's, on why it cannot launch nodes."""
+    """On launching nodes."""
     is_abridged: bool
     """Whether the obstacles' settings were left unplanned."""
     spot_share_now: float
@@ -64,8 +65,10 @@ def find_savings(state: State, *, exact: bool = False) -> Savings:
 
     _, groups = scenarios.world(Scenario())
     packing = widest = planned(Scenario(scenarios.namespaces))
+    notes = [_NO_GROUPS]
     if any(group.autoscaler for group in groups):
         widest = planned(packing.scenario.with_flags(replace=ReplaceFlags()))
+        notes = widest.plan.notes
     replacing = widest
     if not is_abridged:
         packing = scenarios.with_fewer_namespaces(packing)
@@ -85,7 +88,7 @@ def find_savings(state: State, *, exact: bool = False) -> Savings:
         best=best,
         headline=Headline.of(empty_saving, packing.plan, best.plan, cluster),
         obstacles=obstacles,
-        notes=widest.plan.notes,
+        notes=notes,
         is_abridged=is_abridged,
         spot_share_now=spot_share(Plan(), cluster),
         spot_share_after=spot_share(spot.lifted.plan if spot and spot.lifted else Plan(), cluster),

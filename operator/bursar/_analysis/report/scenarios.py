@@ -116,8 +116,10 @@ class Scenarios:
     def _plan(self, scenario: Scenario, settings: Settings) -> Plan:
         key = scenario.namespaces, scenario.pools, settings.limits.model_dump_json()
         if key not in self._plans:
+            cluster, groups = self.world(scenario)
             try:
-                self._plans[key] = planner.plan(*self.world(scenario), settings)
+                # On a copy, as a command would have it: a plan leaves the pods in another order, which breaks ties.
+                self._plans[key] = planner.plan(cluster.copier()(), groups, settings)
             except PluginError as error:  # The costs are still worth a page.
                 self.state.snapshot.note(note := f"no plan could be made: {error}")
                 self._plans[key] = Plan(notes=[note])
