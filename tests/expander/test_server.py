@@ -67,6 +67,7 @@ def test_it_buys_the_cheaper_group_and_remembers_the_templates(kube, start_opera
     assert not complains()
     kube.patch("secrets", "bursar-tls", {"data": None}, "bursar-system")
     eventually(complains)
+    eventually(lambda: standby.operator.log().count("Serving the expander") == 2)
     standby.authority = base64.b64decode(kube.get("secrets", "bursar-tls", "bursar-system")["data"]["ca.crt"])
     assert standby.ask(request(options, nodes)) == ["roomy"]
     eventually(lambda: not complains())

@@ -25,6 +25,13 @@ def test_a_node_that_came_overrules_the_template(learn):
     assert found.template.labels == WEB | {"team": "a"}
 
 
+def test_a_remembered_node_overrules_the_template_and_one_that_is_still_joining(learn):
+    came = node("web", pods=29, labels=WEB) | {"volumeLimits": {}, "day": 0}
+    memory = stored(templates={"web": node("web", pods=110, labels=WEB)}, nodes={"web": came})
+    joining = node(pods=0, labels=WEB, taints=[{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}])
+    assert learn(STATUS, memory, joining, sheet=SHEET)["web"].usable["pods"] == 29
+
+
 def test_a_group_of_several_types_promises_the_least_room_at_the_highest_price(learn):
     nodes = node("n1", cpu="2", labels=WEB), node("n2", cpu="4", labels=WEB | {TYPE: "m5.xlarge"})
     found = learn(STATUS, stored(templates={"web": nodes[1]}), *nodes, sheet=SHEET)["web"]
@@ -121,6 +128,9 @@ def test_priorities_put_untainted_spot_last_and_are_no_preference(saved, bursar,
     ours = yaml.safe_load(bursar("groups", "priorities", "--snapshot", saved(*FLEET)).stdout)
     assert order_of(ours) == ["batch", "plain", "reserved", "spot"]
     assert {each.preference for each in learn(*FLEET, ours).values()} == {0}
+    unpriced = [FLEET[0], node("a", labels={POOL: "reserved"}), *FLEET[2:]]
+    listed = yaml.safe_load(bursar("groups", "priorities", "--snapshot", saved(*unpriced)).stdout)
+    assert order_of(listed) == ["batch", "plain", "reserved", "spot"]
     ours["data"]["priorities"] += "90:\n- reserved\n"
     assert learn(*FLEET, ours)["reserved"].preference == 90
     allowed = yaml.safe_load(bursar("groups", "priorities", "--allow-spot", "--snapshot", saved(*FLEET)).stdout)

@@ -1,8 +1,8 @@
 """The ConfigMap of cluster-autoscaler's priority expander, which knows nothing of the pods that are pending."""
 
+import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import yaml
 
@@ -17,7 +17,7 @@ from bursar.framework import CPU, MEMORY, Cluster, Json
 # Groups whose value is this close share a priority, so that the next expander picks the size that fits.
 _CLOSE = 1.03
 _STEP = 10
-_ANY_OTHER, _LAST = 2, 1
+_LAST = 1
 # With no pods to go by, a CPU is taken to need this much memory.
 _BYTES_PER_MILLICORE = 4 * 2**30 / 1000
 
@@ -32,39 +32,47 @@ def priority_config_map(
             "no group of cluster-autoscaler is known, from its status ConfigMap or from a node's pool label; "
             "name the groups in a policy's nodeGroups"
         )
-    costs = _costs([group for group in groups if group.price >= 0 and group.unavailable != DISABLED], cluster)
+    enabled = [group for group in groups if group.unavailable != DISABLED]
+    costs = _costs([group for group in enabled if group.price >= 0], cluster)
     if not costs:
         raise BursarError("no node group has a price; see `bursar groups list`, and give --prices")
-    open_spot = [] if allow_spot else [group.name for group in groups if _takes_any_pod_on_spot(group)]
-
-    def tier(group: NodeGroup) -> tuple[int, bool]:
-        return -group.preference, group.name in open_spot
-
-    levels: list[list[NodeGroup]] = []
-    for group in sorted((each for each in groups if each.name in costs), key=lambda e: (tier(e), costs[e.name])):
-        first = levels[-1][0] if levels else None
-        if not first or tier(group) != tier(first) or costs[group.name] > costs[first.name] * _CLOSE:
-            levels.append([])
-        levels[-1].append(group)
-    priorities: defaultdict[int, list[str]] = defaultdict(list)
-    for number, level in enumerate(levels):
-        priorities[_STEP * (len(levels) - number)] = list(dict.fromkeys(map(_pattern, level)))
-    left_out = [group for group in groups if group.name not in costs]
-    for group in left_out:
-        priorities[_LAST if group.unavailable == DISABLED else _ANY_OTHER].append(_pattern(group))
-    priorities[_LAST].append(".*")  # A group that matches nothing would never be chosen beside one that does.
+    open_spot = [] if allow_spot else [group.name for group in enabled if _takes_any_pod_on_spot(group)]
+    levels = _levels(enabled, costs, open_spot)
+    priorities = {
+        _STEP * (len(levels) - number): list(dict.fromkeys(map(_pattern, level))) for number, level in enumerate(levels)
+    }
+    # A group that matches nothing would never be chosen beside one that does.
+    priorities[_LAST] = [*(_pattern(group) for group in groups if group.unavailable == DISABLED), ".*"]
     notes = []
-    if unpriced := [group.name for group in left_out if group.unavailable != DISABLED]:
+    if unpriced := [group.name for group in enabled if group.name not in costs]:
         notes.append(f"{some_of(unpriced)}: no price or size is known, so the priority is low")
     if open_spot:
         notes.append(f"{some_of(open_spot)}: no taint keeps pods off this spot, so it ranks below on-demand")
-    text = yaml.safe_dump(dict(sorted(priorities.items(), reverse=True)), sort_keys=False)
+    text = yaml.safe_dump(priorities, sort_keys=False)
     data = {preferences.KEY: preferences.signed(text)}
     if users_own := config_maps.priorities(cluster):
         data[preferences.USERS_KEY] = users_own
         notes.append(f"your own priorities come before price, and are kept under the key {preferences.USERS_KEY}")
     meta = {"name": config_maps.PRIORITIES, "namespace": namespace}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}, notes
+
+
+def _levels(groups: Sequence[NodeGroup], costs: Mapping[str, float], last: Collection[str]) -> list[list[NodeGroup]]:
+    """The highest first: by the user's preference, then with `last` behind the others, and then by cost."""
+
+    def tier(group: NodeGroup) -> tuple[int, bool]:
+        return -group.preference, group.name in last
+
+    def cost(group: NodeGroup) -> float:
+        return costs.get(group.name, math.inf)
+
+    levels: list[list[NodeGroup]] = []
+    for group in sorted(groups, key=lambda group: (tier(group), cost(group))):
+        first = levels[-1][0] if levels else None
+        if not first or tier(group) != tier(first) or cost(group) > cost(first) * _CLOSE:
+            levels.append([])
+        levels[-1].append(group)
+    return levels
 
 
 def _takes_any_pod_on_spot(group: NodeGroup) -> bool:

@@ -31,11 +31,15 @@ def autoscaler_groups(
     names = {*statuses, *declared, *templates}
     members = assign(nodes, names, {**declared, **templates})
     preferred = preferences(config_maps.priorities(cluster), names)
+    csi_nodes = cluster.objects["CSINode"]
     groups = []
     for name in names:
         own = members.get(name, [])
-        sample = sample_of(name, own, cluster.objects["CSINode"]) if own else remembered.get(name)
-        template = _template(name, templates.get(name), sample, own) or declared.get(name) or Node(name)
+        joined = list(filter(has_joined, own))
+        sample = sample_of(name, joined, csi_nodes) if joined else remembered.get(name)
+        if own and not sample and name not in templates:  # A node that is still joining is better than nothing.
+            sample = sample_of(name, own, csi_nodes)
+        template = _template(name, templates.get(name), sample, joined) or declared.get(name) or Node(name)
         template = priced(template, price_list, declared[name].labels if name in declared else ())
         template = or_as_nodes(template, own)
         if sent is None and name in templates and not template.price >= 0:
@@ -54,20 +58,17 @@ def autoscaler_groups(
     return _with_selectors([*groups, *_unmanaged(members.get("", []), names, cluster, price_list)])
 
 
-def _template(name: str, sent: Node | None, sample: Sample | None, running: Sequence[Node]) -> Node | None:
+def _template(name: str, sent: Node | None, sample: Sample | None, joined: Sequence[Node]) -> Node | None:
     """cluster-autoscaler's is a guess or a copy of any one node, so the nodes that came overrule it."""
     if sent is None or sample is None:
         return as_template(sent, name) if sent else sample and sample.node
     guess, real = as_template(sent, name), sample.node
-    joined = list(filter(has_joined, running))
-    if running and not joined:
-        return guess
     # What only some of the nodes have was set by hand, or differs from one to the next.
     differing = {key for node in joined for key in node.labels if key not in real.labels}
     labels = {key: value for key, value in guess.labels.items() if key not in differing}
     by_hand = {taint for node in joined for taint in node.taints} - set(real.taints)
     taints = tuple(taint for taint in guess.taints if taint not in by_hand)
-    if not running and well_known(real, "instanceType") != well_known(guess, "instanceType"):
+    if not joined and well_known(real, "instanceType") != well_known(guess, "instanceType"):
         # The group has several types, or has been edited.
         room = least([guess.allocatable, real.allocatable])
         return dataclasses.replace(guess, allocatable={key: room[key] for key in room.keys() & guess.allocatable})
