@@ -31,16 +31,17 @@ def run(options: Options, folder: Path) -> None:
     os.environ.update(_GO_SETTINGS)
     with ControlPlane(api_server_flags=_API_SERVER_FLAGS, taint_new_nodes=True) as control_plane:
         side = Side(Kube(control_plane), options)
+        print(f"{options.name}: until it ends, its logs are in {control_plane.directory}", flush=True)
         try:
             side.start()
             # A Job may be on spot unless it is protected, so one must be for that rule to be tried.
             for name, steps in generate(options.seed, options.services, protected_job=options.spot).items():
                 phase = results["phases"][name] = _run_phase(side, name, steps, options)
                 print(f"{options.name}: {name}: ${phase['bill']:.2f} an hour after {phase['seconds']} s", flush=True)
-                if phase["unsettled"]:
-                    results["void"].append(f"{name} did not settle in {options.limit} s: {phase['unsettled'][0]}")
                 if side.bursar:
                     side.bursar.save(folder, name)
+                if phase["unsettled"]:
+                    raise VoidError(f"{name} did not settle in {options.limit} s: {phase['unsettled'][0]}")
         except VoidError as error:
             results["void"].append(str(error))
         except BaseException as error:
@@ -63,7 +64,8 @@ def _run_phase(side: Side, name: str, steps: list[Step], options: Options) -> di
         began = recorder.now()
         _apply(side, name, step)
         # Each step meets the cluster that the last one left, however busy the machine is.
-        _wait(side, recorder.is_serving, options.limit)
+        if not _wait(side, recorder.is_serving, options.limit):
+            raise VoidError(f"a step of {name} took over {options.limit} s: {'; '.join(recorder.unsettled())}")
         time.sleep(max(began + _STEP_SECONDS - recorder.now(), 0))
     _apply(side, name, steps[-1])
     settled = _wait(side, lambda: recorder.quiet_for() > options.quiet and not recorder.unsettled(), options.limit)

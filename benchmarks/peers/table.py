@@ -19,6 +19,10 @@ def markdown(results: list[Result]) -> Iterator[str]:
     yield from _table(["target", "measured", "verdict"], verdicts)
     versions = sorted({f"{name} {version}" for result in results for name, version in result.versions.items()})
     yield f"Versions: {', '.join(versions)}."
+    if sound := [result for result in results if not result.void]:
+        longest = max(result.seconds for result in sound)
+        most_cpu = max(sum(result.cpu_seconds.values()) for result in sound)
+        yield f"A run took up to {longest} s, and up to {most_cpu:.0f} s of CPU."
     for result in results:
         for reason in result.void:
             yield f"\n**{result.options.name} is void:** {reason}"
