@@ -1,4 +1,4 @@
-# Lets the operator move pods. Only a policy that turns on rebalancing needs this.
+# Lets the operator move pods. Only a policy that turns on rebalancing, and `bursar rebalance --apply`, need this.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: bursar-rebalancer}

@@ -1,4 +1,4 @@
-# Lets the operator ask an autoscaler for nodes. Only a policy with rebalance.replace needs this, beside rebalancer.yaml.
+# Lets the operator ask an autoscaler for nodes. Only rebalance.replace and --replace need this, beside rebalancer.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: bursar-replacer}

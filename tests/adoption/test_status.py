@@ -5,6 +5,7 @@ import pytest
 from bursar._analysis.status.facts import Facts
 from bursar._analysis.status.leader import Leader
 from bursar._analysis.status.summary import as_json, as_text
+from bursar._api.memory import Memory
 from bursar.framework import Node, Pod
 from tests.nodegroups.clusters import node_pool
 from tests.support import node, pod, policy
@@ -41,6 +42,18 @@ def with_status(**status):
 def test_a_run_that_the_policy_holds_back_is_no_problem(reason, is_problem):
     status = status_of(with_status(conditions=[{"type": "Rebalanced", "status": "False", "reason": reason}]))
     assert (bool(status["problems"]), status["lastRebalance"]["result"]) == (is_problem, reason)
+
+
+@pytest.mark.parametrize(("breaker", "reason"), [("moves", "RepeatedFailures"), ("launches", "LaunchesStopped")])
+def test_a_stop_after_repeated_failures_is_a_problem_until_it_is_resumed(breaker, reason):
+    stopped = with_status(conditions=[{"type": "Rebalanced", "status": "False", "reason": reason}])
+    tripped = Memory.model_validate({breaker: {"failures": 5, "reason": "no image", "tripped": True}})
+    for policies in ([], [stopped]):
+        [problem] = status_of(*policies, memory=tripped)["problems"]
+        assert problem["problem"].endswith(": no image")
+        assert "patch cm bursar-memory" in problem["fix"]
+    assert status_of(stopped, memory=Memory())["problems"] == []
+    assert len(status_of(stopped, memory=None)["problems"]) == 1
 
 
 POOLS = {

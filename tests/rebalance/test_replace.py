@@ -1,6 +1,5 @@
 """Replacing nodes: the plan."""
 
-
 import pytest
 
 from bursar._analysis.snapshot.contents import Snapshot

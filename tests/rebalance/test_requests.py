@@ -3,13 +3,14 @@
 import json
 import signal
 
+from tests.rebalance.scene import start_scene
 from tests.support import ROOT, eventually, node, pod, replica
 
 OPTIONAL = ROOT / "manifests/optional"
 MOVABLE = {"kind": "Job", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
 
 
-def request(name, **spec):
+def apply_request(name, **spec):
     return {"apiVersion": "bursar.dev/v1alpha1", "kind": "RebalanceRequest", "metadata": {"name": name}, "spec": spec}
 
 
@@ -37,7 +38,7 @@ def test_a_run_ends_with_its_command_or_its_leader_and_no_request_is_left(kube, 
 
     held_move(kube)
     assert "no leader" in bursar("rebalance", "--apply", status=1).stderr
-    kube.create(request("abandoned", heartbeat=7))
+    kube.create(apply_request("abandoned", heartbeat=7))
     leader = start_operator()  # With no policy at all.
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -93,3 +94,18 @@ def test_the_requester_role_is_enough_and_the_leader_plans_with_the_given_prices
 
     kube.kubectl("delete", "-f", ROOT / "crds/rebalancerequests.yaml")
     assert "CRD is not installed" in apply(status=1).stderr
+
+
+def test_with_only_the_crds_a_narrower_policy_ends_the_run_after_the_move_under_way(
+    kube, request, start_operator, start_apply
+):
+    kube.delete("deployments", "bursar", "bursar-system")  # Its pods would never start here.
+    scene = start_scene(request, lambda: start_operator({"BURSAR_NAMESPACE": "absent"}, kubeconfig=kube.kubeconfig))
+    scene.decay(3, ["web"], cpu="1")
+    scene.kubelet.start_up = lambda _: 3
+    run = start_apply()
+    eventually(lambda: len(kube.list("pods", "default")) > 3)
+    scene.rebalance(interval="1h", namespaceSelector={"matchLabels": {"may": "move"}})
+    printed = run.communicate(timeout=60)[0]
+    assert "stopped after 1 eviction(s): the policy bursar has changed" in printed
+    assert (run.returncode, sorted(scene.fill().values()), scene.floor().violations) == (1, [1, 2], [])

@@ -81,3 +81,13 @@ def test_malformed_memory_is_a_note(load, data):
     state = load(memory(data))
     assert state.settings().memory == Memory()
     assert "cannot read the ConfigMap bursar-memory" in state.notes[0]
+
+
+def test_the_command_says_that_the_leader_has_stopped_in_lines_that_can_be_read(bursar, tmp_path):
+    breakers = {"moves": {"failures": 5, "reason": "no image " * 30, "tripped": True}}
+    items = [node(price=1), memory({"breakers": json.dumps(breakers)})]
+    (tmp_path / "file").write_text(json.dumps({"kind": "List", "items": items}))
+    lines = bursar("rebalance", "--snapshot", tmp_path / "file").stdout.splitlines()
+    assert lines[1].startswith("bursar has stopped moving pods after 5 failed moves")
+    assert lines[-1] == """    kubectl -n bursar-system patch cm bursar-memory -p '{"data":{"breakers":null}}'"""
+    assert max(map(len, lines)) <= 120

@@ -8,6 +8,8 @@ from bursar._api.base import Model
 from bursar._api.installation import MEMORY_CONFIG_MAP, own_namespace
 from bursar._errors import BursarError
 
+TO_RESUME = ". To resume: "
+
 _KEY = "memory"
 _BREAKERS_KEY = "breakers"
 """A key of their own, which people delete to resume."""
@@ -75,7 +77,7 @@ def _why_stopped(breaker: Breaker, what: str) -> str:
         return ""
     patch = f'{{"data":{{"{_BREAKERS_KEY}":null}}}}'
     resume = f"kubectl -n {own_namespace()} patch cm {MEMORY_CONFIG_MAP} -p '{patch}'"
-    return f"bursar has stopped {what.format(breaker.failures)}: {breaker.reason}. To resume: {resume}"
+    return f"bursar has stopped {what.format(breaker.failures)}: {breaker.reason}{TO_RESUME}{resume}"
 
 
 def backing_off(backoffs: dict[str, Backoff], now: float) -> dict[str, Backoff]:

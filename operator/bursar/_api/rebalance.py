@@ -13,6 +13,8 @@ from bursar._api.base import Duration, Model, seconds
 CONDITION = "Rebalanced"
 PAUSED, OUTSIDE_WINDOW, HOURLY_LIMIT = "Paused", "OutsideWindow", "HourlyLimit"
 """The reasons of that condition for which the policy itself holds a run back."""
+REPEATED_FAILURES, LAUNCHES_STOPPED = "RepeatedFailures", "LaunchesStopped"
+"""Those for which bursar has stopped until a person resumes it."""
 
 _HOUR = 3600
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

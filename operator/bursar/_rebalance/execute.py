@@ -3,7 +3,7 @@
 import asyncio
 
 from bursar._api.base import seconds
-from bursar._api.rebalance import Rebalance
+from bursar._api.rebalance import LAUNCHES_STOPPED, Rebalance
 from bursar._consolidation.plan import Plan
 from bursar._errors import BursarError
 from bursar._rebalance.commands import Commands
@@ -34,7 +34,7 @@ async def execute(plan: Plan, run: Run) -> None:
             tasks.create_task(commands.carry_out(command))
     run.record.done.closed = list(plan.closed)
     if run.settings.limits.replace and (reason := run.record.memory.why_launches_stopped):
-        run.halt = run.halt or Halt("LaunchesStopped", reason)
+        run.halt = run.halt or Halt(LAUNCHES_STOPPED, reason)
 
 
 async def _close_nodes(plan: Plan, run: Run) -> None:

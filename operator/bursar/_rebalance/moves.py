@@ -6,6 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 
+from bursar._api.rebalance import REPEATED_FAILURES
 from bursar._cluster.blockers import Cause
 from bursar._cluster.disruption import EMPTIED
 from bursar._cluster.workloads import Workload
@@ -216,4 +217,4 @@ class Moves:
 
 
 def stopped_moving(run: Run) -> Halt:
-    return Halt("RepeatedFailures", run.record.memory.why_moves_stopped)
+    return Halt(REPEATED_FAILURES, run.record.memory.why_moves_stopped)

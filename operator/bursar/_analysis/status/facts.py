@@ -12,14 +12,17 @@ from bursar._analysis.status.leader import Leader, read_leader
 from bursar._api.installation import (
     ACTIVITY_CONFIG_MAP,
     AUTHORITY,
+    MEMORY_CONFIG_MAP,
     SCHEDULER_LABEL,
     TRUSTED_AUTHORITY,
     WEBHOOK_CONFIGURATION,
     own_namespace,
 )
+from bursar._api.memory import Memory, memory_in
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
 from bursar._cluster.pod import Pod, scheduled_condition, timestamp
 from bursar._cluster.routing import follows_namespace
+from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.discovery import Discovery, newer_than_known
 from bursar._kube.resources import (
@@ -49,6 +52,8 @@ class Facts:
     """Since the expander was last called."""
     nodes: list[Node] = field(default_factory=list)
     node_pools: list[Json] = field(default_factory=list)
+    memory: Memory | None = None
+    """None where the leader has no ConfigMap to keep it in, or that cannot be read."""
     routed: dict[str, tuple[str, float]] = field(default_factory=dict)
     """For each labelled namespace, the scheduler that it names, and a time since when it has."""
     pods: list[Pod] = field(default_factory=list)
@@ -116,6 +121,9 @@ async def read_facts(client: Client) -> Facts:
         if_allowed("the activity ConfigMap", client.find(CONFIG_MAPS, ACTIVITY_CONFIG_MAP, own_namespace())),
     )
     facts.node_pools = await if_allowed("NodePools", _list_node_pools(client)) or []
+    memory = await if_allowed("the memory ConfigMap", client.find(CONFIG_MAPS, MEMORY_CONFIG_MAP, own_namespace()))
+    with contextlib.suppress(BursarError):  # The leader writes it anew.
+        facts.memory = memory_in(memory) if memory else None
     recorded = (activity or {}).get("data") or {}
     facts.authority_changed = recorded.get(TRUSTED_AUTHORITY) not in (None, recorded.get(AUTHORITY))
     for what, when in recorded.items():

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from bursar._analysis.status.facts import Facts, last_edit
 from bursar._analysis.status.rebalancing import unconsolidated_pools
 from bursar._api.installation import EXPANDER, KUBE_SCHEDULER, SCHEDULER_LABEL, WEBHOOK, own_namespace
-from bursar._api.rebalance import CONDITION, HOURLY_LIMIT, OUTSIDE_WINDOW, PAUSED
+from bursar._api.memory import TO_RESUME, Memory
+from bursar._api.rebalance import CONDITION, HOURLY_LIMIT, LAUNCHES_STOPPED, OUTSIDE_WINDOW, PAUSED, REPEATED_FAILURES
 from bursar._pricing.price_list import some_of
 from bursar.framework import Json
 
@@ -30,7 +31,7 @@ class Problem(NamedTuple):
 
 
 def find_problems(facts: Facts) -> list[Problem]:
-    checks = (_installation, _policies, _prices, _labels, _webhook, _expander, _unserved_pods, _node_pools)
+    checks = (_installation, _policies, _prices, _labels, _webhook, _expander, _unserved_pods, _breakers, _node_pools)
     return [problem for check in checks for problem in check(facts)]
 
 
@@ -53,14 +54,23 @@ def _policies(facts: Facts) -> Iterator[Problem]:
     for raw in facts.policies or ():
         name = raw["metadata"]["name"]
         for condition in (raw.get("status") or {}).get("conditions") or ():
-            if condition["status"] == "False" and not _is_held_back(condition):
+            if condition["status"] == "False" and _is_news(condition, facts):
                 fix = _FIXES.get(condition["type"], "kubectl describe schedulingpolicy {}").format(name)
                 yield Problem(f"policy {name}: {condition.get('message') or condition.get('reason')}", fix)
 
 
-def _is_held_back(condition: Json) -> bool:
-    """By the policy's own rules."""
-    return condition["type"] == CONDITION and condition.get("reason") in (PAUSED, OUTSIDE_WINDOW, HOURLY_LIMIT)
+def _is_news(condition: Json, facts: Facts) -> bool:
+    reason = condition.get("reason") if condition["type"] == CONDITION else None
+    if reason in (REPEATED_FAILURES, LAUNCHES_STOPPED):
+        return facts.memory is None  # The memory knows sooner than the next run whether it has been resumed.
+    return reason not in (PAUSED, OUTSIDE_WINDOW, HOURLY_LIMIT)
+
+
+def _breakers(facts: Facts) -> Iterator[Problem]:
+    memory = facts.memory or Memory()
+    for why in filter(None, (memory.why_moves_stopped, memory.why_launches_stopped)):
+        problem, _, resume = why.rpartition(TO_RESUME)
+        yield Problem(problem, f"mend the cause, and then: {resume}")
 
 
 def _node_pools(facts: Facts) -> Iterator[Problem]:

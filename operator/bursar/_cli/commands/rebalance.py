@@ -3,6 +3,8 @@
 import contextlib
 import json
 import math
+import textwrap
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
     from bursar._analysis.snapshot.state import State
     from bursar._api.rebalance import Flags
     from bursar.framework import Json
+
+_LONGEST_LINE = 200
+_FOLDED_WIDTH = 120
 
 
 def _duration(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
@@ -127,15 +132,18 @@ def command(
 
 def _show(flags: "Flags", state: "State", output: str) -> None:
     from bursar._consolidation import planner
-    from bursar._consolidation.output import as_json, as_lines
+    from bursar._consolidation.output import as_json
 
-    plan = as_json(planner.plan(state.cluster, state.node_groups(), state.settings(flags)))
+    settings = state.settings(flags)
+    plan = as_json(planner.plan(state.cluster, state.node_groups(), settings))
+    if stopped := settings.memory.why_moves_stopped:
+        plan["notes"].append(stopped)
     if not flags.replace and state.settings().limits.replace:
         plan["notes"].append("The policy also launches nodes: --replace shows that plan.")
     if output == "json":
         click.echo(json.dumps(plan, indent=2))
         return
-    for line in as_lines(plan):
+    for line in _lines(plan):
         click.echo(printable(line))
     if plan["moves"]:
         click.echo("Nothing was changed: --apply evicts these pods.")
@@ -144,7 +152,7 @@ def _show(flags: "Flags", state: "State", output: str) -> None:
 def _apply(flags: "Flags", priced: "State | None", kubeconfig: str | None, context: str | None, output: str) -> None:
     from bursar._api.request import RequestSpec, unpack
     from bursar._cli.ask_leader import Follower
-    from bursar._consolidation.output import as_json, as_lines, summary
+    from bursar._consolidation.output import as_json, summary
     from bursar._consolidation.plan import Plan
     from bursar._kube.client import with_client
 
@@ -153,7 +161,7 @@ def _apply(flags: "Flags", priced: "State | None", kubeconfig: str | None, conte
             click.echo(printable(line), err=output == "json")
 
     def show_plan(plan: "Json") -> None:
-        for line in as_lines(plan) if output == "table" else ():
+        for line in _lines(plan) if output == "table" else ():
             say(line)
 
     spec = RequestSpec(flags=flags, prices=_packed_prices(priced) if priced else "")
@@ -171,6 +179,22 @@ def _apply(flags: "Flags", priced: "State | None", kubeconfig: str | None, conte
         click.echo(json.dumps(answer, indent=2))
     if stopped:
         raise click.ClickException(f"stopped after {status.evictions} eviction(s): {printable(stopped)}")
+
+
+def _lines(plan: "Json") -> Iterator[str]:
+    """A long line is folded. A command in it stays whole, on a line of its own."""
+    from bursar._consolidation.output import as_lines
+
+    for line in as_lines(plan):
+        if len(line) <= _LONGEST_LINE:
+            yield line
+            continue
+        words, has_command, arguments = line.partition(": kubectl ")
+        yield from textwrap.wrap(
+            f"{words}:" if has_command else words, _FOLDED_WIDTH, subsequent_indent="    ", break_on_hyphens=False
+        )
+        if has_command:
+            yield f"    kubectl {arguments}"
 
 
 def _packed_prices(state: "State") -> str:

@@ -22,6 +22,7 @@ class MemoryStore:
         self._client = client
         self._namespace = namespace
         self._memory = Memory()
+        self._stored: dict[str, str] = {}
         self._is_saved = True
         self._warned: set[str] = set()
 
@@ -29,8 +30,9 @@ class MemoryStore:
         """It is read each time, so that people can make the leader forget."""
         if self._is_saved:
             try:
-                raw = await self._client.find(CONFIG_MAPS, MEMORY_CONFIG_MAP, self._namespace)
-                self._memory = memory_in(raw or {})
+                raw = await self._client.find(CONFIG_MAPS, MEMORY_CONFIG_MAP, self._namespace) or {}
+                self._stored = raw.get("data") or {}
+                self._memory = memory_in(raw)
             except BursarError as error:
                 self._warn(f"Cannot read the ConfigMap {MEMORY_CONFIG_MAP}: {error}")
         self._show()
@@ -38,8 +40,7 @@ class MemoryStore:
 
     async def save(self, memory: Memory) -> None:
         # Only what has changed, so that a reset by a person holds even if it comes during a run.
-        stored = as_data(self._memory) if self._is_saved else {}
-        data = {key: text for key, text in as_data(memory).items() if stored.get(key) != text}
+        data = {key: text for key, text in as_data(memory).items() if self._stored.get(key) != text}
         self._memory = memory
         self._is_saved = False
         self._show()
@@ -48,7 +49,12 @@ class MemoryStore:
         except ApiError as error:
             self._warn(f"Cannot write the ConfigMap {MEMORY_CONFIG_MAP}, so a failover forgets back-offs: {error}")
         else:
+            self._stored |= data
             self._is_saved = True
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._memory.moves.tripped or self._memory.launches.tripped
 
     def _show(self) -> None:
         _STOPPED.labels("moves").set(self._memory.moves.tripped)

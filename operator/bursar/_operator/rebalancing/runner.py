@@ -71,6 +71,9 @@ class Runner:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_RETRY_SECONDS):
                     await self._untidy.wait()
+            if self.memory.has_stopped:
+                async with self._lock:
+                    await self.memory.load()  # So that the alert ends once someone has resumed it.
             if not self.is_busy and shows_leftovers(self._context.cluster):
                 self._untidy.set()
             if not self._untidy.is_set():
