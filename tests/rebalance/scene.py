@@ -161,7 +161,9 @@ def start_scene(request, operator):
     """`operator` starts one, once the policy is there."""
     kube = request.getfixturevalue("kube")
     kube.create(policy(scores=SPREADING))
-    request.getfixturevalue("start_controller_manager")("deployment", "replicaset", "disruption", "garbagecollector")
+    request.getfixturevalue("start_controller_manager")(
+        "deployment", "replicaset", "disruption", "garbagecollector", "resourcequota"
+    )
     scene = Scene(kube, request.getfixturevalue("start_kubelet")(run_pods=True))
     scene.operator = operator()
     return scene

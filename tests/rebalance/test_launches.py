@@ -140,7 +140,7 @@ def test_launches_stop_once_the_bill_keeps_differing_from_the_plan(kube, stage):
     assert "has left 1 an hour to pay, not 0.2, since no autoscaler has removed old-3" in run.problem
 
 
-def test_a_claim_has_the_requests_and_every_label_and_its_node_is_used_once_it_has_a_gpu(kube, pooled):
+def test_a_claim_has_the_requests_and_every_label_and_its_node_is_used_once_it_has_its_drivers(kube, pooled):
     executor = pooled.operator
     kube.create(node("old", price=0.8, resources={GPU: 8}))
     pooled.place("old", model=2, resources={GPU: 1})
@@ -148,7 +148,10 @@ def test_a_claim_has_the_requests_and_every_label_and_its_node_is_used_once_it_h
         executor.start(replacing(executor, group=POOL_GROUP), replace={})
         eventually(lambda: "small-1" in pooled.tainted())
         assert not any("Launched" in line for line in executor.lines)
+        kube.kubectl("taint", "node", "small-1", "driver-not-ready:NoSchedule")
         karpenter.device_plugin = True
+        eventually(lambda: kube.get("nodes", "old")["spec"]["taints"][0]["effect"] == "NoSchedule")
+        kube.kubectl("taint", "node", "small-1", "driver-not-ready-")
         assert executor.finish().problem == ""
     [claim] = kube.list("nodeclaims")
     assert claim["spec"]["resources"]["requests"] == {"cpu": "900m", "memory": "268435456", GPU: "2", "pods": "2"}

@@ -228,3 +228,20 @@ def test_a_pod_of_kube_scheduler_takes_no_planned_room_and_no_node_that_is_to_be
     run = executor.carry_out(*commands, max_parallel=1, allow={"otherSchedulers": True})
     assert (run.problem, stage.fill()) == ("", {"busy": 2, "snug": 2})
     assert (stage.tainted(EMPTIED), stage.leftovers()) == ({"first", "second"}, [])
+
+
+def test_only_replicas_take_turns_at_a_quota_and_the_leaders_own_pod_moves_last(kube, stage, monkeypatch):
+    executor = stage.operator
+    kube.create_many([node(name, price=1) for name in ("own", "old", "new")])
+    stage.place("own", leader=1)
+    stage.place("old", a=1, b=1, c=1)
+    meta = {"name": "one-spare", "namespace": "default"}
+    kube.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": meta, "spec": {"hard": {"pods": "5"}}})
+    executor.sees(lambda cluster: "used" in str(cluster.objects["ResourceQuota"]))
+    monkeypatch.setattr("tests.rebalance.executor.NAMESPACE", "default")
+    [own] = stage.pods("leader")
+    monkeypatch.setattr("socket.gethostname", lambda: own)
+    run = executor.carry_out(*(executor.command(name, "new", starts_first=True) for name in ("own", "old")))
+    floor = stage.floor()
+    assert (run.problem, stage.fill(), floor.violations) == ("", {"new": 4}, [])
+    assert (floor.started_first, floor.evicted[-1]) == (4, "leader")

@@ -37,11 +37,12 @@ class Checks:
     def starts_first(self, move: LiveMove, command: LiveCommand) -> bool:
         """Whether the move starts its replacement first. Raises DoesNotFit if it cannot be made either way."""
         may_start_first = self._candidates().starts_first(move.pod)
-        if may_start_first and (move.starts_first or self._must_start_first(move.pod)):
-            self._try(move, command, starts_first=True)
-            return True
-        self._try(move, command, starts_first=False)
-        return False
+        must_start_first = self._must_start_first(move.pod)
+        if must_start_first and not may_start_first:
+            raise DoesNotFit(f"{move.pod.key} is an only replica, and its replacement can no longer start first", "")
+        starts_first = may_start_first and (move.starts_first or must_start_first)
+        self._try(move, command, starts_first=starts_first)
+        return starts_first
 
     def newcomers(self, command: LiveCommand) -> list[Pod]:
         """The pods on its nodes that it has no move for."""
@@ -76,7 +77,6 @@ class Checks:
         return Candidates(self._cluster, dataclasses.replace(self._run.settings, memory=self._run.record.memory))
 
     def _must_start_first(self, pod: Pod) -> bool:
-        """For a move that was planned to evict first: its workload may since have shrunk to this one replica."""
         blockers = self._candidates().pod_blockers(pod, evicts_first=True)
         return any(blocker.cause is Cause.SINGLE_REPLICA for blocker in blockers)
 
@@ -94,11 +94,14 @@ class Checks:
         moves = list(self._progress.moves)
         begun = {move.pod.uid for move in moves if move.evicted or (move.is_under_way and move.replacement)}
         recovering = {move.workload for move in moves if move.is_under_way and move.replacement}
+        surging = {move.pod.uid for move in command.moves if move.starts_first}
         planned = (cluster.pods.get(move.pod.uid) for move in command.moves if not move.finished.is_set())
         for pod in (*filter(None, planned), *self.newcomers(command)):
             if pod.uid in begun or pod.deleting or not (blocker := candidates.pod_blocker(pod)):
                 continue
             if blocker.cause is Cause.BUDGET:  # The eviction waits for it.
+                continue
+            if blocker.cause is Cause.SINGLE_REPLICA and pod.uid in surging:  # Another move may be using its quota.
                 continue
             if blocker.cause is not Cause.UNSETTLED or workload_of(pod) not in recovering:
                 yield blocker

@@ -41,6 +41,7 @@ class Commands:
             try:
                 await self._prepare(command)
                 await self._drain(command)
+                await self._move_leader(command)
             except BursarError as error:
                 if not command.error:
                     command.give_up(error)
@@ -122,8 +123,17 @@ class Commands:
         why = self._purpose(command)
         async with asyncio.TaskGroup() as tasks:
             for move in command.moves:
-                if move.is_waiting:
+                if move.is_waiting and not move.is_leader:
                     tasks.create_task(self._moves.make(move, command, why))
+        if command.error:
+            raise command.error
+
+    async def _move_leader(self, command: LiveCommand) -> None:
+        for move in [move for move in command.moves if move.is_leader]:
+            command.finished.set()
+            for other in self._progress.commands:
+                await other.finished.wait()
+            await self._moves.make(move, command, self._purpose(command))
         if command.error:
             raise command.error
 

@@ -14,6 +14,7 @@ from bursar._consolidation.candidates import Candidates
 from bursar._engine.steering import AVOIDED, DRAINING, release_room
 from bursar._errors import BursarError
 from bursar._rebalance.checks import Checks
+from bursar._rebalance.clock import ASK_SECONDS
 from bursar._rebalance.errors import DidNotStart, DoesNotFit, Halt, Outdated, Refused
 from bursar._rebalance.expiring_taints import untaint_emptied
 from bursar._rebalance.move import Mover, steering
@@ -24,6 +25,9 @@ from bursar.framework import Pod
 
 # So many suggest a fault of the cluster's, which would hurt every workload that is moved.
 _MOST_FAILURES = 3
+_JOINING_SECONDS = 120
+# A quota's status follows its pods by a moment.
+_STATUS_SECONDS = 2
 
 
 class _Unsettled(Outdated):
@@ -51,9 +55,9 @@ class Moves:
             await all_finished(move.after)
             try:
                 await self._attempt(move, command, why)
-            except DoesNotFit:  # It may fit only after a move that comes before it in the plan.
+            except DoesNotFit:
                 move.tried.set()
-                await self._until_earlier_pods_are_gone(move)
+                await self._until_it_may_fit(move, command)
                 await self._attempt(move, command, why)
         except BursarError as error:
             command.give_up(error, move)
@@ -176,16 +180,28 @@ class Moves:
                 yield
         release_room(move.pod, run.cluster)
 
-    async def _until_earlier_pods_are_gone(self, move: LiveMove) -> None:
+    async def _until_it_may_fit(self, move: LiveMove, command: LiveCommand) -> None:
+        """The plan counts on earlier moves' pods being gone, and on a new node having its drivers and labels."""
         run = self._run
         earlier = self._progress.before(move)
         await all_finished(earlier)
-        in_the_way = [
-            each.pod.uid
-            for each in earlier
-            if each.evicted and (each.source == move.to or each.workload == move.workload)
-        ]
-        await run.clock.until(lambda: not any(uid in run.cluster.pods for uid in in_the_way), run.timeout)
+        evicted = [each.pod.uid for each in earlier if each.evicted]
+
+        def is_decided() -> bool:
+            with contextlib.suppress(DoesNotFit):
+                if not (command.error or run.halt) and move.pod.uid in run.cluster.pods:
+                    self._checks.starts_first(move, command)
+                return True
+            return False
+
+        def are_gone() -> bool:
+            return not any(uid in run.cluster.pods for uid in evicted)
+
+        await run.clock.until(lambda: are_gone() or is_decided(), run.timeout, ASK_SECONDS)
+        if command.planned.launches or command.counts_on:
+            await run.clock.until(is_decided, min(run.timeout, _JOINING_SECONDS), ASK_SECONDS)
+        elif evicted:
+            await run.clock.until(is_decided, _STATUS_SECONDS, ASK_SECONDS)
 
     async def _landed(self, move: LiveMove, replacement: Pod) -> None:
         run = self._run

@@ -1,6 +1,8 @@
 """A plan's commands and moves while they are carried out, and which waits for which."""
 
 import asyncio
+import itertools
+import socket
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -24,6 +26,8 @@ class LiveMove:
     starts_first: bool
     is_steered: bool
     """False for another scheduler's pod, whose replacement goes wherever that scheduler likes."""
+    is_leader: bool
+    """Whether the pod is this very process. Its eviction ends the run, so it comes after all others."""
     after: list["LiveMove"] = field(default_factory=list)
     tried: asyncio.Event = field(default_factory=asyncio.Event)
     finished: asyncio.Event = field(default_factory=asyncio.Event)
@@ -58,6 +62,7 @@ class LiveCommand:
     started: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once its moves may begin, or it has ended."""
     finished: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once it has ended, or has only the leader's own pod left to move."""
     error: BursarError | None = None
     """Why it was given up."""
     culprit: LiveMove | None = None
@@ -92,7 +97,8 @@ class Progress:
 
     def live(self, move: Move) -> LiveMove:
         is_steered = move.pod.spec.scheduler_name in self._run.settings.profiles
-        return LiveMove(move.pod, move.pod.node, move.to, move.starts_first, is_steered)
+        is_leader = (move.pod.namespace, move.pod.name) == (self._run.namespace, socket.gethostname())
+        return LiveMove(move.pod, move.pod.node, move.to, move.starts_first, is_steered, is_leader)
 
     def under_way(self) -> list[LiveMove]:
         return [move for move in self.moves if move.is_under_way]
@@ -106,15 +112,15 @@ class Progress:
         ]
 
     def before(self, move: LiveMove) -> list[LiveMove]:
-        moves = self._started_moves()
-        return moves[: moves.index(move)]
+        return list(itertools.takewhile(lambda each: each is not move, self._started_moves()))
 
     def destinations(self) -> set[str]:
         """Of the moves that are still to end."""
         return {move.to for move in self.moves if not move.finished.is_set()}
 
     def _started_moves(self) -> list[LiveMove]:
-        return [move for command in self.commands if command.started.is_set() for move in command.moves]
+        started = (command for command in self.commands if command.started.is_set())
+        return [move for command in started for move in command.moves if not move.is_leader]
 
     def _live(self, command: Command) -> LiveCommand:
         # A pod that cannot be steered goes last, where it can spoil no other's place.
@@ -137,6 +143,8 @@ class Progress:
             command.after += [each.finished for name in sources for each in filling.get(name, ())]
             command.after += [each.finished for name in destinations for each in clearing.get(name, ())]
             for move in command.moves:
+                if move.is_leader:
+                    continue
                 if move.workload in last:
                     earlier_command, earlier = last[move.workload]
                     move.after.append(earlier)
@@ -156,7 +164,7 @@ def _node_by_node(moves: list[LiveMove]) -> list[LiveMove]:
     for source in dict.fromkeys(move.source for move in moves):
         own = [move for move in moves if move.source == source]
         for move in own:
-            move.after += ordered
+            move.after += [each for each in ordered if not each.is_leader]
         ordered += own
     return ordered
 
