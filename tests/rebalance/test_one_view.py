@@ -3,8 +3,9 @@
 import json
 import time
 
-from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, daemon_set
+from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, daemon_set, node_pool
 from tests.support import ROOT, eventually, node, policy, replica
+from tests.support.autoscalers import karpenter_definitions
 from tests.support.kube import condition
 
 MOVABLE = {"kind": "Job", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
@@ -105,3 +106,22 @@ def test_the_interval_and_the_memory_outlast_an_edit_and_a_failover(kube, scene,
     eventually(lambda: status(kube)["intervalStart"] > began)
     memory = remembered(kube)
     assert (memory["groups"], memory["history"]["evicted"]) == ({"small": backoff}, 2)
+
+
+def test_status_names_an_unmet_rule_and_a_pool_that_nobody_consolidates(kube, bursar, request):
+    pool = node_pool(disruption={"consolidationPolicy": "WhenEmpty"})
+    kube.create(*karpenter_definitions(), pool)
+    scene = request.getfixturevalue("scene")
+    scene.deploy([node("only", price=1, labels={"karpenter.sh/nodepool": "default"})], ["web"], replicas=2)
+    kube.create(node("full", cpu="100m", price=1))
+    kube.patch("schedulingpolicies", "bursar", {"spec": {"scores": None}})
+    scene.rebalance(planOnly=True)
+    [unmet] = eventually(lambda: status(kube).get("unmet"))
+    assert unmet["workload"] == "Deployment default/web"
+    printed = bursar("status", status=1).stdout
+    assert (unmet["reason"] in printed, "nobody consolidates the NodePool default" in printed) == (True, True)
+    assert max(map(len, printed.splitlines())) < 200
+
+    scene.rebalance(planOnly=False, paused=True)
+    eventually(lambda: scene.condition().get("reason") == "Paused")
+    assert "No problems found" in bursar("status").stdout
