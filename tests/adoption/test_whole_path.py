@@ -142,7 +142,7 @@ def test_overlay_sets_the_image_and_picks_optional_parts(kube, tmp_path):
     kube.kubectl("apply", "-k", tmp_path)
     [container] = kube.get("deployments", "bursar", "bursar-system")["spec"]["template"]["spec"]["containers"]
     assert (container["image"], container["env"][0]["name"]) == (
-        "registry.example/bursar:0.1.0",
+        "registry.example/bursar:0.2.0",
         "BURSAR_ADMISSION_ADDRESS",
     )
     assert kube.exists("mutatingwebhookconfigurations", "bursar")
