@@ -3,14 +3,18 @@
 It launches nothing. It finds what a search by waste misses: that a large, half-empty node is the one to keep.
 """
 
+from collections import Counter
+
 import numpy as np
 
 from bursar._cluster.blockers import Blocker, Cause
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.placer import in_order, no_room
 from bursar._consolidation.plan import Move
+from bursar._nodegroups.packing import Resources, first_fit, largest_first
 from bursar.framework import CPU, MEMORY, Cluster, Floats, Mask, Node, Pod, Spec
 
+_BASIC = Resources(())
 _UNSEARCHED = Blocker(Cause.SEARCH_LIMIT, "the search reached its limit before it came to this node")
 _PAID_FOR = Blocker(Cause.SMALL_SAVING, "it is paid for already, so its going saves nothing")
 _NOT_REPAID = Blocker(Cause.SMALL_SAVING, "it would not save enough to repay moving its pods, after the recent moves")
@@ -76,6 +80,7 @@ class _Pass:
         """Higher for a node that is better value."""
         self._rank[sorted(rows, key=value.for_money().item)] = np.arange(len(rows))
         self._order = [row for row in rows if movable[row]]
+        self._free = _BASIC.free(cluster)
         self._hard_to_place: set[Spec] = set()
 
     def run(self) -> None:
@@ -122,10 +127,12 @@ class _Pass:
         in_use, idle = (nodes.copy() for nodes in draft.destinations())
         in_use[self._cluster.row_of[node.name]] = False
         idle &= self._price < self._price_of(node)
+        if draft.is_exhausted:
+            return draft.check_emptying([node], len(pods)) or _UNSEARCHED
         if blocker := self._lacks_room(pods, in_use | idle) or draft.check_emptying([node], len(pods)):
             return blocker
-        if draft.is_exhausted:
-            return _UNSEARCHED
+        if draft.gain(draft.saving([node], (), ()), [node], (), pods) <= 0:
+            return _NOT_REPAID
         draft.drain([node], pods)
         moves: list[Move] = []
         for pod in sorted(in_order(pods), key=lambda pod: pod.spec not in self._hard_to_place):
@@ -141,14 +148,21 @@ class _Pass:
         if draft.gain(saving, [node], (), pods) <= 0:
             return _NOT_REPAID
         draft.accept((), moves, [node])
+        self._free = _BASIC.free(self._cluster)
         self._staying |= self._cluster.named(move.to for move in moves)
         return None
 
     def _lacks_room(self, pods: list[Pod], nodes: Mask) -> Blocker | None:
-        """Most nodes that must stay fail here, and cheaply."""
-        largest = {max(pods, key=lambda pod: pod.requests.get(name, 0)): None for name in (CPU, MEMORY)}
-        homeless = (pod for pod in largest if not self._draft.placer.with_room(pod, nodes).any())
-        return next(map(no_room, homeless), None)
+        """By first fit of CPU, memory and pod slots. Most nodes that must stay fail here, and cheaply."""
+        draft = self._draft
+        free = self._free[nodes]
+        alike = Counter(pod.spec for pod in pods)
+        for pod in largest_first({pod.spec: pod for pod in pods}.values()):
+            draft.work += 1
+            (request,) = _BASIC.requests([draft.problem.candidates.replacement_of(pod)])
+            if first_fit(free, request, alike[pod.spec]).sum() < alike[pod.spec]:
+                return no_room(pod)
+        return None
 
     def _move(self, pod: Pod, in_use: Mask, idle: Mask) -> Move | None:
         placer = self._draft.placer

@@ -1,5 +1,6 @@
 """Sorts the pods that might move into kinds, and asks the filters once for each kind where it may go."""
 
+import copy
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
@@ -22,25 +23,31 @@ class Kinds:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._cluster = draft.cluster
-        self._known: dict[Hashable, Kind] = {}
-        self._of: dict[Pod, Kind] = {}
+        self._firsts: dict[Hashable, Pod] = {}
+        self._first_of: dict[Pod, Pod] = {}
+        """The replica that the filters were asked about in each pod's place."""
+        self._kind_of: dict[Pod, Kind] = {}
+        self._alike: dict[Hashable, Kind] = {}
 
     def of(self, pod: Pod) -> Kind:
-        return self._of[pod]
+        return self._kind_of[self._first_of[pod]]
 
     def count(self, pods: Iterable[Pod]) -> Counter[Kind]:
-        return Counter(map(self._of.__getitem__, pods))
+        return Counter(map(self.of, pods))
 
     def learn(self, pods: Iterable[Pod]) -> None:
-        keys = {pod: self._key(pod) for pod in pods if pod not in self._of}
-        if unknown := {key: pod for pod, key in keys.items() if key not in self._known}:
-            self._ask_filters(unknown)
-        self._of |= {pod: self._known[key] for pod, key in keys.items()}
+        new = {pod: self._firsts.setdefault(self._key(pod), pod) for pod in pods if pod not in self._first_of}
+        self._first_of |= new
+        if unknown := [pod for pod, first in new.items() if pod is first]:
+            # Workloads that get the same answers are packed as one kind, which is several times faster.
+            for pod, kind in self._ask_filters(unknown).items():
+                answers = kind.request.tobytes(), kind.groups.tobytes(), kind.rows.tobytes()
+                self._kind_of[pod] = self._alike.setdefault(answers, kind)
 
     def correct(self, pod: Pod, refusing: Node, beside: int) -> None:
-        """A node has refused the pod after other pods had moved. `beside` of its kind had moved to that node."""
+        """A node has refused the pod after other pods had moved. `beside` of its replicas had moved to that node."""
         cluster = self._cluster
-        kind = self.of(pod)
+        kind = self._kind_of[self._first_of[pod]] = copy.deepcopy(self.of(pod))
         origin = domain_of(cluster.nodes[pod.node])
         if domain_of(refusing) != origin and pod.uid not in self._draft.placer.confined:
             # It was the last of its workload there. Replicas that keep their domains break no rule about domains.
@@ -58,14 +65,14 @@ class Kinds:
         has_devices = size_of(pod)[0] > 0  # It then keeps the model of its node's.
         return pod.spec, pod.owner or pod.uid, domain_of(node), has_devices and kind_of(node), preference
 
-    def _ask_filters(self, pods: dict[Hashable, Pod]) -> None:
+    def _ask_filters(self, pods: list[Pod]) -> dict[Pod, Kind]:
         """A new node counts for spread rules even while it is empty, so a pod that has one is asked in stages.
 
         The stages are the running nodes, new nodes in the zones that have nodes, and new nodes in the other zones.
         """
         draft = self._draft
         cluster = self._cluster
-        kinds = {pod: self._known.setdefault(key, self._new_kind(pod)) for key, pod in pods.items()}
+        kinds = {pod: self._new_kind(pod) for pod in pods}
         zones = {well_known(node, "zone") for node in cluster.nodes.values()}
         near = [number for number, group in enumerate(draft.groups) if well_known(group.template, "zone") in zones]
         far = sorted(set(range(len(draft.groups))) - set(near))
@@ -85,6 +92,7 @@ class Kinds:
                 kinds[pod].rows |= feasible[: len(kinds[pod].rows)]
                 kinds[pod].groups[:] = feasible[rows]
         draft.work += len(draft.groups)
+        return kinds
 
     def _new_kind(self, pod: Pod) -> Kind:
         problem = self._draft.problem

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from bursar._cluster.pod import Owner
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.kinds import Kinds, domain_of
 from bursar._consolidation.layout import Layout, groups_holding
 from bursar._consolidation.placer import in_order
 from bursar._consolidation.plan import Launch, Move
-from bursar._consolidation.repacking import Kind
 from bursar.framework import Node, Pod
 
 
@@ -25,7 +25,7 @@ class Trial:
         self._kinds = kinds
         self._planned = layout
         self._emptied = emptied
-        self._placed: Counter[tuple[Kind, str]] = Counter()
+        self._placed: Counter[tuple[Owner | None, str]] = Counter()
         self.launches = list(layout.launches)
         self.moves: list[Move] = []
         self.stuck: list[Pod] = []
@@ -54,7 +54,7 @@ class Trial:
         name = self._planned.homes[pod]
         if self._move(pod, [name]):
             return True
-        self._kinds.correct(pod, self._cluster.nodes[name], self._placed[self._kinds.of(pod), name])
+        self._kinds.correct(pod, self._cluster.nodes[name], self._placed[pod.owner, name])
         return False
 
     def _to_any_node(self, pod: Pod) -> bool:
@@ -80,5 +80,5 @@ class Trial:
         move = self._draft.placer.move(pod, self._cluster.named(names))
         if move:
             self.moves.append(move)
-            self._placed[self._kinds.of(pod), move.to] += 1
+            self._placed[pod.owner, move.to] += 1
         return move is not None
