@@ -12,10 +12,11 @@ from collections import defaultdict
 import click
 
 from bursar._api.rebalance import RebalanceLimits
+from bursar._consolidation import planner
+from bursar._consolidation.settings import Settings
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve
-from bursar._rebalance.planner import plan_rebalance
 from bursar._sandbox.control_plane import ControlPlane
 from bursar.framework import ZONE, Pod
 from tests.support import controller, eventually, node, replica
@@ -101,8 +102,8 @@ def under_bursar(fleet: Fleet, spec: dict | None = None) -> tuple[dict[str, str]
         pod = dataclasses.replace(Pod.parse(raw), ready_since=0)
         reserve(profile, pod, decide(profile, pod, cluster).node, cluster)
     placed = {pod.name: pod.node for pod in cluster.pods.values()}
-    plan = plan_rebalance(cluster, {"bursar": profile}, RebalanceLimits(max_moves=len(placed)))
-    return placed, placed | {pod.name: to for step in plan.steps for pod, to in step.moves}
+    plan = planner.plan(cluster, [], Settings({"bursar": profile}, RebalanceLimits(max_moves=len(placed))))
+    return placed, placed | {move.pod.name: move.to for move in plan.moves}
 
 
 def _under_kube_scheduler(fleet: Fleet, plugins: list[dict]) -> dict[str, str]:

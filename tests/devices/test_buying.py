@@ -2,8 +2,6 @@
 
 import pytest
 
-from bursar._consolidation.old_replacement.plan import Limits, MoveRules
-from bursar._consolidation.old_replacement.planner import plan_replacement
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
@@ -12,6 +10,7 @@ from bursar._nodegroups.growth import Growth
 from bursar._servers.expander import wire
 from bursar._servers.expander.choice import choose
 from bursar.framework import Pod
+from tests.consolidation.clusters import plan_on
 from tests.expander import client
 from tests.support.devices import claim, device_class, resource_slice, running
 from tests.support.objects import node, pod
@@ -26,7 +25,9 @@ def gpu_node(way, name, gpus, price, used):
     objects = [node(name, cpu=8 * gpus, price=price, resources={GPU: gpus} if way == "device plugin" else {})]
     objects += [] if way == "device plugin" else [resource_slice(name, gpus)]
     for number in range(used):
-        raw, own = running(f"{name}-{number}", name, f"gpu-{number}", resources={} if way == "claims" else {GPU: 1})
+        owner = "Job" if name.startswith("large") else None  # Only those pods can move.
+        resources = {} if way == "claims" else {GPU: 1}
+        raw, own = running(f"{name}-{number}", name, f"gpu-{number}", resources=resources, owner=owner)
         if way != "claims":
             del raw["spec"]["resourceClaims"], raw["status"]["resourceClaimStatuses"]
             raw["status"]["extendedResourceClaimStatus"] = {"resourceClaimName": own["metadata"]["name"]}
@@ -70,19 +71,18 @@ def test_node_that_would_be_bought_has_its_groups_devices():
 def test_gpu_node_is_replaced_by_a_cheaper_one_with_enough_devices_and_never_by_one_with_none():
     objects = [node("large", price=9), node("small", price=3), node("plain", price=1), device_class()]
     objects += [resource_slice("large", 8), resource_slice("small", 2), *running("stays", "small", "gpu-0", "gpu-1")]
-    objects += [*running("a", "large", "gpu-0"), *running("b", "large", "gpu-1"), pod("other", nodeName="plain")]
+    objects += [*running("a", "large", "gpu-0", owner="Job"), *running("b", "large", "gpu-1", owner="Job")]
+    objects += [pod("other", nodeName="plain")]
     cluster = cluster_of(*objects)
     groups = [NodeGroup(name, each, nodes=(name,)) for name, each in cluster.nodes.items()]
-    moving, rules = {"large": list(cluster.pods_on("large"))}, MoveRules({"bursar": Profile()})
-    (step,) = plan_replacement(cluster, groups, moving, rules, Limits(10))
+    (step,) = plan_on(cluster, groups, replace={}, allow={"controllers": ["Job"]}).commands
     assert [launch.group.name for launch in step.launches] == ["small"]
 
 
 @OFFERED_BY
 def test_half_idle_gpu_node_is_replaced_by_as_many_small_ones_as_it_has_pods(way):
     cluster, groups = fleet(way, large=(8, 20, [5]), two=(2, 5, [2]), one=(1, 3, [1]))
-    moving, rules = {"large-0": list(cluster.pods_on("large-0"))}, MoveRules({"bursar": Profile()})
-    (step,) = plan_replacement(cluster, groups, moving, rules, Limits(10))
+    (step,) = plan_on(cluster, groups, replace={}, allow={"controllers": ["Job"]}).commands
     assert sorted(launch.group.name for launch in step.launches) == ["one", "two", "two"]
 
 

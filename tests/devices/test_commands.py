@@ -7,10 +7,10 @@ import pytest
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._pricing.shares import Shares
-from bursar._rebalance.planner import plan_rebalance
 from bursar._scheduler.extenders.wire import NodesArgs
 from bursar._servers.extender.results import filter_and_score, for_kube_scheduler
 from bursar.framework import Pod
+from tests.consolidation.clusters import plan_on
 from tests.support import eventually
 from tests.support.devices import (
     DRIVER,
@@ -108,7 +108,7 @@ def test_node_is_emptied_only_if_each_of_its_pods_gets_a_device(free, emptied):
         *running("a", "costly", "gpu-0", **MOVABLE),
         *running("b", "costly", "gpu-1", **MOVABLE | {"owner": "Job"}),
     ]
-    assert [step.node for step in plan_rebalance(cluster_of(*objects), {"bursar": Profile()}).steps] == emptied
+    assert [each.name for each in plan_on(cluster_of(*objects)).emptied] == emptied
 
 
 def test_pod_is_not_moved_to_a_later_subrequest():
@@ -117,8 +117,8 @@ def test_pod_is_not_moved_to_a_later_subrequest():
     for result in own["status"]["allocation"]["devices"]["results"]:
         result["request"] = "gpu/two"
     objects = [node("costly", price=9), node("cheap", price=1), device_class(), resource_slice("costly", 2), raw, own]
-    plans = [plan_rebalance(cluster_of(*objects, resource_slice("cheap", n)), {"bursar": Profile()}) for n in (1, 2)]
-    assert [len(plan.steps) for plan in plans] == [0, 1]
+    plans = [plan_on(cluster_of(*objects, resource_slice("cheap", n))) for n in (1, 2)]
+    assert [len(plan.emptied) for plan in plans] == [0, 1]
 
 
 def test_extender_server_passes_a_node_whose_extended_resource_is_devices():

@@ -131,11 +131,19 @@ class Cluster:
 
     def first_by_name(self, nodes: Mask) -> int:
         """Breaks a tie in a way that does not depend on the order in which nodes were seen."""
+        rows = nodes.nonzero()[0]
+        return int(rows[self._name_ranks().take(rows).argmin()])
+
+    def by_name(self, nodes: Mask) -> Ints:
+        """Their rows, in the order of their names."""
+        rows = nodes.nonzero()[0]
+        return rows[self._name_ranks().take(rows).argsort()]
+
+    def _name_ranks(self) -> Ints:
         if self._name_rank is None:
             self._name_rank = np.zeros(self.size, np.int64)
             self._name_rank[[self.row_of[name] for name in sorted(self.row_of)]] = np.arange(len(self.row_of))
-        rows = nodes.nonzero()[0]
-        return int(rows[self._name_rank.take(rows).argmin()])
+        return self._name_rank
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Remembers something that depends on the nodes alone, until one changes. Do not write to the result."""

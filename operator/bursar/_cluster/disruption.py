@@ -11,7 +11,6 @@ import numpy as np
 
 from bursar._api.base import seconds
 from bursar._cluster.blockers import Blocker, Cause
-from bursar._cluster.budgets import Budgets, EmptySelector
 from bursar._cluster.cluster import Cluster, Index
 from bursar._cluster.columns import Amounts
 from bursar._cluster.labels import NODE_POOL
@@ -123,24 +122,6 @@ def evictable_pods(node: str, cluster: Cluster) -> list[Pod]:
     return [pod for pod in cluster.pods_on(node) if not pod.is_daemon and not pod.deleting]
 
 
-def why_pinned(pod: Pod, cluster: Cluster, *, budget_may_recover: bool = False) -> str:
-    """Completes "the pod ...". Empty if nothing forbids giving the pod another node."""
-    for blocker in pod_blockers(pod, cluster.now, cluster):
-        if blocker.cause not in (Cause.GANG, Cause.CONTROLLER):
-            return blocker.reason
-    if pod.owner is None:  # Even if it is safe to evict, nothing would start it elsewhere.
-        return "has no controller"
-    budgets = cluster.index(Budgets).covering(pod, EmptySelector.COVERS_NAMESPACE)
-    if len(budgets) > 1:
-        return "is under several disruption budgets, so Kubernetes refuses to evict it"
-    for key, status in budgets.items():
-        if not budget_may_recover and status.get("disruptionsAllowed", 0) < 1:
-            return f"is under the disruption budget {key}, which allows no eviction"
-    if is_safe_to_evict(pod):
-        return ""
-    return "is in kube-system and has no disruption budget" if pod.namespace == "kube-system" and not budgets else ""
-
-
 def node_blocker(node: Node, cluster: Cluster) -> Blocker | None:
     """None if emptying the node would take a known amount off the bill."""
     if is_leaving(node):
@@ -171,11 +152,6 @@ def _never_removed(node: Node) -> Blocker | None:
 
 def _is_protected_daemon(pod: Pod, node: Node, now: float) -> bool:
     return _is_protected_at(pod, now) and pod.is_daemon and not pod.deleting and NODE_POOL in node.labels
-
-
-def why_node_stays(node: Node) -> str:
-    blocker = node_blocker(node, Cluster())
-    return blocker.reason if blocker else ""
 
 
 def is_dead(node: Node) -> bool:

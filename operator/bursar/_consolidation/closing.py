@@ -2,6 +2,7 @@
 
 from bursar._consolidation import tuning
 from bursar._consolidation.draft import Draft
+from bursar._consolidation.pools import pool_of
 from bursar.framework import Occupancy
 
 
@@ -16,6 +17,7 @@ def waiting_for_jobs(draft: Draft) -> list[str]:
         node.name
         for node in held
         if wasteful[cluster.row_of[node.name]]
+        and pool_of(node) not in problem.consolidating
         and all(blocker.finishes for blocker in problem.candidates.blockers(node))
         and not draft.check_emptying([node], 0)
     ]

@@ -56,12 +56,10 @@ class Value:
         return cover
 
 
-def empty_outside_cover(draft: Draft) -> bool:
-    """One pass over the nodes. True if it emptied one."""
-    before = len(draft.commands)
+def empty_outside_cover(draft: Draft) -> None:
+    """One pass over the nodes."""
     if draft.movable - draft.filled:
         _Pass(draft).run()
-    return len(draft.commands) > before
 
 
 class _Pass:

@@ -50,8 +50,8 @@ class Draft:
         self._masks: tuple[tuple[int, int], Mask, Mask] | None = None
         self.bill = bill((cluster.nodes[name] for name in self._in_use), cluster)
         # Nodes that are empty already will be the first to go.
-        in_use = Counter(group.name for name, group in self._group_of.items() if name in self._in_use)
-        self._above_minimum = {group.name: in_use[group.name] - group.min_size for group in problem.groups}
+        self._above_minimum = Counter(group.name for name, group in self._group_of.items() if name in self._in_use)
+        self._above_minimum.subtract({group.name: group.min_size for group in problem.groups})
         lingering = (node for node in cluster.nodes.values() if EMPTIED in node.taints)
         self._extra_spend = self.bill.after(added=lingering).total - self.bill.total
         self._default_spend = tuning.SPEND_SHARE * self.bill.total
@@ -72,7 +72,7 @@ class Draft:
         self.work = self.placer.work = 0
 
     def pods_on(self, name: str) -> list[Pod]:
-        return evictable_pods(name, self.cluster)
+        return sorted(evictable_pods(name, self.cluster), key=lambda pod: pod.key)
 
     def destinations(self) -> tuple[Mask, Mask]:
         """The nodes that pods may move to: those in use, and the empty ones, which then come onto the bill."""
@@ -143,6 +143,14 @@ class Draft:
 
     # Writing
 
+    def next_pass(self) -> None:
+        """As if a new run began: a filled node may be emptied, and an emptied one filled."""
+        self._in_use -= set(self._emptied)
+        self._emptied = []
+        self._masks = None
+        self.movable |= {name for name in self.filled - self.kept.keys() if self._may_go(name)}
+        self.filled.clear()
+
     def drain(self, nodes: Sequence[Node], pods: Sequence[Pod]) -> None:
         """Taints the nodes as the executor will. Only a spread that honours taints can tell, and it is slow."""
         if any(spread.honours_taints for pod in pods for spread in pod.spec.spread):
@@ -155,22 +163,32 @@ class Draft:
         """Records a command that has been carried out on the cluster."""
         homes = {move.to for move in moves}
         before = self.bill
-        self.bill = before.after(emptied, self._added(launches, homes))
+        going = [*emptied, *self._vacated(moves)] if repairs else emptied
+        self.bill = before.after(going, self._added(launches, homes))
         saving = before.total - self.bill.total
         self.commands.append(Command(launches, moves, emptied, saving, self.overlap(emptied, launches), repairs))
         self.moves_left -= len(moves)
         self._extra_spend += self._price_of(launches)
+        self._above_minimum.update(self._group_of[n].name for n in homes - self._in_use if n in self._group_of)
         self._in_use |= homes
         self.filled |= homes
         for launch in launches:
             self.groups = [group.after_launch(launch.group) for group in self.groups]
-        for node in emptied:
+        for node in going:
             self.cluster.put_node(node)
             self._emptied.append(node.name)
             self.movable.discard(node.name)
             self.kept.pop(node.name, None)
             if group := self._group_of.get(node.name):
                 self._above_minimum[group.name] -= 1
+
+    def _may_go(self, name: str) -> bool:
+        return name in self._in_use and not self.problem.candidates.node_blocker(self.cluster.nodes[name])
+
+    def _vacated(self, moves: Sequence[Move]) -> list[Node]:
+        """The nodes whose last pod a repair has taken. Their autoscaler removes them."""
+        origins = sorted({move.pod.node for move in moves} & self.movable)
+        return [self.cluster.nodes[name] for name in origins if not self.pods_on(name)]
 
     def _added(self, launches: Sequence[Launch], homes: Collection[str]) -> list[Node]:
         woken = set(homes) - self._in_use - {launch.name for launch in launches}

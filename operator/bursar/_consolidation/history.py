@@ -12,7 +12,7 @@ from bursar.framework import Cluster
 def observe(history: History, cluster: Cluster, demand: Demand) -> History:
     """Adds the pods that have started since the last plan, and the present demand."""
     kept = math.exp(min(history.observed - cluster.now, 0) / tuning.MEMORY_SECONDS)
-    started = sum(pod.created >= history.observed and not pod.is_daemon for pod in cluster.pods.values())
+    started = sum(pod.created > history.observed and not pod.is_daemon for pod in cluster.pods.values())
     return History(
         observed=cluster.now,
         started=history.started * kept + started,
@@ -24,6 +24,6 @@ def observe(history: History, cluster: Cluster, demand: Demand) -> History:
 def eviction_price(history: History, demand: Demand) -> float:
     """What each eviction must save. It rises as the allowance is used up."""
     allowance = tuning.ALLOWANCE * max(history.started, demand.pods, tuning.FEWEST_PODS)
-    unspent = 1 - history.evicted / allowance
-    hours = tuning.EVICTION_HOURS / max(unspent, tuning.EVICTION_HOURS / tuning.MOST_EVICTION_HOURS)
+    spent = min(history.evicted / allowance, 1)
+    hours: float = tuning.EVICTION_HOURS * (tuning.MOST_EVICTION_HOURS / tuning.EVICTION_HOURS) ** spent
     return hours * demand.value / max(demand.pods, 1)

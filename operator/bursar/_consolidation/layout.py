@@ -41,9 +41,9 @@ class Layouts:
         in_use, idle = draft.destinations()
         # A node that stays in any case is filled first, and then those that waste least.
         may_go = cluster.named(draft.movable - draft.filled)
-        rows = in_use.nonzero()[0]
+        rows = cluster.by_name(in_use)
         rows = rows[np.lexsort(((price / np.maximum(value, 1e-12))[rows], may_go[rows]))]
-        self._idle = idle.nonzero()[0][: tuning.MOST_IDLE_NODES]
+        self._idle = cluster.by_name(idle)[: tuning.MOST_IDLE_NODES]
         groups = draft.groups
         stock = Stock(rows, free[rows], admitted[rows], demand.use_for(free[rows], admitted[rows]))
         offers = Offers(

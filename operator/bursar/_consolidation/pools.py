@@ -23,11 +23,6 @@ def pool_of(node: Node | None) -> str:
     return node.labels.get(NODE_POOL, "") if node else ""
 
 
-def why_pool_keeps(node: Node, cluster: Cluster) -> str:
-    blocker = pool_blocker(pool_of(node), cluster)
-    return blocker.reason if blocker else ""
-
-
 def pool_blocker(name: str, cluster: Cluster) -> Blocker | None:
     """What keeps Karpenter from removing an empty node of the pool."""
     if not (spec := _spec(name, cluster)):

@@ -54,7 +54,6 @@ def repair(draft: Draft, broken: list[Broken]) -> list[Unmet]:
     """`broken` are the workloads as they were before the draft's commands. Returns what is still broken afterwards."""
     names = frozenset(each.workload for each in broken)
     reasons: dict[str, str] = {}
-    draft.allow_more_work()
     while broken := broken_workloads(draft.problem, names) if names else []:
         untried = [each for each in broken if each.workload not in reasons]
         if not untried or draft.is_exhausted:

@@ -3,7 +3,7 @@
 A quick repacking by requests prices each set of nodes, and the best then gets a trial on the cluster.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -46,8 +46,12 @@ class _Search:
         nodes = (draft.cluster.nodes[name] for name in sorted(draft.movable))
         self._pods = {n.name: draft.pods_on(n.name) for n in nodes if n.price > 0 and pool_of(n) not in others}
         """Of the nodes that are still worth a try."""
-        self._failed: set[frozenset[str]] = set()
         self._offers: dict[_Nodes, _Offer | None] = {}
+        self._outdated: set[_Nodes] = set()
+        """The offers from before the last trial, which has corrected the kinds."""
+        self._mended: list[_Offer] = []
+        """What failed trials came to instead."""
+        self._trials: Counter[_Nodes] = Counter()
         self.limited: dict[str, Blocker] = {}
 
     def run(self) -> dict[str, Blocker]:
@@ -61,9 +65,6 @@ class _Search:
                 order = order[tuning.TRIED_ALONE :]
             elif self._carry_out(best):
                 order = self._take_stock()
-            else:
-                self._failed.add(frozenset(best.nodes))
-                self._offers.clear()  # The kinds have been corrected.
         return self.limited
 
     def _take_stock(self) -> list[str]:
@@ -75,6 +76,8 @@ class _Search:
             return []
         self._layouts = Layouts(draft, self._kinds)
         self._offers.clear()
+        self._mended.clear()
+        self._trials.clear()
         waste = self._waste_of(self._layouts).tolist()
         promise = {name: waste[self._cluster.row_of[name]] / len(pods) for name, pods in self._pods.items()}
         least = draft.problem.eviction_price * tuning.START_FIRST_SHARE / tuning.HORIZON_HOURS
@@ -84,14 +87,30 @@ class _Search:
     def _best(self, order: list[str]) -> _Offer | None:
         order = order[: max(tuning.TRIED_ALONE, *tuning.TRIED_TOGETHER)]
         self._kinds.learn(self._pods_on(order))
-        best = max(filter(None, map(self._offer, self._sets(order))), key=lambda each: each.gain, default=None)
-        if best is None:
-            return None
-        for name in reversed(best.nodes):
+        # A layout that has passed a trial wins a tie. After many failed trials, no other is tried.
+        best = max(self._mended, key=lambda each: each.gain, default=None)
+        has_failed_often = self._trials.total() >= tuning.MOST_FAILED_TRIALS
+        repacked = None if best and best.gain > 0 and has_failed_often else self._best_repacked(order)
+        if repacked and (best is None or repacked.gain > best.gain + 1e-9):
+            best = repacked
+        return best if best and best.gain > 0 else None
+
+    def _best_repacked(self, order: list[str]) -> _Offer | None:
+        # A correction seldom makes an offer better, so an outdated one is worked out again only if it leads.
+        offers = [self._offers[nodes] if nodes in self._offers else self._offer(nodes) for nodes in self._sets(order)]
+        best = None
+        for known in sorted(filter(None, offers), key=lambda each: -each.gain):
+            if best and best.gain >= known.gain:
+                break
+            offer = self._offer(known.nodes)
+            if offer and (best is None or offer.gain > best.gain):
+                best = offer
+        for name in reversed(best.nodes if best else ()):
+            assert best
             fewer = self._offer(tuple(other for other in best.nodes if other != name))
             if fewer and fewer.gain >= best.gain:
                 best = fewer
-        return best if best.gain > 0 else None
+        return best
 
     def _sets(self, order: list[str]) -> Iterator[_Nodes]:
         """Replicas seldom can change their zone, so the nodes of each zone are also tried together."""
@@ -103,8 +122,9 @@ class _Search:
             yield from (tuple(names[:size]) for size in tuning.TRIED_TOGETHER)
 
     def _offer(self, nodes: _Nodes) -> _Offer | None:
-        if nodes not in self._offers:
-            self._offers[nodes] = self._repack(nodes) if nodes and frozenset(nodes) not in self._failed else None
+        if nodes not in self._offers or nodes in self._outdated:
+            self._outdated.discard(nodes)
+            self._offers[nodes] = self._repack(nodes) if nodes and self._trials[nodes] < tuning.MOST_TRIALS else None
         return self._offers[nodes]
 
     def _repack(self, nodes: _Nodes) -> _Offer | None:
@@ -126,29 +146,23 @@ class _Search:
             self.limited |= dict.fromkeys(nodes, blocker)
         return None if blocker else _Offer(gain, nodes, layout)
 
-    def _carry_out(self, first: _Offer) -> bool:
+    def _carry_out(self, offer: _Offer) -> bool:
         draft = self._draft
-        nodes = first.nodes
-        emptied = self._nodes(nodes)
-        offers = [first]
-        for trials_left in reversed(range(tuning.MOST_TRIALS)):
-            if not offers:
-                break
-            offer = offers.pop()
-            with self._cluster.transaction() as transaction:
-                trial = Trial(draft, self._kinds, offer.layout, emptied)
-                trial.run()
-                if trial.is_as_planned and not trial.stuck:
-                    transaction.commit()
-                    draft.accept(trial.launches, trial.moves, emptied)
-                    draft.room_gained += offer.layout.room_gained
-                    return True
-            mended = None if trial.stuck else self._judge(nodes, tidied(trial.layout, draft, self._kinds))
-            repacked = self._repack(nodes) if trials_left > 1 else None
-            if repacked and repacked.layout[:2] == offer.layout[:2]:  # The correction has changed nothing.
-                repacked = None
-            offers += [each for each in (repacked, mended) if each and each.gain > 0]
-            offers.sort(key=lambda each: each.gain)
+        emptied = self._nodes(offer.nodes)
+        with self._cluster.transaction() as transaction:
+            trial = Trial(draft, self._kinds, offer.layout, emptied)
+            trial.run()
+            if trial.is_as_planned and not trial.stuck:
+                transaction.commit()
+                draft.accept(trial.launches, trial.moves, emptied)
+                draft.room_gained += offer.layout.room_gained
+                return True
+        self._trials[offer.nodes] += 1
+        self._outdated = set(self._offers)
+        if any(offer is each for each in self._mended):
+            self._mended.remove(offer)
+        elif not trial.stuck and (mended := self._judge(offer.nodes, tidied(trial.layout, draft, self._kinds))):
+            self._mended.append(mended)
         return False
 
     def _nodes(self, names: Sequence[str]) -> list[Node]:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from bursar._api.rebalance import Allow
+from bursar._cluster.blockers import Blocker, Cause
 from bursar._consolidation import tuning
 from bursar._consolidation.plan import Plan
 from bursar._consolidation.pools import pool_of, when_empty_command
@@ -16,6 +17,7 @@ from bursar._consolidation.search import search
 from bursar._nodegroups.groups import NodeGroup
 
 _MOST_SETTINGS = 3
+_STEPS = {"allow.otherSchedulers": "hand the pods over to bursar"}
 
 
 def advise_on_pools(plan: Plan, problem: Problem, groups: Sequence[NodeGroup]) -> None:
@@ -38,8 +40,9 @@ def advise_on_pools(plan: Plan, problem: Problem, groups: Sequence[NodeGroup]) -
     if is_better:
         plan.pools_to_take_over = pools
     elif held:
-        settings = ", ".join(sorted(held, key=lambda setting: -held[setting])[:_MOST_SETTINGS])
-        plan.notes.append(f"Keep it so: Karpenter moves pods that bursar may not. First set {settings}.")
+        settings = sorted(held, key=lambda setting: -held[setting])[:_MOST_SETTINGS]
+        steps = ", and ".join(_STEPS.get(setting, f"set {setting}") for setting in settings)
+        plan.notes.append(f"Keep it so: Karpenter moves pods that bursar may not. First {steps}.")
     else:
         plan.notes.append("Keep it so: Karpenter would save more here than bursar's rules allow.")
 
@@ -50,9 +53,13 @@ def _held_by_setting(problem: Problem, prices: dict[str, float]) -> dict[str, fl
     for name, price in prices.items():
         if problem.blocked[name]:
             blockers = problem.candidates.blockers(problem.cluster.nodes[name])
-            if setting := next((each.setting for each in blockers if each.setting and not each.finishes), ""):
+            if setting := next((each.setting for each in blockers if each.setting and not _is_job(each)), ""):
                 held[setting] += price
     return held
+
+
+def _is_job(blocker: Blocker) -> bool:
+    return blocker.finishes and blocker.cause is not Cause.OTHER_SCHEDULER
 
 
 def _as_karpenter(problem: Problem, groups: Sequence[NodeGroup]) -> Problem:

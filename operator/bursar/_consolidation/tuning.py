@@ -3,13 +3,13 @@
 HORIZON_HOURS = 1.5
 """A saving is counted for this long. By then the pods have changed enough to undo some, and to allow others."""
 
-EVICTION_HOURS = 0.05
+EVICTION_HOURS = 0.03
 """An eviction must save this many hours of an average pod's cost, while the allowance is unspent."""
-MOST_EVICTION_HOURS = 2.5
+MOST_EVICTION_HOURS = 3
 """And this many once it is spent: a node that is nearly all waste is still worth its evictions."""
 START_FIRST_SHARE = 0.5
 """The part of that price that a move pays if its replacement starts first, and so costs no capacity."""
-ALLOWANCE = 0.6
+ALLOWANCE = 1.15
 """Evictions, as a share of the pods that have started."""
 FEWEST_PODS = 200
 """A small cluster gets the allowance of this many."""
@@ -20,8 +20,10 @@ TRIED_ALONE = 12
 """The most wasteful nodes are tried one by one."""
 TRIED_TOGETHER = (2, 3, 4, 6, 8, 12, 16, 24)
 """And the first few of them together."""
-MOST_TRIALS = 4
+MOST_TRIALS = 3
 """Of one set of nodes: each corrects what the filters refused in the one before."""
+MOST_FAILED_TRIALS = 6
+"""Of all sets, before the search settles for the best that one of those trials came to."""
 MOST_IDLE_NODES = 100
 
 SPEND_SHARE = 0.25

@@ -59,7 +59,7 @@ class Demand:
         """For one unit of each resource."""
         self.value = float(total @ self.unit_prices)
         values = numbers * (requests @ self.unit_prices)
-        main = np.argsort(-values, kind="stable")[:_MOST_KINDS]
+        main = np.lexsort((*requests.T, -values))[:_MOST_KINDS]
         specs = list(merged)
         self._numbers = numbers[main]
         self._specs, self._requests, self._values = [specs[each] for each in main], requests[main], values[main]

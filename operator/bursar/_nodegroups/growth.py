@@ -9,6 +9,9 @@ from bursar._nodegroups.demand import Demand
 from bursar.framework import Floats
 
 _AHEAD_SECONDS, _MEMORY_SECONDS = 1800, 7200
+_TRUSTED_SECONDS = 6000
+# As demand falls from its recent peak by the first share and on to the second, the room is given up.
+_FALLS = (0.1, 0.25)
 _QUANTILE = 0.85
 # The room that has some chance of a use is this many such rises, and at most this share of the present demand.
 _RISES, _MOST = 4, 0.5
@@ -35,7 +38,12 @@ def expected_growth(samples: Sequence[Sample], demand: Demand) -> float:
     values = (totals @ demand.unit_prices).tolist()
     ends = np.searchsorted(times, times + _AHEAD_SECONDS, side="right").tolist()
     rise = np.quantile([max(values[start:end]) - values[start] for start, end in enumerate(ends)], _QUANTILE)
-    return min(_RISES * float(rise), _MOST * demand.value)
+    # A few minutes say little about the next half hour.
+    trust = min((times[-1] - times[0]) / _TRUSTED_SECONDS, 1)
+    recent_peak = max(values[np.searchsorted(times, times[-1] - _AHEAD_SECONDS) :])
+    fall = 1 - float(demand.running @ demand.unit_prices) / max(recent_peak, 1e-12)
+    kept = np.interp(fall, _FALLS, (1, 0))
+    return float(trust * kept * min(_RISES * rise, _MOST * demand.value))
 
 
 class Growth:

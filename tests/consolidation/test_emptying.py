@@ -8,11 +8,12 @@ from collections import Counter
 import pytest
 
 from bursar._api.rebalance import RebalanceLimits, Window
+from bursar._consolidation import planner
+from bursar._consolidation.settings import Settings
 from bursar._engine.decision import decide
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement, placed_on
 from bursar._engine.validation import PolicyError
-from bursar._rebalance.planner import plan_rebalance
 from bursar.framework import ZONE, Pod, timestamp
 from tests.support import controller, namespace, node, pod, replica
 from tests.support.offline import cluster_of
@@ -68,7 +69,7 @@ def scene(moving=None, *, costly=None, cheap=None, full=None, sibling=None, stat
 def plan_of(objects, spec=None, **limits):
     cluster = cluster_of(*objects)
     cluster.clock = lambda: timestamp(NOW)
-    return plan_rebalance(cluster, {"bursar": Profile(spec)}, RebalanceLimits(**limits))
+    return planner.plan(cluster, [], Settings({"bursar": Profile(spec)}, RebalanceLimits(**limits)))
 
 
 def replica_set(replicas=2, **fields):
@@ -155,6 +156,7 @@ STAYS = {
         scene(costly={"labels": {ZONE: "a"}}, cheap={"labels": {ZONE: "b"}}, full={"labels": {ZONE: "b"}}),
         "over 3 zones",
     ),
+    "onto spot": (scene(cheap=SPOT), "fits only on spot nodes"),
     "all on spot": (scene(cheap=SPOT, full=SPOT), "off spot"),
     "cordoned": (scene(costly={"unschedulable": True}), "cordoned"),
     "destination is being removed": (
@@ -181,7 +183,6 @@ MOVES = {
         status=ready("True", "2030-01-01T11:59:55Z"), more=[replica_set(spec={"minReadySeconds": 5})]
     ),
     "grown in place": scene({"cpu": 4}, more=[replica_set()]),
-    "half on spot": scene(cheap=SPOT),
     "a node in use before an empty one": scene(more=[node("empty", price=0.1)]),
 }
 
@@ -189,14 +190,14 @@ MOVES = {
 @pytest.mark.parametrize(("objects", "reason"), STAYS.values(), ids=STAYS)
 def test_a_node_stays_and_the_plan_says_why(objects, reason):
     plan = plan_of(objects)
-    assert not plan.steps
-    assert reason in plan.kept["costly"]
+    assert not plan.emptied
+    assert reason in plan.kept["costly"].reason
 
 
 @pytest.mark.parametrize("objects", MOVES.values(), ids=MOVES)
 def test_a_node_is_emptied(objects):
     plan = plan_of(objects)
-    assert [(move.pod.name, move.to) for step in plan.steps for move in step.moves] == [("moving", "cheap")]
+    assert [(move.pod.name, move.to) for move in plan.moves] == [("moving", "cheap")]
     assert plan.saving == 2
 
 
@@ -205,6 +206,8 @@ def test_an_empty_node_that_is_filled_is_paid_for():
 
 
 POLICIES = {
+    "half on spot": (scene(cheap=SPOT), {"allow": {"spot": True}}, True),
+    "all on spot": (scene(cheap=SPOT, full=SPOT), {"allow": {"spot": True}}, False),
     "single replicas allowed": (scene(sibling={"workload": "other"}), {"allow": {"singleReplicas": True}}, True),
     "Jobs allowed": (scene({"kind": "Job"}), {"allow": {"controllers": ["Job"]}}, True),
     "another kind allowed": (scene({"kind": "Job"}), {"allow": {"controllers": ["Workflow"]}}, False),
@@ -221,14 +224,14 @@ POLICIES = {
 
 @pytest.mark.parametrize(("objects", "rules", "moves"), POLICIES.values(), ids=POLICIES)
 def test_the_policy_says_what_may_move(objects, rules, moves):
-    assert bool(plan_of(objects, {"rebalance": {"interval": "1h", **rules}}).steps) == moves
+    assert bool(plan_of(objects, {"rebalance": {"interval": "1h", **rules}}).emptied) == moves
 
 
 def test_a_chain_of_its_own_drops_availability_but_not_what_pods_state():
     own = {"scores": [{"name": "CheapestNode"}]}
-    assert plan_of(STAYS["all on spot"][0], own).steps
-    assert not plan_of(STAYS["soft spread"][0], own).steps
-    assert not plan_of(scene(costly=SPOT), {"scores": [{"name": "SpotShare"}]}).steps
+    assert plan_of(STAYS["all on spot"][0], own, allow={"spot": True}).emptied
+    assert not plan_of(STAYS["soft spread"][0], own).emptied
+    assert not plan_of(scene(costly=SPOT), {"scores": [{"name": "SpotShare"}]}).emptied
 
 
 @pytest.mark.parametrize(
@@ -259,8 +262,8 @@ def batch(at, cpu=1):
 
 def test_the_most_expensive_go_first_within_the_limit_on_moves():
     plan = plan_of([node(f"n{n}", price=n + 1) for n in range(4)] + [batch(f"n{n}") for n in range(4)], max_moves=2)
-    assert [step.node for step in plan.steps] == ["n3", "n2"]
-    assert plan.limited
+    assert [each.name for each in plan.emptied] == ["n3", "n2"]
+    assert plan.kept["n1"].setting == "maxMoves"
 
 
 @pytest.mark.parametrize(("small_nodes", "kept"), [(1, {"small0"}), (5, {"large"})], ids=["few pods", "many pods"])
@@ -298,18 +301,19 @@ def test_each_move_is_feasible_and_makes_nothing_worse_and_a_second_run_moves_no
         )
 
     before, pods, nodes = bill(), dict(cluster.pods), dict(cluster.nodes)
-    plan = plan_rebalance(cluster, PROFILES)
+    plan = planner.plan(cluster, [], Settings(PROFILES))
     assert (cluster.pods, cluster.nodes) == (pods, nodes)
-    for step in plan.steps:
-        for moved, to in step.moves:
+    for command in plan.commands:
+        for moved, to, _ in command.moves:
             was = safety(moved.owner)
             cluster.drop_pod(moved.uid)
             assert decide(PROFILES["bursar"], as_replacement(moved, cluster), cluster, among=cluster.named([to])).node
             cluster.put_pod(placed_on(moved, to, cluster))
             assert all(now >= then for now, then in zip(safety(moved.owner), was, strict=True))
-        assert not cluster.pods_on(step.node)
-    assert before - bill() == plan.saving > 0
-    assert not plan_rebalance(cluster, PROFILES).steps
+        assert not any(cluster.pods_on(each.name) for each in command.emptied)
+    assert before - bill() == plan.saving - plan.repair_cost
+    assert plan.saving > 0
+    assert not planner.plan(cluster, [], Settings(PROFILES)).emptied
 
 
 @pytest.fixture
