@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system test-oldest test-peers lint format generate check-install conformance chaos \
 	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost \
-	bench-peers bench-buying bench-report bench-webhook lock
+	bench-peers bench-buying bench-planner bench-report bench-webhook lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -90,8 +90,11 @@ bench-cost: venv ## Compare bursar's bills with the stock autoscalers' (DATA=fol
 bench-peers: venv ## Compare the bill with the real autoscalers' (variables as for test-peers; ARGS=--help)
 	$(BIN)/python -m benchmarks.peers $(ARGS)
 
-bench-buying: venv ## Time a replacement plan and a call to the expander, on a large cluster
+bench-buying: venv ## Time a call to the expander, on a large cluster
 	$(BIN)/python -m benchmarks.buying $(ARGS)
+
+bench-planner: venv ## Time the planner as the cluster grows to 5,000 nodes and 150,000 pods
+	$(BIN)/python -m benchmarks.planner $(ARGS)
 
 lock: venv ## Update requirements/ from pyproject.toml (ARGS=--upgrade for newer versions)
 	$(LOCK) --extra dev -o requirements/dev.txt $(ARGS)

@@ -1,4 +1,4 @@
-"""Times one replacement plan on a large cluster, and one call to the expander, with no API server.
+"""Times one call to the expander on a large cluster, with no API server.
 
 python -m benchmarks.buying [--nodes N] [--groups N] [--pods N]
 """
@@ -9,8 +9,6 @@ import importlib
 import time
 from random import Random
 
-from bursar._consolidation.old_replacement.plan import Limits, MoveRules
-from bursar._consolidation.old_replacement.planner import plan_replacement
 from bursar._engine.profile import Profile
 from bursar._nodegroups.discovery.groups import node_groups
 from bursar._nodegroups.groups import NodeGroup
@@ -89,16 +87,6 @@ def main() -> None:
         print(
             f"expander, {call} call, {arguments.pods:,} pods in {len(data) / 2**20:.0f} MiB: {parsed - began:.2f} to "
             f"parse and {time.process_time() - parsed:.2f} on the event loop ({result})"
-        )
-
-    candidates = {name: list(cluster.pods_on(name)) for name in cluster.nodes}
-    for moves in (200, 100_000):
-        began = time.process_time()
-        steps = plan_replacement(cluster, groups, candidates, MoveRules(profiles), Limits(max_moves=moves))
-        print(
-            f"plan of at most {moves:,} moves: {time.process_time() - began:.1f}; it empties "
-            f"{sum(len(step.emptied) for step in steps)} nodes with {sum(len(step.moves) for step in steps)} moves, "
-            f"and saves {sum(step.saving for step in steps):.2f} an hour"
         )
 
 

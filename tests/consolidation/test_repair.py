@@ -10,7 +10,7 @@ from bursar._consolidation.output import as_json
 from bursar.framework import ZONE
 from tests.consolidation.clusters import SPOT, carry_out, deploy, in_zones, launched, plan_on, running
 from tests.nodegroups.clusters import group
-from tests.support import pod, replica
+from tests.support import controller, pod, replica
 from tests.support.offline import put
 
 A, B, C = in_zones("small", 4, 0.2, "abc")
@@ -55,7 +55,7 @@ def test_a_workload_is_taken_off_spot_as_far_as_its_rule_asks():
     deploy(cluster, "web", list("abcabc"))
     deploy(cluster, "single", ["a"])
     deploy(cluster, "cheap", list("ab"), annotations={"bursar.dev/spot": "always"})
-    put(cluster, *(replica("db", at, kind="StatefulSet") for at in "abc"))
+    put(cluster, controller("db", 3, kind="StatefulSet"), *(replica("db", at, kind="StatefulSet") for at in "abc"))
     groups = [A, B, C, SPOT_A, SPOT_B, SPOT_C]
     carry_out(cluster, plan_on(cluster, groups, replace={"maxExtraSpend": 1}))
     on_spot = Counter(app for app in ("web", "single", "cheap", "db") for node in homes(cluster, app) if node.is_spot)
@@ -81,6 +81,14 @@ def test_what_cannot_be_mended_is_named_with_its_reason(fields, limits, reason):
     [(workload, rule, why)] = plan.unmet
     assert (plan.commands, workload, rule) == ([], "Deployment default/web", "spreading replicas over 3 zones")
     assert reason in why
+
+
+def test_no_node_is_launched_for_replicas_whose_controller_is_not_in_the_data():
+    cluster = anchored(a=A)
+    put(cluster, replica("web", "a"), replica("web", "a"))
+    plan = plan_on(cluster, [A], replace={})
+    assert not plan.commands
+    assert "its controller is not known" in plan.unmet[0].reason
 
 
 @pytest.mark.parametrize(("groups", "policy"), [([A], None), ([A, B], NO_AVAILABILITY)], ids=["one zone", "rule off"])

@@ -13,7 +13,7 @@ from bursar._consolidation.plan import Launch, Move, Unmet
 from bursar._consolidation.problem import Problem
 from bursar._consolidation.trial import Trial
 from bursar._nodegroups.groups import templates_of
-from bursar.framework import Breach, Cluster, Pod, has_replicas, workload_of
+from bursar.framework import Breach, Cluster, Pod, controller_of, has_replicas, workload_of
 
 # These keep a node for the sake of the bill, and say nothing against moving a pod off it.
 _HARMLESS = (Cause.NO_PRICE,)
@@ -113,6 +113,10 @@ class _Round:
         """The replicas that have somewhere to go, and of those first the ones that need no new node."""
         alone = {kind: layouts.of([pod], ()) for kind, pod in {self._kinds.of(pod): pod for pod in pods}.items()}
         launches = {kind: len(layout.launches) for kind, layout in alone.items() if layout}
+        if pods and any(launches.values()) and not controller_of(pods[0], self._cluster):
+            # Without it, these may not be all of the replicas.
+            self._reasons[broken.workload] = "its controller is not known, so no node is launched for it"
+            launches = {kind: count for kind, count in launches.items() if not count}
         placeable = [pod for pod in pods if self._kinds.of(pod) in launches]
         placeable.sort(key=lambda pod: launches[self._kinds.of(pod)])
         for pod in placeable[: broken.breach.moves]:
