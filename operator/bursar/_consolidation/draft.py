@@ -103,10 +103,13 @@ class Draft:
         return (lingering + booting) / _HOUR
 
     def gain(self, worth: float, emptied: Collection[Node], launches: Sequence[Launch], pods: Sequence[Pod]) -> float:
-        """All that a command is worth while it lasts, less its overlap and the price of its evictions."""
+        """All that a command is worth while it lasts, less its overlap and the price of its moves."""
+        return worth * tuning.HORIZON_HOURS - self.overlap(emptied, launches) - self.price_of_moving(pods)
+
+    def price_of_moving(self, pods: Sequence[Pod]) -> float:
+        prices = self.problem.move_prices
         starting_first = sum(map(self.problem.candidates.starts_first, pods))
-        evictions = len(pods) - starting_first * (1 - tuning.START_FIRST_SHARE)
-        return worth * tuning.HORIZON_HOURS - self.overlap(emptied, launches) - evictions * self.problem.eviction_price
+        return starting_first * prices.starting_first + (len(pods) - starting_first) * prices.evicting_first
 
     # The limits. Each gives what forbids the command, if anything does.
 

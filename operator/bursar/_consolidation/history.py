@@ -1,6 +1,7 @@
-"""What the recent past says about the price of an eviction."""
+"""What the recent past says about the price of a move."""
 
 import math
+from typing import NamedTuple
 
 from bursar._api.memory import History
 from bursar._consolidation import tuning
@@ -21,9 +22,17 @@ def observe(history: History, cluster: Cluster, demand: Demand) -> History:
     )
 
 
-def eviction_price(history: History, demand: Demand) -> float:
-    """What each eviction must save. It rises as the allowance is used up."""
+class MovePrices(NamedTuple):
+    """What a move must save."""
+
+    starting_first: float
+    evicting_first: float
+
+
+def move_prices(history: History, demand: Demand) -> MovePrices:
+    """They rise as the allowance is used up."""
     allowance = tuning.ALLOWANCE * max(history.started, demand.pods, tuning.FEWEST_PODS)
     spent = min(history.evicted / allowance, 1)
-    hours: float = tuning.EVICTION_HOURS * (tuning.MOST_EVICTION_HOURS / tuning.EVICTION_HOURS) ** spent
-    return hours * demand.value / max(demand.pods, 1)
+    hours = tuning.MOVE_HOURS * math.pow(tuning.MOST_MOVE_HOURS / tuning.MOVE_HOURS, spent)
+    a_pod = demand.value / max(demand.pods, 1)
+    return MovePrices(hours * a_pod, (hours + tuning.EVICT_FIRST_HOURS) * a_pod)

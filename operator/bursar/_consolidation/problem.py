@@ -8,7 +8,7 @@ from bursar._api.memory import History, backing_off
 from bursar._cluster.blockers import Blocker
 from bursar._consolidation import tuning
 from bursar._consolidation.candidates import Candidates
-from bursar._consolidation.history import eviction_price
+from bursar._consolidation.history import MovePrices, move_prices
 from bursar._consolidation.settings import Settings
 from bursar._nodegroups.demand import Demand
 from bursar._nodegroups.groups import NodeGroup
@@ -31,7 +31,7 @@ class Problem:
     """The NodePools that consolidate on their own. They would undo a replacement."""
     demand: Demand
     history: History
-    eviction_price: float
+    move_prices: MovePrices
     growth: float
     """The value of the spare room that growing demand may soon fill."""
     work: float = tuning.WORK
@@ -62,7 +62,7 @@ class Problem:
             else group
             for group in groups
         ]
-        price = eviction_price(history, demand)
+        price = move_prices(history, demand)
         growth = expected_growth(history.demand, demand)
         return cls(
             cluster, offered, settings, suspects, candidates, blocked, consolidating, demand, history, price, growth

@@ -1,4 +1,4 @@
-"""Replaces the nodes that waste the most money for each pod, alone and together.
+"""Replaces the nodes that waste the most money for what moving their pods costs, alone and together.
 
 A quick repacking by requests prices each set of nodes, and the best then gets a trial on the cluster.
 """
@@ -46,6 +46,7 @@ class _Search:
         nodes = (draft.cluster.nodes[name] for name in sorted(draft.movable))
         self._pods = {n.name: draft.pods_on(n.name) for n in nodes if n.price > 0 and pool_of(n) not in others}
         """Of the nodes that are still worth a try."""
+        self._moving = {name: max(draft.price_of_moving(pods), 1e-12) for name, pods in self._pods.items()}
         self._offers: dict[_Nodes, _Offer | None] = {}
         self._outdated: set[_Nodes] = set()
         """The offers from before the last trial, which has corrected the kinds."""
@@ -79,8 +80,8 @@ class _Search:
         self._mended.clear()
         self._trials.clear()
         waste = self._waste_of(self._layouts).tolist()
-        promise = {name: waste[self._cluster.row_of[name]] / len(pods) for name, pods in self._pods.items()}
-        least = draft.problem.eviction_price * tuning.START_FIRST_SHARE / tuning.HORIZON_HOURS
+        promise = {name: waste[self._cluster.row_of[name]] / self._moving[name] for name in self._pods}
+        least = 1 / tuning.HORIZON_HOURS
         hopeful = (name for name in promise if promise[name] > least and len(self._pods[name]) <= draft.moves_left)
         return sorted(hopeful, key=lambda name: -promise[name])
 

@@ -3,14 +3,14 @@
 HORIZON_HOURS = 1.5
 """A saving is counted for this long. By then the pods have changed enough to undo some, and to allow others."""
 
-EVICTION_HOURS = 0.03
-"""An eviction must save this many hours of an average pod's cost, while the allowance is unspent."""
-MOST_EVICTION_HOURS = 3
-"""And this many once it is spent: a node that is nearly all waste is still worth its evictions."""
-START_FIRST_SHARE = 0.5
-"""The part of that price that a move pays if its replacement starts first, and so costs no capacity."""
-ALLOWANCE = 1.15
-"""Evictions, as a share of the pods that have started."""
+MOVE_HOURS = 0.01
+"""A move must save this many hours of an average pod's cost, while the allowance is unspent."""
+MOST_MOVE_HOURS = 3
+"""And this many once it is spent: a node that is nearly all waste is still worth its moves."""
+EVICT_FIRST_HOURS = 0.27
+"""And this many more if the pod is evicted first, which costs its workload capacity."""
+ALLOWANCE = 1.45
+"""Moves for each pod that has started."""
 FEWEST_PODS = 200
 """A small cluster gets the allowance of this many."""
 MEMORY_SECONDS = 7 * 86_400
