@@ -13,9 +13,10 @@ from bursar._cluster.labels import (
     REGION,
     ZONE,
 )
+from bursar._cluster.labels import NODE_POOL as NODE_POOL
 
 ARCH = "kubernetes.io/arch"
-NODE_POOL, CAPACITY_TYPE = "karpenter.sh/nodepool", "karpenter.sh/capacity-type"
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
 AWS_PREFIX, AUTO_MODE_PREFIX = "karpenter.k8s.aws/instance-", "eks.amazonaws.com/instance-"
 AZURE_PREFIX, AKS_PREFIX = "karpenter.azure.com/sku-", "kubernetes.azure.com/sku-"
 SYNONYMS = {
