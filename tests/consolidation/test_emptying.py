@@ -93,7 +93,24 @@ PREFERS_SSD = {
         ]
     }
 }
+ON_COSTLY = {"matchExpressions": [{"key": "lvm.example/node", "operator": "In", "values": ["costly"]}]}
+LOCAL_VOLUME = [
+    {
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": "data", "namespace": "default"},
+        "spec": {"volumeName": "disk"},
+    },
+    {
+        "kind": "PersistentVolume",
+        "metadata": {"name": "disk"},
+        "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [ON_COSTLY]}}},
+    },
+]
 STAYS = {
+    "local volume": (
+        scene({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}, more=LOCAL_VOLUME),
+        "no other node can reach",
+    ),
     "no controller": ([*scene(), pod(nodeName="costly", **MOVABLE)], "has no controller"),
     "emptyDir": (scene(SCRATCH), "local storage (the volume tmp)"),
     "another volume is expendable": (scene(SCRATCH | {"annotations": {f"{SAFE}-local-volumes": "a,b"}}), "local"),

@@ -207,19 +207,19 @@ def test_once_the_allowance_is_spent_only_gross_waste_is_worth_an_eviction(loads
 @pytest.mark.parametrize(
     ("cpus", "minutes_apart", "keeps_room"),
     [
-        pytest.param([4, 6, 8, 10, 12, 14], 20, True, id="rising"),
-        pytest.param([14] * 6, 20, False, id="steady"),
-        pytest.param([4, 8, 12, 16, 20, 24], 20, False, id="fallen"),
-        pytest.param([4, 6, 8, 10, 12, 14], 1, False, id="a-short-burst"),
+        pytest.param([20, 30, 40, 50, 60, 70], 20, True, id="rising"),
+        pytest.param([70] * 6, 20, False, id="steady"),
+        pytest.param([20, 40, 60, 80, 100, 120], 20, False, id="fallen"),
+        pytest.param([20, 30, 40, 50, 60, 70], 1, False, id="a-short-burst"),
     ],
 )
-def test_room_is_kept_only_while_demand_rises(cpus, minutes_apart, keeps_room):
-    cluster, small = loaded(SMALL, 4, 3)
-    tiny = group("tiny", 6, 0.33)
+@pytest.mark.parametrize("replace", [None, {}])
+def test_room_is_kept_only_while_demand_rises(cpus, minutes_apart, keeps_room, replace):
+    cluster, small = loaded(SMALL, *[4] * 8, 2, 1)
     times = [cluster.now - 60 * minutes_apart * ago for ago in reversed(range(len(cpus)))]
     samples = [Sample(time=time, requests={"cpu": cpu * 1000}) for time, cpu in zip(times, cpus, strict=True)]
-    plan = replacing(cluster, [small, tiny], memory=Memory(history=History(demand=samples)))
-    assert launched(plan) == ([] if keeps_room else ["tiny"])
+    plan = plan_on(cluster, [small], memory=Memory(history=History(demand=samples)), replace=replace)
+    assert len(plan.emptied) == (0 if keeps_room else 1)
 
 
 def test_a_plan_names_each_nodes_type_zone_capacity_type_and_price_on_a_line_of_its_own():

@@ -17,7 +17,7 @@ from bursar._cluster.spot_choice import spot_choice, spot_percentage
 from bursar._cluster.types import Labels
 from bursar._cluster.workloads import Health, Replicas, Workload, with_template_size, workload_of
 from bursar._consolidation.accelerator_models import AcceleratorModels
-from bursar._consolidation.disks import exclusive_disks
+from bursar._consolidation.disks import disk_of_node, exclusive_disks
 from bursar._consolidation.node_states import NodeStates
 from bursar._consolidation.pools import pool_blocker, pool_of
 from bursar._consolidation.settings import Settings
@@ -109,7 +109,7 @@ class Candidates:
         rules = self.profile_of(pod).spec.rebalance if self._selects_nodes else None
         if rules and not selects(rules.node_selector, self._cluster.nodes[pod.node].labels):
             yield Blocker(Cause.OUT_OF_SCOPE, "is on a node that the policy's nodeSelector leaves out")
-        if pod.spec.volumes and (blocker := self._shared_disk(pod)):
+        if pod.spec.volumes and (blocker := self._disk_blocker(pod)):
             yield blocker
 
     def _of_its_like(self, pod: Pod, evicts_first: bool) -> Iterator[Blocker]:
@@ -165,13 +165,15 @@ class Candidates:
             if evicts_first or not (allows_eviction_after_surge(status) and self.starts_first(pod)):
                 yield Blocker(Cause.BUDGET, f"is under the disruption budget {key}, which allows no eviction")
 
-    def _shared_disk(self, pod: Pod) -> Blocker | None:
-        """The other pod would keep the disk attached to the old node."""
+    def _disk_blocker(self, pod: Pod) -> Blocker | None:
+        """A disk that lies on the node, or one that another pod would keep attached to it."""
         cluster = self._cluster
         if pod.spec not in self._has_disks:
             self._has_disks[pod.spec] = any(exclusive_disks(pod, cluster))
         if not self._has_disks[pod.spec]:
             return None
+        if claim := disk_of_node(pod, cluster):
+            return Blocker(Cause.LOCAL_STORAGE, f"has a volume that no other node can reach (the claim {claim})")
         if pod.node not in self._disk_users:
             self._disk_users[pod.node] = defaultdict(list)
             for each in cluster.pods_on(pod.node):

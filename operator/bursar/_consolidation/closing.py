@@ -3,15 +3,13 @@
 from bursar._consolidation import tuning
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.pools import pool_of
-from bursar.framework import Occupancy
 
 
 def waiting_for_jobs(draft: Draft) -> list[str]:
     """A node that is well used stays open: it would be kept without its Jobs too."""
     cluster = draft.cluster
     problem = draft.problem
-    value = problem.demand.resources.taken(cluster.index(Occupancy).used) @ problem.demand.unit_prices
-    wasteful = value < tuning.CLOSE_BELOW * cluster.price
+    wasteful = problem.demand.value_on(cluster) < tuning.CLOSE_BELOW * cluster.price
     held = (cluster.nodes[name] for name, blocker in problem.blocked.items() if blocker and name not in draft.filled)
     return [
         node.name

@@ -11,13 +11,15 @@ from bursar._cluster.blockers import Blocker, Cause
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.placer import in_order, no_room
 from bursar._consolidation.plan import Move
+from bursar._nodegroups.growth import worth_of_room
 from bursar._nodegroups.packing import Resources, first_fit, largest_first
 from bursar.framework import CPU, MEMORY, Cluster, Floats, Mask, Node, Pod, Spec
 
 _BASIC = Resources(())
 _UNSEARCHED = Blocker(Cause.SEARCH_LIMIT, "the search reached its limit before it came to this node")
 _PAID_FOR = Blocker(Cause.SMALL_SAVING, "it is paid for already, so its going saves nothing")
-_NOT_REPAID = Blocker(Cause.SMALL_SAVING, "it would not save enough to repay moving its pods, after the recent moves")
+_FOR_GROWTH = Blocker(Cause.SMALL_SAVING, "its room is kept while demand is rising")
+_NOT_REPAID = Blocker(Cause.SMALL_SAVING, "it would not save enough to repay moving its pods")
 
 
 class Value:
@@ -56,6 +58,28 @@ class Value:
         return cover
 
 
+class _SpareRoom:
+    """What the free room is worth while demand grows. An emptied node takes its own away, and its pods fill more."""
+
+    def __init__(self, draft: Draft) -> None:
+        cluster = draft.cluster
+        demand = draft.problem.demand
+        self._growth = draft.problem.growth
+        self._lost_with = np.zeros(cluster.size)
+        self._total = 0.0
+        if self._growth:
+            free = demand.use_for(demand.resources.free(cluster), demand.admitted(cluster))
+            self._lost_with = free + demand.value_on(cluster)
+            self._total = float(free[draft.destinations()[0]].sum())
+
+    def worth_of(self, row: int) -> float:
+        left = max(self._total - self._lost_with.item(row), 0)
+        return float(worth_of_room(self._total, self._growth) - worth_of_room(left, self._growth))
+
+    def give_up(self, row: int) -> None:
+        self._total = max(self._total - self._lost_with.item(row), 0)
+
+
 def empty_outside_cover(draft: Draft) -> None:
     """One pass over the nodes."""
     if draft.movable - draft.filled:
@@ -79,6 +103,7 @@ class _Pass:
         self._rank[sorted(rows, key=value.for_money().item)] = np.arange(len(rows))
         self._order = [row for row in rows if movable[row]]
         self._free = _BASIC.free(cluster)
+        self._spare = _SpareRoom(draft)
         self._hard_to_place: set[Spec] = set()
 
     def run(self) -> None:
@@ -116,21 +141,18 @@ class _Pass:
 
     def _empty(self, node: Node) -> Blocker | None:
         draft = self._draft
+        row = self._cluster.row_of[node.name]
         pods = draft.pods_on(node.name)
-        most = draft.saving([node], (), ())
-        if round(most, 9) == 0:
-            return _PAID_FOR
-        if blocker := draft.check_saving(most) or draft.check_emptying([node], 0):
+        at_best = draft.saving([node], (), ())
+        if blocker := draft.check_saving(at_best) or draft.check_emptying([node], len(pods)):
             return blocker
-        in_use, idle = (nodes.copy() for nodes in draft.destinations())
-        in_use[self._cluster.row_of[node.name]] = False
-        idle &= self._price < self._price_of(node)
         if draft.is_exhausted:
-            return draft.check_emptying([node], len(pods)) or _UNSEARCHED
-        if blocker := self._lacks_room(pods, in_use | idle) or draft.check_emptying([node], len(pods)):
+            return _UNSEARCHED
+        in_use, idle = (nodes.copy() for nodes in draft.destinations())
+        in_use[row] = False
+        idle &= self._price < self._price_of(node)
+        if blocker := self._lacks_room(pods, in_use | idle) or self._check_gain(node, pods, at_best):
             return blocker
-        if draft.gain(draft.saving([node], (), ()), [node], (), pods) <= 0:
-            return _NOT_REPAID
         draft.drain([node], pods)
         moves: list[Move] = []
         for pod in sorted(in_order(pods), key=lambda pod: pod.spec not in self._hard_to_place):
@@ -141,14 +163,20 @@ class _Pass:
             moves.append(move)
             in_use[self._cluster.row_of[move.to]] = True
         saving = draft.saving([node], (), {move.to for move in moves})
-        if blocker := draft.check_saving(saving):
+        if blocker := draft.check_saving(saving) or self._check_gain(node, pods, saving):
             return blocker
-        if draft.gain(saving, [node], (), pods) <= 0:
-            return _NOT_REPAID
         draft.accept((), moves, [node])
+        draft.room_gained -= self._spare.worth_of(row)
+        self._spare.give_up(row)
         self._free = _BASIC.free(self._cluster)
         self._staying |= self._cluster.named(move.to for move in moves)
         return None
+
+    def _check_gain(self, node: Node, pods: list[Pod], saving: float) -> Blocker | None:
+        room = self._spare.worth_of(self._cluster.row_of[node.name])
+        if self._draft.gain(saving - room, [node], (), pods) > 0:
+            return None
+        return _FOR_GROWTH if self._draft.gain(saving, [node], (), pods) > 0 else _NOT_REPAID
 
     def _lacks_room(self, pods: list[Pod], nodes: Mask) -> Blocker | None:
         """By first fit of CPU, memory and pod slots. Most nodes that must stay fail here, and cheaply."""

@@ -14,7 +14,7 @@ from bursar._consolidation.plan import Launch
 from bursar._consolidation.repacking import Kind, Offers, Repacker, Stock
 from bursar._nodegroups.groups import NodeGroup, templates_of
 from bursar._pricing.margins import Offered
-from bursar.framework import Floats, Node, Occupancy, Pod
+from bursar.framework import Floats, Node, Pod
 
 
 class Layout(NamedTuple):
@@ -35,7 +35,7 @@ class Layouts:
         free = demand.resources.free(cluster)
         admitted = demand.admitted(cluster)
         price = np.nan_to_num(draft.margins())
-        value = demand.resources.taken(cluster.index(Occupancy).used) @ demand.unit_prices
+        value = demand.value_on(cluster)
         self.waste = price - value
         """By the hour, for each row."""
         in_use, idle = draft.destinations()

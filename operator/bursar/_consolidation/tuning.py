@@ -7,9 +7,9 @@ MOVE_HOURS = 0.01
 """A move must save this many hours of an average pod's cost, while the allowance is unspent."""
 MOST_MOVE_HOURS = 3
 """And this many once it is spent: a node that is nearly all waste is still worth its moves."""
-EVICT_FIRST_HOURS = 0.27
+EVICT_FIRST_HOURS = 0.05
 """And this many more if the pod is evicted first, which costs its workload capacity."""
-ALLOWANCE = 1.45
+ALLOWANCE = 1.6
 """Moves for each pod that has started."""
 FEWEST_PODS = 200
 """A small cluster gets the allowance of this many."""

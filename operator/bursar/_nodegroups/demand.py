@@ -10,7 +10,7 @@ from bursar._nodegroups.devices import resources_of
 from bursar._nodegroups.groups import NodeGroup
 from bursar._nodegroups.packing import Resources, slots
 from bursar._pricing.default_rates import PER_CPU, PER_GIB
-from bursar.framework import Cluster, Floats, Index, Mask, Pod, Spec, matching_rules, untolerated
+from bursar.framework import Cluster, Floats, Index, Mask, Occupancy, Pod, Spec, matching_rules, untolerated
 
 _MOST_KINDS = 32
 # Demand is rounded to steps of this ratio, so that the linear program is seldom solved twice.
@@ -71,6 +71,10 @@ class Demand:
             .reshape(len(self._specs), cluster.size)
             .T
         )
+
+    def value_on(self, cluster: Cluster) -> Floats:
+        """Of the pods on each row."""
+        return self.resources.taken(cluster.index(Occupancy).used) @ self.unit_prices
 
     def use_for(self, free: Floats, admitted: Mask) -> Floats:
         """The value of the pods, like those that run now, that each room could hold: in their mix, or of one kind."""
