@@ -2,17 +2,20 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 
 import urllib3
 
 from benchmarks.peers.instances import TYPES, ZONES, Size
+from benchmarks.peers.objects import UNRECORDED
 from bursar._sandbox.process import Process, free_port
 from tests.nodegroups.clusters import TYPE, ZONE, node_pool
 from tests.peers import programs
-from tests.support import eventually
+from tests.support import eventually, pod
 from tests.support.kube import Kube
 
+_CONSOLIDATE_AFTER_SECONDS, _NUDGE_SECONDS = 10, 3
 _CLUSTER_AUTOSCALER_FLAGS = (
     "--v=1",
     "--kube-client-qps=100",
@@ -38,10 +41,23 @@ def start_karpenter(kube: Kube, spot: bool, consolidation_policy: str) -> tuple[
     flags = [f"--metrics-port={port}", "--batch-idle-duration=1s", "--disable-cluster-state-observability"]
     process = programs.start_karpenter(kube, kube.control_plane.directory, types, flags)
     requirements = {TYPE: list(TYPES), ZONE: list(ZONES), "karpenter.sh/capacity-type": capacity_types}
-    disruption = {"consolidationPolicy": consolidation_policy, "consolidateAfter": "10s"}
+    disruption = {"consolidationPolicy": consolidation_policy, "consolidateAfter": f"{_CONSOLIDATE_AFTER_SECONDS}s"}
     programs.create_node_pool(kube, node_pool(requirements=requirements, disruption=disruption))
     metrics = urllib3.request("GET", f"http://127.0.0.1:{port}/metrics", timeout=60).data.decode()
     return process, re.search(r'karpenter_build_info\{.*\bversion="([^"]*)"', metrics)[1]
+
+
+def nudge_karpenter(kube: Kube, quiet_for: Callable[[], float]) -> None:
+    """Shortens a timer that has no flag. It returns only by raising.
+
+    Once Karpenter has found nothing to consolidate, it does not look again for five minutes, even at the nodes that it
+    passed over for having just got a pod. The deletion of any pod makes it look again.
+    """
+    while True:
+        time.sleep(_NUDGE_SECONDS)
+        if quiet_for() > _CONSOLIDATE_AFTER_SECONDS:
+            kube.create(pod("nudge", namespace=UNRECORDED, schedulerName="nobody"))
+            kube.delete("pods", "nudge", UNRECORDED)
 
 
 def start_cluster_autoscaler(kube: Kube, spot: bool, expander_flags: Sequence[str]) -> tuple[Process, str]:

@@ -9,6 +9,7 @@ from tests.support import controller
 from tests.support.storage import claim, volume
 
 NAMESPACE = "shop"
+UNRECORDED = "default"  # A namespace whose pods do not count as changes to the cluster.
 KUBE_SCHEDULER = "default-scheduler"
 RELEASE = "example.com/release"
 

@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict
 
 from benchmarks.peers.mirror import Mirror, controller_kind, is_live, is_ready, is_spot, node_of, taints_of, workload_of
-from benchmarks.peers.objects import RELEASE
+from benchmarks.peers.objects import RELEASE, UNRECORDED
 from benchmarks.peers.workload import Workload
 from tests.nodegroups.clusters import TYPE, ZONE
 from tests.support.kube import condition
@@ -31,7 +31,7 @@ class Recorder:
         self.timeline.append({"at": round(self.now(), 1), "what": what, **facts})
 
     def quiet_for(self) -> float:
-        return self.now() - self.timeline[-1]["at"]
+        return self.now() - self.timeline[-1]["at"] if self.timeline else 0
 
     def is_serving(self) -> bool:
         """Whether each workload has enough Ready pods of its release. It may have more, as it does during a move."""
@@ -71,7 +71,7 @@ class Recorder:
     def _on_pod(self, old: dict | None, new: dict | None) -> None:
         pod = new or old
         name = pod["metadata"]["name"]
-        if is_live(old) != is_live(new):
+        if is_live(old) != is_live(new) and pod["metadata"]["namespace"] != UNRECORDED:
             self.note("start" if is_live(new) else "end", pod=name)
         if not (workload := workload_of(pod)):
             return

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from benchmarks.peers.autoscalers import start_cluster_autoscaler, start_karpenter
+from benchmarks.peers.autoscalers import nudge_karpenter, start_cluster_autoscaler, start_karpenter
 from benchmarks.peers.installation import Installation
 from benchmarks.peers.kubelets import Kubelets
 from benchmarks.peers.mirror import Mirror
@@ -76,6 +76,7 @@ class Side:
         with_bursar = self._options.scheduler == BURSAR
         policy = "WhenEmpty" if with_bursar else "WhenEmptyOrUnderutilized"
         self._add_autoscaler(*start_karpenter(self.kube, self._options.spot, policy))
+        self._in_background(nudge_karpenter, self.kube, self.recorder.quiet_for)
         if with_bursar:
             self._install_bursar()
 
