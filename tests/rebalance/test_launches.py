@@ -4,14 +4,20 @@ import dataclasses
 
 import pytest
 
+from bursar._api.memory import Breaker, Memory
+from bursar._api.rebalance import RebalanceLimits
+from bursar._consolidation import planner
 from bursar._consolidation.plan import Launch
+from bursar._consolidation.settings import Settings
+from bursar._engine.profile import Profile
 from bursar._nodegroups.groups import CLUSTER_AUTOSCALER, KARPENTER, NodeGroup
 from bursar.framework import Node
 from tests.nodegroups.clusters import POOL, TYPE, node_pool
 from tests.rebalance.scene import refuse_evictions
-from tests.support import eventually, node, pod
+from tests.support import eventually, node, pod, replica
 from tests.support.autoscalers import ClusterAutoscaler, Karpenter, karpenter_definitions
 from tests.support.kube import ApiError
+from tests.support.offline import cluster_of
 
 NODE_POOL = "karpenter.sh/nodepool"
 NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -138,6 +144,14 @@ def test_launches_stop_once_the_bill_keeps_differing_from_the_plan(kube, stage):
         run = executor.carry_out(replacing(executor, "old-4"), replace={})
     assert (run.halt.reason, len(autoscaler.launched)) == ("LaunchesStopped", 4)
     assert "has left 1 an hour to pay, not 0.2, since no autoscaler has removed old-3" in run.problem
+
+
+@pytest.mark.parametrize("tripped", [False, True])
+def test_no_launch_is_planned_while_launches_are_stopped(tripped):
+    cluster = cluster_of(node("old", cpu=16, price=5), replica("web", "old"), replica("web", "old"))
+    memory = Memory(launches=Breaker(failures=3, tripped=tripped))
+    plan = planner.plan(cluster, [GROUP], Settings({"bursar": Profile()}, RebalanceLimits(replace={}), memory))
+    assert (not plan.launches, "To resume" in " ".join(plan.notes)) == (tripped, tripped)
 
 
 def test_a_claim_has_the_requests_and_every_label_and_its_node_is_used_once_it_has_its_drivers(kube, pooled):

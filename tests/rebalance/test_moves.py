@@ -81,23 +81,27 @@ def test_whatever_interrupts_a_move_the_ready_pod_lives_on_in_its_replica_set(ku
 
 def test_a_rollout_a_scale_down_or_a_deletion_leaves_no_pod_outside_its_replica_set(kube, stage):
     executor = stage.operator
-    apps = ["rolled", "shrunk", "deleted"]
+    apps = ["rolled", "shrunk", "deleted", "stalled"]
     kube.create_many([node(f"{app}-{side}", price=1) for app in apps for side in ("old", "new")])
     for app in apps:
         stage.place(f"{app}-old", **{app: 2 if app == "shrunk" else 1})
     stage.kubelet.start_up = lambda body: 0 if body["spec"]["containers"][0]["image"] == "next" else None
-    before = stage.pods("shrunk")
+    before = {app: stage.pods(app) for app in apps}
     executor.start(*(executor.command(f"{app}-old", f"{app}-new", starts_first=True) for app in apps))
-    eventually(lambda: len(stage.released()) == 3)
+    eventually(lambda: len(stage.released()) == 4)
 
     stage.set_template("rolled", containers=[{"name": "main", "image": "next"}])
     kube.patch("deployments", "shrunk", {"spec": {"replicas": 1}})
     kube.delete("deployments", "deleted")
+    stage.set_template("stalled", containers=[{"name": "main", "image": "broken"}])
+    eventually(lambda: len(executor.run.record.done.kept) == 3 and len(stage.pods("stalled")) == 3)
+    executor.clock.step_until(lambda: executor.memory.workloads, TIMEOUT)
     run = executor.finish()
-    eventually(lambda: [len(stage.pods(app)) for app in apps] == [1, 1, 0])
-    assert stage.pods("shrunk")[0] in before
+    eventually(lambda: [len(stage.pods(app)) for app in apps] == [1, 1, 0, 2])
+    assert stage.pods("shrunk")[0] in before["shrunk"]
+    assert before["stalled"][0] in stage.pods("stalled")
     assert kube.get("pods", stage.pods("rolled")[0])["spec"]["containers"][0]["image"] == "next"
-    assert (run.problem, stage.leftovers(), stage.floor().evicted) == ("", [], [])
+    assert (len(run.record.failures), stage.leftovers(), stage.floor().evicted) == (1, [], [])
 
 
 @pytest.mark.parametrize("starts_first", [False, True])
