@@ -168,3 +168,19 @@ def test_scores_depend_on_the_present_state_and_not_on_how_it_came_about(seed):
         assert points == scores(fresh, job())
         assert min(points.values()) >= 0
         assert max(points.values()) == 100
+
+
+@pytest.mark.parametrize(
+    ("owner", "on_large", "on_medium", "expected"),
+    [
+        pytest.param("ReplicaSet", "ReplicaSet", "ReplicaSet", "large", id="a-replica-goes-where-room-is-cheapest"),
+        pytest.param("Job", "ReplicaSet", "ReplicaSet", "small", id="a-job-holds-the-smallest-node"),
+        pytest.param("Job", "ReplicaSet", "Job", "medium", id="or-joins-another"),
+        pytest.param("Job", "Job", "Job", "medium", id="on-the-smaller-of-their-nodes"),
+    ],
+)
+def test_what_cannot_move_is_kept_together_on_small_nodes(owner, on_large, on_medium, expected):
+    sizes = {"large": (64, 2.6), "medium": (8, 0.38), "small": (4, 0.2)}
+    nodes = [node(name, cpu=cpu, memory=f"{cpu * 4}Gi", price=price) for name, (cpu, price) in sizes.items()]
+    cluster = cluster_of(*nodes, on("large", 40, owner=on_large), on("medium", 4, owner=on_medium), on("small"))
+    assert chosen(cluster, job(owner=owner)) == expected

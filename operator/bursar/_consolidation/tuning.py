@@ -1,13 +1,13 @@
 """Every fitted number of the planner. docs/planner.md says what each does, and how it was fitted."""
 
-HORIZON_HOURS = 1.5
+HORIZON_HOURS = 3
 """A saving is counted for this long. By then the pods have changed enough to undo some, and to allow others."""
 
-MOVE_HOURS = 0.01
+MOVE_HOURS = 0.02
 """A move must save this many hours of an average pod's cost, while the allowance is unspent."""
-MOST_MOVE_HOURS = 3
+MOST_MOVE_HOURS = 6
 """And this many once it is spent: a node that is nearly all waste is still worth its moves."""
-EVICT_FIRST_HOURS = 0.05
+EVICT_FIRST_HOURS = 0.14
 """And this many more if the pod is evicted first, which costs its workload capacity."""
 ALLOWANCE = 1.6
 """Moves for each pod that has started."""

@@ -42,6 +42,8 @@ _PINNING = {
     Hold.IMPLIED: np.array([1.5, 1.1, 1.0]),
     Hold.DECLARED: np.array([2.5, 2.0, 1.0]),
 }
+# A pod that cannot move may be the last on its node, so it also bears this share of the whole price, by the same Hold.
+_HOLDING = np.array([0.15, 0.03, 0.03])
 # Where there is no price, size stands in for it: a CPU costs about as much as 8 GiB, and devices are expensive.
 _BYTES_PER_MILLICORE, _DEVICES_FACTOR = 8 * 2**30 / 1000, 4
 
@@ -97,6 +99,8 @@ class MarginalCost(Score[Args]):
 
         def cost_on(rows: Rows) -> Floats:
             share, fullness = _share_and_fullness(pod, occupancy, fleet, claimable, rows)
+            if pinning:
+                share = share + _HOLDING.take(occupancy.hold[rows])
             cost: Floats = fleet.price[rows] * share * _PINNING[pinning].take(occupancy.hold[rows])
             return cost / (1 + _FULLNESS * fullness + _EACH_POD * occupancy.used[PODS][rows])
 
