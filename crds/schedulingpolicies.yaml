@@ -326,7 +326,7 @@ spec:
                             tokenSecret:
                               type: object
                               description: A bearer token to send with the query.
-                              required:
+                              required: &id003
                               - name
                               properties:
                                 name:
@@ -686,6 +686,71 @@ spec:
                               description: For In and NotIn.
                               items:
                                 type: string
+              resize:
+                type: object
+                description: Sets the requests of its pods from their usage. Off when absent.
+                required:
+                - namespaceSelector
+                properties:
+                  namespaceSelector:
+                    type: object
+                    description: Resize the pods of these namespaces. {} selects them all.
+                    properties:
+                      matchLabels:
+                        type: object
+                        description: Labels that must all be there.
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        type: array
+                        description: Requirements that must all hold.
+                        items:
+                          type: object
+                          required: *id002
+                          properties:
+                            key:
+                              type: string
+                              description: A label's key.
+                            operator:
+                              type: string
+                              description: How the label is tested.
+                            values:
+                              type: array
+                              description: For In and NotIn.
+                              items:
+                                type: string
+                  prometheus:
+                    type: object
+                    description: 'Where the history of usage is. Default: a summary that bursar keeps from metrics.k8s.io.'
+                    required:
+                    - url
+                    properties:
+                      url:
+                        type: string
+                        description: The server's address, such as http://prometheus.monitoring:9090.
+                        maxLength: 2048
+                      tokenSecret:
+                        type: object
+                        description: A bearer token to send with the queries.
+                        required: *id003
+                        properties:
+                          name:
+                            type: string
+                            description: A Secret in bursar's namespace that has the label bursar.dev/price-source-token=true.
+                            maxLength: 253
+                          key:
+                            type: string
+                            description: The key that holds the token.
+                            maxLength: 253
+                  planOnly:
+                    type: boolean
+                    description: Shrink pods only for `bursar resize --apply`. They still grow.
+                  interval:
+                    type: string
+                    description: The time between looks at usage.
+                  stepInterval:
+                    type: string
+                    description: How long a smaller size must do well before the next step.
           status:
             type: object
             description: What bursar made of the spec.

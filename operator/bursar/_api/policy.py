@@ -9,6 +9,7 @@ from bursar._api.extender import Extender, check_together
 from bursar._api.node_groups import GroupEntry
 from bursar._api.pricing import Pricing
 from bursar._api.rebalance import Rebalance, RebalanceStatus
+from bursar._api.resize import Resize
 
 DEFAULT_SCHEDULER_NAME = "bursar"
 _MOST_PLUGINS = 64
@@ -68,6 +69,7 @@ class PolicySpec(Model):
         (), max_length=512, description="Adds to, or restricts, the node groups that bursar may buy from."
     )
     rebalance: Rebalance | None = Field(None, description="Empties nodes whose pods fit elsewhere. Off when absent.")
+    resize: Resize | None = Field(None, description="Sets the requests of its pods from their usage. Off when absent.")
 
     @field_validator("extenders")
     @classmethod
