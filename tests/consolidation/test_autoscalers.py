@@ -98,6 +98,11 @@ NOT_REPLACED = {
         {"replace": {"maxExtraSpend": 0.9}},
         "limit of 0.9 an hour",
     ),
+    "also once their taint has run out": (
+        under_cluster_autoscaler(machine("large", "going", annotations={"bursar.dev/emptied-until": "2020-01-01"})),
+        {"replace": {"maxExtraSpend": 0.9}},
+        "limit of 0.9 an hour",
+    ),
     "the group backs off": (
         under_cluster_autoscaler(),
         {"memory": Memory(groups={"small": Backoff(until=NOON + 60)})},

@@ -27,6 +27,8 @@ SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 EMPTIED = Taint("bursar.dev/emptied", "", "PreferNoSchedule")
 """On a node that a rebalance has emptied, while it waits for an autoscaler to remove it."""
+EMPTIED_UNTIL = f"{EMPTIED.key}-until"
+"""The annotation that says when that taint ends. It outlasts the taint."""
 CLOSED = Taint("bursar.dev/closed", "", "PreferNoSchedule")
 """On a node that waits only for pods that run to completion. New pods avoid it, so that it can go after them."""
 NO_CONTROLLER = Blocker(Cause.NO_CONTROLLER, "has no controller")

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from bursar._cluster.blockers import Blocker, Cause
-from bursar._cluster.disruption import EMPTIED, evictable_pods
+from bursar._cluster.disruption import EMPTIED, EMPTIED_UNTIL, evictable_pods
 from bursar._consolidation import tuning
 from bursar._consolidation.placer import Placer
 from bursar._consolidation.plan import Command, Launch, Move
@@ -52,7 +52,8 @@ class Draft:
         # Nodes that are empty already will be the first to go.
         self._above_minimum = Counter(group.name for name, group in self._group_of.items() if name in self._in_use)
         self._above_minimum.subtract({group.name: group.min_size for group in problem.groups})
-        lingering = (node for node in cluster.nodes.values() if EMPTIED in node.taints)
+        idle = (node for name, node in cluster.nodes.items() if name not in self._in_use)
+        lingering = (node for node in idle if EMPTIED in node.taints or EMPTIED_UNTIL in node.annotations)
         self._extra_spend = self.bill.after(added=lingering).total - self.bill.total
         self._default_spend = tuning.SPEND_SHARE * self.bill.total
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Mapping
 
 from bursar._kube.client import ApiError, Client
@@ -27,6 +28,7 @@ class NodeGroups:
         self._client, self._cluster, self._policies, self._prices = client, cluster, policies, prices
         self._unsaved: dict[str, Node] = {}
         self._sent = asyncio.Event()
+        self._sent_at = 0.0
         self._problems: dict[str, str] = {}
 
     async def refresh(self) -> None:
@@ -51,6 +53,7 @@ class NodeGroups:
             price_list = self._prices.price_list
             self._unsaved = {name: priced(as_template(node, name), price_list) for name, node in sent.items()}
             self._sent.set()
+            self._sent_at = time.monotonic()
         return groups
 
     async def follow(self, unfenced: Client) -> None:
@@ -61,6 +64,9 @@ class NodeGroups:
             if self._unsaved:
                 await self._save_templates(unfenced)
             await asyncio.sleep(1)
+            # cluster-autoscaler lists its groups only after its first loop, in which it may already have called.
+            if self._unsaved and time.monotonic() - self._sent_at < _REFRESH_SECONDS:
+                continue
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_REFRESH_SECONDS):
                     await self._sent.wait()

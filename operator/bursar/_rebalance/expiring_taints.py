@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from bursar._cluster.disruption import CLOSED, EMPTIED
+from bursar._cluster.disruption import CLOSED, EMPTIED, EMPTIED_UNTIL
 from bursar._kube.client import Client
 from bursar._kube.objects import rfc3339
 from bursar._kube.resources import NODES
@@ -67,6 +67,8 @@ def _expiry(node: Node, taint: Taint) -> float:
 def _patch(raw: Json, taint: Taint, until: float | None, saving: float = 0) -> Json:
     annotations = {f"{taint.key}-until": rfc3339(until) if until else None}
     if taint == EMPTIED:
+        if not until:
+            del annotations[EMPTIED_UNTIL]  # It stays, so that the node counts as extra spending while it is empty.
         annotations[_SAVING] = f"{saving:.6g}" if until else None
     taints = with_taint(raw, taint.key, taint if until else None)
     return {"metadata": {"annotations": annotations}, "spec": {"taints": taints}}
