@@ -35,6 +35,13 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list]
+  # Which requests may change.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list]
   # The node groups: what a new node would hold, and what the autoscalers may buy.
   - apiGroups: [apps]
     resources: [daemonsets]

@@ -2,7 +2,7 @@
 
 import enum
 
-from bursar._cluster.objects import DEPLOYMENT, QUOTA, UNREADABLE
+from bursar._cluster.objects import DEPLOYMENT, QUOTA, SIZING, UNREADABLE
 
 
 class Change(enum.IntFlag):
@@ -30,7 +30,7 @@ _STORAGE_KINDS = ("PersistentVolume", "StorageClass", "CSI", "VolumeAttachment")
 def change_of(kind: str) -> Change:
     if kind == "Namespace":
         return Change.NAMESPACE
-    if kind in (DEPLOYMENT, QUOTA):  # They bear on moves, and on no pod that waits.
+    if kind in (DEPLOYMENT, QUOTA, *SIZING):  # They bear on moves and sizes, and on no pod that waits.
         return Change.NONE
     if kind == UNREADABLE:  # Whatever waited for a list may go on.
         return Change.OTHER | Change.DEVICES

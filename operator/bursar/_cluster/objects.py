@@ -24,7 +24,13 @@ CONTROLLERS = ("ReplicaSet", "StatefulSet")
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
 DEPLOYMENT, QUOTA = "Deployment", "ResourceQuota"
+HPA = "HorizontalPodAutoscaler"
+VPA = "VerticalPodAutoscaler"
+LIMIT_RANGE = "LimitRange"
+SIZING = (HPA, VPA, LIMIT_RANGE)
+"""The kinds that say which requests may change."""
 SPOT_CHOICE = "bursar.dev/spot"
+_SIZING_FIELDS = ("scaleTargetRef", "metrics", "targetRef", "updatePolicy", "resourcePolicy", "limits")
 _UNREAD = ("metadata", "kind", "apiVersion", "parameters", "mountOptions")
 
 
@@ -37,6 +43,9 @@ def trim_object(kind: str, raw: Json) -> Json:
         return _trim_controller(kind, raw)
     if kind == DEPLOYMENT:
         return {"metadata": _only(meta, "name", "namespace"), "spec": _only(raw.get("spec") or {}, "strategy")}
+    if kind in SIZING:
+        spec = _only(raw.get("spec") or {}, *_SIZING_FIELDS)
+        return {"metadata": {"namespace": "default"} | _only(meta, "name", "namespace"), "spec": spec}
     if kind == QUOTA:
         return {
             "metadata": _only(meta, "name", "namespace"),

@@ -29,6 +29,8 @@ _KEPT = (
 )
 ONLY_AT_TMP = "onlyAtTmp"
 """Not in the API: set on an emptyDir that is mounted at /tmp and nowhere else, since no path is kept."""
+READS_MEMORY_REQUEST = "readsMemoryRequest"
+"""Not in the API: set on a container that is told its memory request, since no env is kept."""
 # The volume sources that bear on placement, and those of their fields that do.
 _KEPT_OF_VOLUMES = {
     "persistentVolumeClaim": ("claimName", "readOnly"),
@@ -92,6 +94,10 @@ def _trim_container(raw: Json, status: Json, statuses: str) -> Json:
     container = {"name": raw.get("name"), "image": raw.get("image", ""), "resources": raw.get("resources") or {}}
     if "restartPolicy" in raw:
         container["restartPolicy"] = raw["restartPolicy"]
+    if restarting := [each for each in raw.get("resizePolicy") or () if each.get("restartPolicy") != "NotRequired"]:
+        container["resizePolicy"] = restarting
+    if raw.get(READS_MEMORY_REQUEST) or any(_is_memory_request(each.get("valueFrom")) for each in raw.get("env") or ()):
+        container[READS_MEMORY_REQUEST] = True
     if rules := raw.get("restartPolicyRules"):
         container["restartPolicyRules"] = [{"action": rule.get("action")} for rule in rules]
     for mount in raw.get("volumeMounts") or ():
@@ -106,6 +112,10 @@ def _trim_container(raw: Json, status: Json, statuses: str) -> Json:
                 resized = requests.resized_requests(raw, now, infeasible=_resize_is_infeasible(status))
                 container["resources"] = container["resources"] | {"requests": resized}
     return container
+
+
+def _is_memory_request(source: Json | None) -> bool:
+    return source is not None and (source.get("resourceFieldRef") or {}).get("resource") == "requests.memory"
 
 
 def _resize_is_infeasible(status: Json) -> bool:

@@ -124,7 +124,20 @@ _SHAPES = {
     "PodGroup": fields(spec=fields("minMember minResources scheduleTimeoutSeconds")),
     "PriorityClass": fields("value globalDefault preemptionPolicy"),
     "RuntimeClass": fields("overhead scheduling"),
-    "LimitRange": fields(spec=fields(limits=fields("type default defaultRequest max min"))),
+    "LimitRange": fields(spec=fields(limits=fields("type default defaultRequest max min maxLimitRequestRatio"))),
+    "HorizontalPodAutoscaler": fields(
+        spec=fields(
+            scaleTargetRef=fields("kind name"),
+            metrics=fields("type", resource=fields("name target"), containerResource=fields("name container target")),
+        )
+    ),
+    "VerticalPodAutoscaler": fields(
+        spec=fields(
+            targetRef=fields("kind name"),
+            updatePolicy=fields("updateMode"),
+            resourcePolicy=fields(containerPolicies=fields("containerName mode controlledResources")),
+        )
+    ),
     "DaemonSet": fields(),
     "NodePool": fields(
         spec=fields(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bursar._api.memory import Memory
-from bursar._cluster.objects import DEPLOYMENT, GANG_LABEL, QUOTA
+from bursar._cluster.objects import DEPLOYMENT, GANG_LABEL, QUOTA, SIZING
 from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.text import quoted
@@ -18,7 +18,7 @@ from bursar._pricing.price_list import Source
 ADMISSION = (
     Resource("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"),
     Resource("RuntimeClass", "node.k8s.io/v1", "runtimeclasses"),
-    Resource("LimitRange", "v1", "limitranges"),
+    *OPTIONAL["LimitRange"],
     OPTIONAL["ResourceClaim"][0]._replace(kind="ResourceClaimTemplate", plural="resourceclaimtemplates"),
 )
 # What node groups are learnt from. Of the ConfigMaps, only three are ever read.
@@ -34,6 +34,7 @@ CARRIED = (
     "Workload",
     DEPLOYMENT,
     QUOTA,
+    *SIZING,
 )
 KINDS |= {kind: OPTIONAL[kind][0] for kind in CARRIED}
 
