@@ -9,12 +9,15 @@ import aiohttp
 from bursar._api.pricing import MAX_PRICE, PrometheusSource
 from bursar._errors import BursarError
 from bursar._files.documents import load_json
-from bursar._files.text import MIB, check_size, quoted
+from bursar._files.text import MIB, quoted
 
 MAX_REPLY = 16 * MIB
 TIMEOUT = 10.0
 _QUERY_PATH = "/api/v1/query"
-_HINTS = {401: "check tokenSecret", 403: "check tokenSecret", 404: "check the URL's path"}
+
+
+class TooLarge(BursarError):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,18 +28,27 @@ class Samples:
 
 
 async def query_prices(source: PrometheusSource, token: str | None, *, timeout: float = TIMEOUT) -> Samples:
-    url = source.url.rstrip("/").removesuffix(_QUERY_PATH) + _QUERY_PATH
+    status, body = await ask(source.url, "query", {"query": source.query}, token, timeout=timeout, limit=MAX_REPLY)
+    return read_reply(status, bytes(body), source.node_label)
+
+
+async def ask(
+    server: str, endpoint: str, params: dict[str, str], token: str | None, *, timeout: float, limit: int
+) -> tuple[int, bytearray]:
+    """The status and the body of the reply. The token goes to that server and to no other."""
+    url = f"{server.rstrip('/').removesuffix(_QUERY_PATH)}/api/v1/{endpoint}"
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     body = bytearray()
     try:
         # A session of its own, which knows nothing of the cluster's credentials, nor of .netrc.
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=timeout)) as session,
-            session.get(url, params={"query": source.query}, headers=headers, allow_redirects=False) as response,
+            session.get(url, params=params, headers=headers, allow_redirects=False) as response,
         ):
             async for chunk in response.content.iter_any():
                 body += chunk
-                check_size(len(body), "the reply", MAX_REPLY)
+                if len(body) > limit:
+                    raise TooLarge(f"the reply is larger than the limit of {limit / MIB:g} MiB")
     except TimeoutError as error:
         raise BursarError(f"no answer within {timeout:g} s") from error
     except aiohttp.ClientConnectionError as error:
@@ -44,24 +56,37 @@ async def query_prices(source: PrometheusSource, token: str | None, *, timeout: 
     except (aiohttp.ClientError, ValueError) as error:
         # These errors quote what the server sent, which must not reach a policy's status.
         raise BursarError(f"the HTTP exchange failed ({type(error).__name__})") from error
-    return read_reply(response.status, bytes(body), source.node_label)
+    return response.status, body
 
 
 def read_reply(status: int, body: bytes, node_label: str) -> Samples:
-    if 300 <= status < 400:
-        raise BursarError(f"HTTP {status}: redirects are not followed; give the final URL")
-    try:
-        reply = load_json(body, "the reply")
-    except BursarError:
-        reply = None
-    match reply:
+    match None if 300 <= status < 400 else _parsed(body):
         case {"status": "success", "data": {"resultType": "vector" | "matrix", "result": list(series)}}:
             return _samples(series, node_label)
         case {"status": "success", "data": {"resultType": "scalar" | "string"}}:
             raise BursarError("the query gives a single value, not one for each node")
+    raise failure(status, body)
+
+
+def failure(status: int, body: bytes, token_setting: str = "tokenSecret") -> BursarError:
+    """It quotes only what Prometheus says, and never another kind of server."""
+    if 300 <= status < 400:
+        return BursarError(f"HTTP {status}: redirects are not followed; give the final URL")
+    match _parsed(body):
         case {"status": "error", "errorType": str(), "error": str(message)}:
-            raise BursarError(f"the query failed: {quoted(message, 300)}")
-    raise BursarError(f"HTTP {status}: {_HINTS.get(status, 'the reply is not one of Prometheus')}")
+            return BursarError(f"the query failed: {quoted(message, 300)}")
+    if status in (401, 403):
+        return BursarError(f"HTTP {status}: check {token_setting}")
+    if status == 404:
+        return BursarError("HTTP 404: check the URL's path")
+    return BursarError(f"HTTP {status}: the reply is not one of Prometheus")
+
+
+def _parsed(body: bytes) -> Any:
+    try:
+        return load_json(body, "the reply")
+    except BursarError:
+        return None
 
 
 def _samples(all_series: list[Any], node_label: str) -> Samples:

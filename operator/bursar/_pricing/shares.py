@@ -52,6 +52,10 @@ class Shares:
         )
         """The share of each node that its pods take together."""
 
+    def of_unit(self, resource: str, row: int) -> float:
+        """What a millicore or a byte takes of this node."""
+        return self._per_unit[resource].item(row)
+
     def of(self, pod: Pod, row: int) -> float:
         """From 0 to 1: what it takes of this node, or would take."""
         share = sum(self._per_unit[name].item(row) * n for name, n in pod.requests.items() if name in self._per_unit)

@@ -38,10 +38,18 @@ class ContainerAdvice:
     reasons: dict[str, str]
     """Why a resource is not in `advised`, or what bounds it there."""
 
+    @property
+    def changes(self) -> dict[str, int]:
+        return {resource: value for resource, value in self.advised.items() if value != self.requests[resource]}
+
 
 def running_containers(spec: Json) -> list[Json]:
     """Native sidecars run as long as the pod does. Other init containers cannot be resized."""
     return [*spec["containers"], *filter(is_sidecar, spec.get("initContainers") or ())]
+
+
+def container_named(spec: Json, name: str) -> Json:
+    return next(container for container in running_containers(spec) if container["name"] == name)
 
 
 def advise_cluster(cluster: Cluster, history: History) -> dict[Key, ContainerAdvice]:
@@ -49,7 +57,7 @@ def advise_cluster(cluster: Cluster, history: History) -> dict[Key, ContainerAdv
     bounds = Bounds(cluster)
     return {
         key: _advise_container(key, pods, history, left_alone, bounds)
-        for key, pods in _pods_by_key(cluster.pods.values()).items()
+        for key, pods in pods_by_key(cluster.pods.values()).items()
     }
 
 
@@ -70,7 +78,7 @@ def quantity(resource: str, value: int) -> str:
     return str(value) if value % 2**20 else f"{value // 2**20}Mi"
 
 
-def _pods_by_key(pods: Iterable[Pod]) -> dict[Key, list[Pod]]:
+def pods_by_key(pods: Iterable[Pod]) -> dict[Key, list[Pod]]:
     names: dict[Spec, list[str]] = {}
     found = defaultdict(list)
     for pod in sorted(pods, key=lambda pod: (-pod.created, pod.key)):
@@ -88,7 +96,7 @@ def _advise_container(
 ) -> ContainerAdvice:
     pod = pods[0]
     spec = pod.spec.raw
-    container = next(each for each in running_containers(spec) if each["name"] == key.container)
+    container = container_named(spec, key.container)
     requests = {resource: stated(container, "requests", resource) for resource in RESOURCES}
     summary = history.summaries.get(key)
     by_usage = advise(summary, history.now)

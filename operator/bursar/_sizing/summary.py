@@ -113,7 +113,7 @@ class Summary:
         return float(self.cpu_weights @ _GROWTH ** (np.arange(_BUCKETS) + 0.5) / total) if total else 0.0
 
     def to_json(self) -> Json:
-        """About 600 bytes, and never more than 1,500."""
+        """Under 1,600 bytes, and often half of that."""
         scale = float(self.cpu_weights.max()) or 1.0
         weights = (self.cpu_weights / scale).astype("<f2")
         return {

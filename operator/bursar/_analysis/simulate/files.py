@@ -11,7 +11,6 @@ import numpy as np
 
 from bursar._analysis.simulate.amounts import is_unit, read_amount
 from bursar._analysis.simulate.meter import Action
-from bursar._analysis.simulate.times import TimeReader
 from bursar._analysis.simulate.trace import Arrival, Trace, arrival, priced_node
 from bursar._analysis.simulate.workloads import Kind, Traits
 from bursar._errors import BursarError
@@ -19,6 +18,7 @@ from bursar._files.cells import as_text
 from bursar._files.numbers import NumberStyle
 from bursar._files.sheet import Row, column_key, parse_sheet
 from bursar._files.text import MIB, display_name, quoted, read_text
+from bursar._files.times import TimeReader
 from bursar._nodegroups.groups import NodeGroup
 from bursar._pricing.money import parse_money, period_in
 

@@ -1,4 +1,4 @@
-"""A trace's `start` and `end` cells: seconds, or dates as people and spreadsheets write them."""
+"""A file's times: seconds, or dates as people and spreadsheets write them."""
 
 import re
 import warnings
