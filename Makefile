@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system test-oldest test-peers lint format generate check-install conformance chaos \
 	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost \
-	bench-peers bench-buying bench-planner bench-report bench-webhook lock
+	bench-peers bench-buying bench-planner bench-report bench-sizing bench-usage bench-webhook lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -80,6 +80,12 @@ bench-explain: venv ## Time `bursar explain` on a large cluster
 
 bench-report: venv ## Time `bursar report` on a large cluster
 	$(BIN)/python -m benchmarks.report $(ARGS)
+
+bench-sizing: venv ## Compare the rule for requests with VPA's and KRR's (DATA=traces of usage, or their folder)
+	$(BIN)/python -m benchmarks.sizing $(DATA)
+
+bench-usage: venv ## Time `bursar resize` on 10,000 containers and 14 days in a real Prometheus (ARGS=--help)
+	$(BIN)/python -m benchmarks.usage $(ARGS)
 
 bench-webhook: venv ## Time the routing webhook, and send it a burst of pods
 	$(BIN)/python -m benchmarks.webhook $(ARGS)

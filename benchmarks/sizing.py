@@ -94,7 +94,7 @@ def score(rule, cpu, memory):
 
 def compare(path):
     cpu, memory = read(path)
-    days = cpu.shape[1] // A_DAY
+    days = (np.isfinite(cpu).any(axis=0).nonzero()[0][-1] + 1) // A_DAY
     cpu, memory = cpu[:, : days * A_DAY], memory[:, : days * A_DAY]
     # Every rule needs samples on each day.
     whole = np.isfinite(daily_peaks(cpu + memory)).all(axis=1)

@@ -19,6 +19,7 @@ _OWN_TESTS = {
     "prices.md",
     "rebalance.md",
     "report.md",
+    "resize.md",
     "vsphere.md",
 }
 
@@ -70,6 +71,11 @@ def test_the_leader_answers_the_commands_that_rebalance(reader, operator):
 def test_the_report_has_the_monthly_bill(reader):
     reader.follow(_text("report.md"))
     assert "$292.00" in (reader.folder / "report.html").read_text()
+
+
+def test_the_sample_of_usage_is_read(reader):
+    reader.follow(_text("resize.md"), sheets=["usage.csv"])
+    assert json.loads(reader.run("bursar resize --usage usage.csv -o json"))["asOf"] == "2026-03-02T09:05:00Z"
 
 
 def test_uninstalling_removes_the_namespace_and_the_crd(reader, kube, start_controller_manager):

@@ -1,9 +1,8 @@
 """The advice for each container of each workload in a cluster."""
 
-import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bursar._cluster.cluster import Cluster
@@ -59,16 +58,6 @@ def advise_cluster(cluster: Cluster, history: History) -> dict[Key, ContainerAdv
         key: _advise_container(key, pods, history, left_alone, bounds)
         for key, pods in pods_by_key(cluster.pods.values()).items()
     }
-
-
-def with_sizes(pod: Pod, sizes: Mapping[str, Mapping[str, int]]) -> Pod:
-    """The pod with other requests, which are given by container and then by resource."""
-    spec = pod.spec.raw
-    for container in running_containers(spec):
-        if size := sizes.get(container["name"]):
-            requests = {resource: quantity(resource, value) for resource, value in size.items()}
-            container["resources"]["requests"] = (container["resources"].get("requests") or {}) | requests
-    return dataclasses.replace(pod, spec=Spec.parse(spec, {}, pod.namespace))
 
 
 def quantity(resource: str, value: int) -> str:

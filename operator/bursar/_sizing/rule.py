@@ -8,8 +8,8 @@ from bursar._sizing.summary import DAY, DAYS, HOUR, Summary
 
 MIB = 2**20
 CPU_QUANTILE = 0.99
-_MEMORY_MARGIN = 1.06
-_MEMORY_DEVIATIONS = 0.4
+_MEMORY_MARGIN = 1.1
+_MEMORY_DEVIATIONS = 0.2
 _LEAST_CPU = 10
 _LEAST_MEMORY = 16 * MIB
 

@@ -16,7 +16,7 @@ DAYS = 14
 """How far back memory's peaks and the coverage go."""
 STARTUP_SECONDS = 600
 
-_CPU_HALF_LIFE = 2 * DAY
+_CPU_HALF_LIFE = 4 * DAY
 # Bucket n starts at _GROWTH ** n millicores, so the last holds a thousand cores and more.
 _GROWTH = 1.04
 _BUCKETS = 354

@@ -171,9 +171,7 @@ class _Amounts(dict[str, float]):
         match = _AMOUNT.fullmatch(text[:100])
         units = _UNITS[self._resource]
         if not match or match[2] not in units:
-            raise ValueError(
-                f"{quoted(text)} is no amount of {self._resource}; write {_EXAMPLES[self._resource]}"
-            )
+            raise ValueError(f"{quoted(text)} is no amount of {self._resource}; write {_EXAMPLES[self._resource]}")
         value = self._style.parse(match[1]) * units[match[2]]
         if not 0 <= value <= _MOST[self._resource]:
             raise ValueError(f"no container uses {quoted(text)} of {self._resource}; write {_EXAMPLES[self._resource]}")

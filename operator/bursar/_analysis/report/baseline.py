@@ -1,10 +1,10 @@
-"""The bill now against the bill then, by the unit, so that growth is not taken for waste."""
+"""The bill now against the bill then, by the unit, so that growth is not taken for waste, nor padding for growth."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import median
+from statistics import fmean, median
 
 from bursar._analysis.report.costs import Costs
 from bursar._analysis.snapshot.contents import Snapshot
@@ -14,7 +14,8 @@ from bursar._pricing.default_rates import PER_GPU
 from bursar._pricing.lookup import capacity_type, region_of, well_known
 from bursar._pricing.shares import WORTH
 from bursar._pricing.table import PriceRow, Table
-from bursar.framework import CPU, MEMORY, Json, Node
+from bursar._sizing.history import sized_as
+from bursar.framework import CPU, MEMORY, Json, Node, Pod
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Moment:
     cpu: float
     memory: float
     """In GiB."""
-    demand: float
-    """CPU, memory and accelerators together, by their usual worth."""
+    sizes: dict[Workload, list[float]]
+    """What each pod requests: CPU, memory and accelerators together, by their usual worth."""
     spot_share: float
     """Of the requested CPU."""
     replicated: int
@@ -39,7 +40,8 @@ class Moment:
     @classmethod
     def of(cls, state: State, costs: Costs) -> "Moment":
         nodes = {each.name: state.cluster.nodes[each.name] for each in costs.nodes}
-        cpu = memory = on_spot = devices = 0.0
+        cpu = memory = on_spot = 0.0
+        sizes = defaultdict(list)
         homes: defaultdict[Workload | None, list[Node]] = defaultdict(list)
         for pod, _ in costs.pods:
             node = state.cluster.nodes[pod.node]
@@ -48,10 +50,7 @@ class Moment:
             if pod.node in nodes and not pod.is_daemon:
                 cpu, memory = cpu + pod.requests.get(CPU, 0), memory + pod.requests.get(MEMORY, 0)
                 on_spot += pod.requests.get(CPU, 0) * node.is_spot
-                if pod.requests.keys() - {CPU, MEMORY}:
-                    devices += sum(
-                        part * pod.requests.get(name, 0) for name, part in node.accelerators.per_unit.items()
-                    )
+                sizes[sized_as(pod)].append(_size(pod, node))
         several = [each for each in homes.values() if len(each) > 1]
         return cls(
             state.snapshot.taken_text,
@@ -59,12 +58,16 @@ class Moment:
             costs.total,
             cpu / 1000,
             memory / 2**30,
-            cpu * WORTH[CPU] + memory * WORTH[MEMORY] + devices * PER_GPU,
+            dict(sizes),
             on_spot / cpu if cpu else 0.0,
             len(several),
             _ratio(sum(len({node.name for node in each}) > 1 for each in several), len(several)),
             _ratio(sum(len({well_known(node, "zone") for node in each}) > 1 for each in several), len(several)),
         )
+
+    @property
+    def demand(self) -> float:
+        return math.fsum(map(math.fsum, self.sizes.values()))
 
     @property
     def per_cpu(self) -> float | None:
@@ -102,14 +105,35 @@ class Baseline:
         return cls(Moment.of(then, Costs.of(then.cluster)), Moment.of(now, costs), then.estimated == now.estimated)
 
     @property
+    def growth(self) -> float | None:
+        """Today's pods over the baseline's, each at the size that its workload had then. A new one is as it is now."""
+        at_old_sizes = (
+            len(sizes) * fmean(self.then.sizes.get(workload, sizes)) for workload, sizes in self.now.sizes.items()
+        )
+        return _ratio(math.fsum(at_old_sizes), self.then.demand)
+
+    @property
     def saving(self) -> float | None:
-        """By the hour: what today's requests would have cost then, less what they cost now."""
-        if not (self.is_comparable and self.then.demand and self.now.demand):
+        """By the hour: the baseline's bill, grown as the pods have, less today's."""
+        if not (self.is_comparable and self.growth and self.now.demand):
             return None
-        return self.then.cost * self.now.demand / self.then.demand - self.now.cost
+        return self.then.cost * self.growth - self.now.cost
+
+    @property
+    def from_sizes(self) -> float | None:
+        """The part of the saving that the change of requests is worth, at the baseline's cost for each unit."""
+        if self.saving is None or not self.growth:
+            return None
+        return round(self.then.cost * (self.growth - self.now.demand / self.then.demand), 9)
 
     def as_json(self) -> Json:
-        return {"then": self.then.as_json(), "now": self.now.as_json(), "saving": self.saving}
+        return {
+            "then": self.then.as_json(),
+            "now": self.now.as_json(),
+            "growth": self.growth,
+            "saving": self.saving,
+            "fromSizes": self.from_sizes,
+        }
 
 
 def priced_like(snapshot: Snapshot, now: State) -> State:
@@ -135,6 +159,11 @@ def _prices_by_type(nodes: Sequence[Node]) -> Table:
             PriceRow(1, dict(zip(("instanceType", "capacityType", "region", "os"), kind, strict=True)), median(each))
         )
     return table
+
+
+def _size(pod: Pod, node: Node) -> float:
+    devices = sum(part * pod.requests.get(name, 0) for name, part in node.accelerators.per_unit.items())
+    return devices * PER_GPU + sum(worth * pod.requests.get(name, 0) for name, worth in WORTH.items())
 
 
 def _ratio(part: float, whole: float) -> float | None:

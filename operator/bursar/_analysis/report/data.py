@@ -4,7 +4,7 @@ import csv
 import datetime
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bursar._analysis.report.actions import Action, best_actions
 from bursar._analysis.report.baseline import Baseline
@@ -13,12 +13,14 @@ from bursar._analysis.report.commitments import Commitments
 from bursar._analysis.report.costs import Costs, NodeCost, Part, grouping
 from bursar._analysis.report.obstacles import Obstacle
 from bursar._analysis.report.savings import Savings, find_savings
+from bursar._analysis.report.unused import Unused
 from bursar._analysis.snapshot.empty_nodes import nodes_after
 from bursar._analysis.snapshot.state import State
 from bursar._cluster.types import Json
 from bursar._consolidation import output
 from bursar._files.cells import as_text
 from bursar._pricing.money import HOURS_IN_A_MONTH, format_price
+from bursar._sizing.history import History
 
 IDLE = "(idle)"
 
@@ -33,6 +35,7 @@ class ClusterReport:
     breakdown: list[Part]
     baseline: Baseline | None
     commitments: Commitments | None
+    unused: Unused | None
     given: Given
 
     @classmethod
@@ -42,12 +45,16 @@ class ClusterReport:
         *,
         by: str = "workload",
         then: State | None = None,
+        history: History | None = None,
         exact: bool = False,
         given: Given | None = None,
     ) -> "ClusterReport":
         cluster = state.cluster
         given = given or Given()
         savings = find_savings(state, exact=exact)
+        unused = Unused.of(state, history, savings) if history else None
+        if unused:
+            savings = replace(savings, headline=replace(savings.headline, sizes=unused.in_headline))
         costs = Costs.of(cluster)
         after = nodes_after(savings.best.plan, cluster, [node.name for node in savings.empty])
         return cls(
@@ -59,6 +66,7 @@ class ClusterReport:
             breakdown=costs.by(grouping(by, cluster)),
             baseline=Baseline.of(then, state, costs) if then else None,
             commitments=Commitments.of(cluster, after),
+            unused=unused,
             given=given,
         )
 
@@ -79,6 +87,7 @@ class ClusterReport:
                 "saving": headline.total,
                 "packing": headline.packing.amount,
                 "otherTypes": headline.types.amount,
+                "smallerRequests": headline.sizes,
                 "byAutoscaler": headline.anyway,
                 "addedByBursar": headline.total - headline.anyway,
                 "moreSpot": {
@@ -98,6 +107,7 @@ class ClusterReport:
             "nodes": list(map(_node_as_json, (*costs.nodes, *costs.unpriced, *costs.virtual))),
             "notes": self.state.notes,
             **({"baseline": self.baseline.as_json()} if self.baseline else {}),
+            **({"unused": self.unused.as_json()} if self.unused else {}),
             **({"commitments": self.commitments.as_json()} if self.commitments else {}),
         }
 

@@ -26,6 +26,8 @@ class Headline:
     """With the empty nodes."""
     types: Part
     """What leave to launch nodes adds."""
+    sizes: float = 0.0
+    """What smaller requests add, where resizing is on. No autoscaler of nodes does that."""
 
     @classmethod
     def of(cls, empty: float, packing: Plan, best: Plan, cluster: Cluster) -> "Headline":
@@ -38,7 +40,7 @@ class Headline:
 
     @property
     def total(self) -> float:
-        return self.packing.amount + self.types.amount
+        return self.packing.amount + self.types.amount + self.sizes
 
     @property
     def anyway(self) -> float:

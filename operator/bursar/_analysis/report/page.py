@@ -16,6 +16,7 @@ from bursar._analysis.simulate.comparison import Comparison
 from bursar._cluster.types import Json
 from bursar._files.terminal import without_controls
 from bursar._pricing.money import HOURS_IN_A_MONTH
+from bursar._sizing.output import size_text
 
 
 def as_html(report: ClusterReport | None, comparison: Comparison | None, currency: str) -> str:
@@ -35,6 +36,7 @@ def as_html(report: ClusterReport | None, comparison: Comparison | None, currenc
         "share": _share,
         "shortened": shortened,
         "rounded": rounded,
+        "size_text": size_text,
         "apportion": apportion,
         "MONTH": HOURS_IN_A_MONTH,
         "currency": currency,

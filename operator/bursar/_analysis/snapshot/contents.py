@@ -57,6 +57,8 @@ class Snapshot:
     """The policy's, as they were read when it was taken."""
     memory: Memory = field(default_factory=Memory)
     """What the leader had learnt."""
+    forbidden: list[str] = field(default_factory=list)
+    """The kinds that the user may not list."""
     _skipped: int = 0
     _positions: dict[str, dict[tuple[str, str], int]] = field(default_factory=dict)
 

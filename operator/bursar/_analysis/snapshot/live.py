@@ -39,6 +39,7 @@ async def list_cluster(client: Client, kinds: Collection[str] = KINDS) -> Snapsh
         elif not isinstance(result, ApiError):
             raise result
         elif result.status == 403 and resource not in (NODES, PODS):
+            snapshot.forbidden.append(kind)
             forbidden.append(resource.plural if resource != NODE_METRICS else "nodes.metrics.k8s.io")
         elif result.status == 404 and resource not in (NODES, PODS):
             continue  # A kind that this cluster does not have.

@@ -11,7 +11,7 @@ from bursar._api.pricing import Pricing
 from bursar._api.rebalance import Flags
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
-from bursar._cluster.objects import SUCCEEDED_POD
+from bursar._cluster.objects import HPA, SUCCEEDED_POD, UNREADABLE, VPA
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
 from bursar._consolidation.policy_settings import settings_for
@@ -64,6 +64,8 @@ def build_state(snapshot: Snapshot, *, table: GivenPrices | None = None, tried: 
     cluster.clock = lambda: snapshot.taken
     put_terms(cluster, policies.pricing)
     _put_objects(snapshot, cluster, (*SUPPORTING, *CARRIED, NODE_METRICS.kind, *(each.kind for each in CAPACITY)))
+    for kind in {HPA, VPA}.intersection(snapshot.forbidden):
+        cluster.put_object(UNREADABLE, {"metadata": {"name": kind}, "reason": "it may not be listed"})
     nodes = [node for _, node in readable_nodes(snapshot)]
     priced = _price(nodes, cluster, snapshot, table, policies.pricing)
     snapshot.notes += priced.notes

@@ -7,6 +7,7 @@ import click
 
 from bursar._cli.options import fleet_option
 from bursar._cli.source import FILE, check_destination, check_one_stdin, load_state, source_options, warn, write_file
+from bursar._cli.usage import load_history, usage_option
 from bursar._errors import BursarError
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ _DEFAULT_FILE = "bursar-report.html"
 @click.command("report")
 @click.argument("file", type=FILE, required=False)
 @source_options
+@usage_option
 @click.option("--nodes", type=FILE, help="With --pods, a trace as for `bursar simulate`: its bill is plotted.")
 @click.option("--pods", type=FILE, help="The trace's pods.")
 @fleet_option
@@ -43,6 +45,7 @@ def command(
     policies: tuple[str, ...],
     kubeconfig: str | None,
     context: str | None,
+    usage: str | None,
     nodes: str | None,
     pods: str | None,
     fleet: str,
@@ -58,11 +61,11 @@ def command(
     """
     if (nodes is None) != (pods is None):
         raise click.UsageError("a trace needs both --nodes and --pods")
-    if output == "csv" and (nodes or baseline):
+    if output == "csv" and (nodes or baseline or usage):
         raise click.UsageError("-o csv gives only the cost by namespace, workload or label")
-    check_one_stdin(snapshot, baseline, prices, nodes, pods, *policies)
+    check_one_stdin(snapshot, baseline, usage, prices, nodes, pods, *policies)
     file = file or (_DEFAULT_FILE if sys.stdout.isatty() and output == "html" else "-")
-    check_destination(file, snapshot, baseline, prices, nodes, pods, kubeconfig, *policies)
+    check_destination(file, snapshot, baseline, usage, prices, nodes, pods, kubeconfig, *policies)
 
     import msgspec
 
@@ -74,14 +77,16 @@ def command(
     from bursar._engine.profile import Profile
 
     trace = read_trace(nodes, pods, lambda note: warn([note])) if nodes and pods else None
-    if trace is None or baseline or snapshot or kubeconfig or context or _has_a_cluster():
+    if trace is None or baseline or usage or snapshot or kubeconfig or context or _has_a_cluster():
         state = load_state(snapshot, prices, policies, kubeconfig, context)
         if output == "csv":
             write_file(file, as_csv(state, by or "namespace").encode(errors="replace"))
             return
         known, then = len(state.notes), _load_baseline(baseline, state) if baseline else None
         given = Given(prices, policies, kubeconfig, context)
-        report = ClusterReport.of(state, by=by or "workload", then=then, exact=exact, given=given)
+        history = load_history(usage, state) if usage else None
+        state.notes.extend(history.notes if history else ())
+        report = ClusterReport.of(state, by=by or "workload", then=then, history=history, exact=exact, given=given)
         warn(state.notes[known:])
         profiles = list(state.policies.tried or [state.policies.default])
         currency = "$" if state.estimated else currency
