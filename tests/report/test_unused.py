@@ -38,7 +38,9 @@ def using(cpu):
 )
 def test_the_saving_is_the_nodes_that_go_and_counts_once_resizing_is_on(cpu, resize, saving, in_headline):
     result = report(
-        *apps("abc", "3"), policy(resize=resize, rebalance={"allow": {"singleReplicas": True}}), history=using(cpu)
+        *apps("abc", "3"),
+        policy(resize=resize, rebalance={"interval": "5m", "allow": {"singleReplicas": True}}),
+        history=using(cpu),
     )
     found = result.as_json()
     assert (found["unused"]["saving"], found["headline"]["saving"]) == pytest.approx((saving, in_headline))
