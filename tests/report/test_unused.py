@@ -49,6 +49,15 @@ def test_the_saving_is_the_nodes_that_go_and_counts_once_resizing_is_on(cpu, res
     assert ("$1,460.00" in page, "Smaller requests" in page) == (saving > 0, in_headline > 0)
 
 
+def test_growth_past_a_node_is_taken_off_the_saving():
+    history = using(200)
+    history.summaries[Key("default", "Deployment", "app2", "main")] = steady(times(2), 3000)
+    pinned = deployed("fixed", "c", cpu="3", annotations={"karpenter.sh/do-not-disrupt": "true"})
+    objects = [*apps("ab", "3"), *apps("ccc", "1")[-2:], node("c", price=1), *pinned]
+    result = report(*objects, policy(rebalance={"interval": "5m", "allow": {"singleReplicas": True}}), history=history)
+    assert result.unused.saving == pytest.approx(0.5, abs=0.03)  # One node goes, and c lacks two of its four CPUs.
+
+
 @pytest.mark.parametrize(
     ("now", "growth", "saving", "from_sizes"),
     [

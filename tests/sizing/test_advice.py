@@ -113,6 +113,14 @@ def test_a_patch_has_native_sidecars_and_no_container_that_a_webhook_injected():
     assert note.startswith("no patch for mesh of Deployment default/web")
 
 
+@pytest.mark.parametrize(("template", "count"), [("2", 1), ("10m", 0)])
+def test_a_patch_is_against_the_template_of_a_pod_that_was_resized(template, count):
+    replica_set = controller("web-x", 1, kind="ReplicaSet", cpu=template, memory=None)
+    cluster = cluster_of(node("a"), *web(cpu="10m", memory=None), replica_set)
+    advice = advise_cluster(cluster, History(NOW, {WEB: steady(times(2), 1)}))
+    assert len(patches(advice.values(), cluster)[0]) == count
+
+
 LONG = "l" * 52
 
 

@@ -45,6 +45,8 @@ SAVED = {
     "spaced units": CLEAN.replace("100Mi", "100 MiB"),
     "kubectl top's header": CLEAN.replace("cpu,memory", "CPU(cores),MEMORY(bytes)"),
     "joined with itself": CLEAN + CLEAN,
+    "capitals": CLEAN.replace("default", "Default"),
+    "a spreadsheet's days": re.sub(r"(?m)^\d+", lambda at: str(int(at[0]) / 86400 + 25569), CLEAN),
     "RFC 3339": dated("%Y-%m-%dT%H:%M:%SZ"),
     "day first": dated("%d/%m/%Y %H:%M"),
 }
@@ -66,10 +68,12 @@ def test_it_reads_as_the_clean_file_does(read, form):
         (CLEAN.replace("memory", "memory (MiB)"), "has no header with the columns"),
         (CLEAN.replace("100Mi", "100"), "a plain number is bytes"),
         (CLEAN.replace("100Mi", "100m"), "line 2: '100m' is no amount of memory"),
+        (CLEAN.replace("200m", "200"), "a plain number is CPUs"),
+        (CLEAN.replace("default", "**default**"), "is not the name of"),
         (CLEAN.replace("200m", "-1"), "no container uses '-1' of cpu"),
         (CLEAN.replace(",default", "000,default"), "milliseconds"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_file_that_would_be_misread_is_refused(read, content, message):
     with pytest.raises(BursarError, match=message):

@@ -37,10 +37,6 @@ class ContainerAdvice:
     reasons: dict[str, str]
     """Why a resource is not in `advised`, or what bounds it there."""
 
-    @property
-    def changes(self) -> dict[str, int]:
-        return {resource: value for resource, value in self.advised.items() if value != self.requests[resource]}
-
 
 def running_containers(spec: Json) -> list[Json]:
     """Native sidecars run as long as the pod does. Other init containers cannot be resized."""

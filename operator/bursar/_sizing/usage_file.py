@@ -1,5 +1,6 @@
 """History from a CSV file of samples."""
 
+import functools
 import math
 import re
 from array import array
@@ -17,6 +18,7 @@ from bursar._files.text import MIB, display_name, quoted, read_text
 from bursar._files.times import TimeReader
 from bursar._sizing.history import History
 from bursar._sizing.owners import Owners
+from bursar._sizing.summary import DAY
 
 MAX_SIZE = 256 * MIB
 _BLOCK = 2 * MIB
@@ -29,6 +31,7 @@ _COLUMNS = {
     MEMORY: ("memory", "memorybytes"),
 }
 _EXPECTED = "the columns time, namespace, pod, container, cpu and memory"
+_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _AMOUNT = re.compile(r"'?(.*[\d.])\s*([a-zA-Z]{0,3})")
 _UNITS = {
     CPU: {unit: millis(f"1000000{unit}") / 1e6 for unit in ("", "m", "u", "n")},
@@ -40,6 +43,10 @@ _UNITS = {
 }
 _MOST = {CPU: 2048 * 1000, MEMORY: 2**46}
 _EXAMPLES = {CPU: "450m or 0.45", MEMORY: "741Mi, or in bytes"}
+# A spreadsheet's dates are days since 1900. As seconds, these would span too little time to be of use.
+_SPREADSHEET_DAYS = (40_000, 60_000)
+_SPREADSHEET_EPOCH = 25_569
+_MOST_MEAN_CPU = 100 * 1000
 _LEAST_MEMORY_PEAK = 100_000
 _MOST_PROBLEMS_NAMED = 3
 _MOST_BAD_ROWS = 0.1
@@ -91,6 +98,14 @@ def _is_header(keys: list[str]) -> bool:
     return all(any(name in keys for name in names) for names in _COLUMNS.values())
 
 
+@functools.lru_cache(maxsize=65536)
+def _name(text: str) -> str:
+    """A spreadsheet may have given it a capital."""
+    if not _NAME.fullmatch(text.lower()):
+        raise ValueError(f"{quoted(text)} is not the name of a namespace, a pod or a container")
+    return text.lower()
+
+
 class _Samples:
     """Columns of numbers. Times are read last, since 01/02/2026 can only be told by its neighbours."""
 
@@ -115,8 +130,10 @@ class _Samples:
         for row in sheet.rows:
             time, namespace, pod, container, cpu, memory = (row.cells[column] for column in columns)
             try:
-                if row.problem or not (namespace and pod):
-                    raise ValueError(row.problem or "it names no namespace or no pod")
+                if row.problem:
+                    raise ValueError(row.problem)
+                # A row with no container is the pod's total.
+                names = _name(namespace), _name(pod), container and _name(container)
                 used = cpu_of[cpu], memory_of[memory]
             except ValueError as error:
                 self._bad_rows += 1
@@ -125,7 +142,7 @@ class _Samples:
             if time not in self._times:
                 self._times[time] = len(self._times)
                 self._first_lines.append(row.line + offset)
-            self.rows[namespace, pod, container].append(len(self.cpu))
+            self.rows[names].append(len(self.cpu))
             self._time_of_row.append(self._times[time])
             self.cpu.append(used[0])
             self.memory.append(used[1])
@@ -139,6 +156,9 @@ class _Samples:
                 seconds[position] = reader.read(text)
             except ValueError as error:
                 self._name_problem(self._first_lines[position], error)
+        known = seconds[np.isfinite(seconds)]
+        if len(known) and _SPREADSHEET_DAYS[0] < known.min() and known.max() < _SPREADSHEET_DAYS[1]:
+            seconds = np.round((seconds - _SPREADSHEET_EPOCH) * DAY)
         times: Floats = seconds[np.asarray(self._time_of_row)]
         self._bad_rows += int(np.isnan(times).sum())
         return times
@@ -150,6 +170,10 @@ class _Samples:
             raise BursarError(f"{name} has {self._bad_rows:,} row(s) that cannot be read: {problems}")
         if not good_rows:
             raise BursarError(f"{name} has no samples")
+        if np.nan_to_num(self.cpu).mean() > _MOST_MEAN_CPU:
+            raise BursarError(
+                f"{name} has a mean of over 100 CPUs; a plain number is CPUs, so write 450m for millicores"
+            )
         if 0 < np.nan_to_num(self.memory).max() < _LEAST_MEMORY_PEAK:
             raise BursarError(f"{name} has no memory above 100 kB; a plain number is bytes, so write 741Mi for MiB")
         return [f"left out {self._bad_rows:,} row(s) of {name}: {problems}"] if self._bad_rows else []
