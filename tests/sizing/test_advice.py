@@ -3,11 +3,13 @@
 import pytest
 
 from bursar._analysis.snapshot.allow_list import allowed
+from bursar._analysis.snapshot.state import build_state
 from bursar._sizing.advice import advise_cluster
 from bursar._sizing.history import History
 from bursar._sizing.owners import Owners
 from bursar._sizing.patches import patches
 from tests.report.clusters import deployed
+from tests.report.test_headline import snapshot_of
 from tests.sizing.samples import MI, NOW, WEB, advice_for, steady, times, web
 from tests.support import node, replica
 from tests.support.objects import controller
@@ -65,6 +67,21 @@ def test_what_is_left_alone_in_a_cluster_and_in_its_snapshot(objects, free):
     for found in (advice_for(*objects), advice_for(*(allowed(each["kind"], each) for each in objects))):
         assert " ".join(found.advised) == free
         assert found.reasons.keys() == {"cpu", "memory"} - found.advised.keys()
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        hpa("cpu"),
+        hpa(target={"name": []}),
+        vpa(updatePolicy="Off"),
+        namespaced("LimitRange", limits=[{"min": {"cpu": "x"}}]),
+    ],
+)
+def test_a_damaged_object_is_named_and_stops_no_advice(damaged):
+    state = build_state(snapshot_of(node("a", price=1), *web(), damaged))
+    assert f"left out {damaged['kind']}" in state.notes[0]
+    assert advise_cluster(state.cluster, History(NOW, {WEB: steady(times(2))}))[WEB].advised
 
 
 def test_nothing_changes_while_hpas_cannot_be_read():

@@ -8,7 +8,7 @@ from bursar._cluster.pod import Pod
 from bursar._cluster.quantity import CPU, amount, millis
 from bursar._cluster.requests import pod_limits
 from bursar._cluster.types import Json
-from bursar._sizing.left_alone import stated
+from bursar._sizing.left_alone import RESOURCES, stated
 from bursar._sizing.rule import MIB
 
 
@@ -48,6 +48,14 @@ class Bounds:
             # Requests that all equal their limits would change the pod's QoS class.
             ceilings.append((limit - (1 if resource == CPU else MIB), "it needs a higher limit"))
         return ceilings
+
+
+def check_limit_range(raw: Json) -> None:
+    """Raises if one from a file has the wrong shape."""
+    hash(raw["metadata"]["namespace"])
+    for rule in raw["spec"].get("limits") or ():
+        for resource in RESOURCES:
+            _least_by(rule, resource, 0)
 
 
 def _least_by(rule: Json, resource: str, limit: int) -> int:

@@ -21,8 +21,8 @@ def stated(container: Json, field: str, resource: str) -> int:
 
 class LeftAlone:
     def __init__(self, cluster: Cluster) -> None:
-        self._hpas = _by_target(cluster, HPA, "scaleTargetRef")
-        self._vpas = _by_target(cluster, VPA, "targetRef")
+        self._hpas = _by_target(cluster, HPA)
+        self._vpas = _by_target(cluster, VPA)
         self._unreadable = [kind for kind in (HPA, VPA) if kind in cluster.objects[UNREADABLE]]
 
     def reason(self, pod: Pod, spec: Json, container: Json, resource: str) -> str:
@@ -49,15 +49,25 @@ class LeftAlone:
         return ""
 
 
-def _by_target(cluster: Cluster, kind: str, field: str) -> dict[Workload, list[Json]]:
+def check_autoscaler(raw: Json) -> None:
+    """Raises if an HPA or a VPA from a file has the wrong shape."""
+    hash(_target(raw))
+    _hpa_scales_on(raw["spec"], "", "")
+    _vpa_manages(raw["spec"], "", "")
+
+
+def _by_target(cluster: Cluster, kind: str) -> dict[Workload, list[Json]]:
     found = defaultdict(list)
     for raw in cluster.objects[kind].values():
-        spec = raw.get("spec") or {}
-        target = spec.get(field) or {}
-        # The pods of an Argo Rollout look like a Deployment's.
-        target_kind = "Deployment" if target.get("kind") == "Rollout" else target.get("kind", "")
-        found[Workload(raw["metadata"].get("namespace", "default"), target_kind, target.get("name", ""))].append(spec)
+        found[_target(raw)].append(raw["spec"])
     return found
+
+
+def _target(raw: Json) -> Workload:
+    target = raw["spec"].get("scaleTargetRef") or raw["spec"].get("targetRef") or {}
+    # The pods of an Argo Rollout look like a Deployment's.
+    kind = "Deployment" if target.get("kind") == "Rollout" else target.get("kind", "")
+    return Workload(raw["metadata"]["namespace"], kind, target.get("name", ""))
 
 
 def _hpa_scales_on(spec: Json, container: str, resource: str) -> bool:
@@ -66,7 +76,7 @@ def _hpa_scales_on(spec: Json, container: str, resource: str) -> bool:
     for metric in spec["metrics"]:
         source = metric.get("resource") or metric.get("containerResource") or {}
         is_about_it = source.get("name") == resource and source.get("container", container) == container
-        if is_about_it and (source.get("target") or {}).get("averageUtilization") is not None:
+        if (source.get("target") or {}).get("averageUtilization") is not None and is_about_it:
             return True
     return False
 
@@ -78,7 +88,8 @@ def _vpa_manages(spec: Json, container: str, resource: str) -> bool:
     listed = (spec.get("resourcePolicy") or {}).get("containerPolicies") or ()
     policies = {policy.get("containerName"): policy for policy in listed}
     policy = policies.get(container) or policies.get("*") or {}
-    return policy.get("mode") not in ("Off", False) and resource in policy.get("controlledResources", RESOURCES)
+    controlled = policy.get("controlledResources")
+    return policy.get("mode") not in ("Off", False) and (not isinstance(controlled, list) or resource in controlled)
 
 
 def _is_guaranteed(spec: Json) -> bool:

@@ -3,7 +3,7 @@
 import functools
 
 from bursar._cluster.node import Node
-from bursar._cluster.objects import CONTROLLERS, DEPLOYMENT, QUOTA, trim_object
+from bursar._cluster.objects import CONTROLLERS, DEPLOYMENT, HPA, LIMIT_RANGE, QUOTA, VPA, trim_object
 from bursar._cluster.pod import Pod
 from bursar._cluster.quotas import check_quota
 from bursar._cluster.requests import pod_requests
@@ -12,6 +12,8 @@ from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
 from bursar._consolidation.surge import forbids_surge
 from bursar._plugins.devices import checks as devices
+from bursar._sizing.bounds import check_limit_range
+from bursar._sizing.left_alone import check_autoscaler
 
 _SELECT_BY_LABELS = ("Service", "ReplicationController")
 _SELECT_BY_SELECTOR = ("ReplicaSet", "StatefulSet", "PodDisruptionBudget")
@@ -61,6 +63,12 @@ def checked_object(kind: str, raw: Json) -> Json:
     if kind == QUOTA:
         _expect(str, meta["namespace"])
         check_quota(trim_object(kind, raw))
+    if kind in (HPA, VPA):
+        check_autoscaler(trim_object(kind, raw))
+    if kind == LIMIT_RANGE:
+        check_limit_range(trim_object(kind, raw))
+    if kind == "PersistentVolumeClaim":
+        _expect(str, (raw.get("spec") or {}).get("volumeName", ""))
     devices.check(kind, raw)
     if kind == "PodDisruptionBudget":
         _expect(int, (raw.get("status") or {}).get("disruptionsAllowed", 0))
