@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .DEFAULT_GOAL := help
 .PHONY: help venv demo test test-system test-oldest test-peers lint format generate check-install conformance chaos \
 	bench bench-stalls bench-overfill bench-growth bench-churn bench-availability bench-explain bench-cost \
-	bench-peers bench-buying bench-planner bench-report bench-sizing bench-usage bench-webhook lock
+	bench-peers bench-buying bench-planner bench-report bench-sizing bench-spot bench-usage bench-webhook lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -92,6 +92,9 @@ bench-webhook: venv ## Time the routing webhook, and send it a burst of pods
 
 bench-cost: venv ## Compare bursar's bills with the stock autoscalers' (DATA=folders with groups.csv and pods.csv)
 	$(BIN)/python -m benchmarks.cost $(DATA) $(ARGS)
+
+bench-spot: venv ## Compare the bill and the outages on spot with always buying the cheapest (ARGS=--help)
+	$(BIN)/python -m benchmarks.spot $(ARGS)
 
 bench-peers: venv ## Compare the bill with the real autoscalers' (variables as for test-peers; ARGS=--help)
 	$(BIN)/python -m benchmarks.peers $(ARGS)

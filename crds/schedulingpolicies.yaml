@@ -751,6 +751,23 @@ spec:
                   stepInterval:
                     type: string
                     description: How long a smaller size must do well before the next step.
+              spot:
+                type: object
+                description: Spreads spot nodes over types and zones.
+                properties:
+                  maxSharePercent:
+                    type: number
+                    description: A type in one zone that has more than this share of the spot nodes' CPUs gets no further
+                      node.
+                  priceMarginPercent:
+                    type: number
+                    description: Under Karpenter, a spot launch also offers types that cost this much more.
+                  minSavingPercent:
+                    type: number
+                    description: Spot nodes are replaced by new ones only to save this share of their price.
+                  backoff:
+                    type: string
+                    description: How long a type in one zone is avoided after an interruption. It doubles if that recurs.
           status:
             type: object
             description: What bursar made of the spec.

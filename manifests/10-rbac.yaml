@@ -83,6 +83,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Karpenter's notices that a spot node will be interrupted.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [list, watch]
   # Devices. bursar creates and deletes only the claims for extended resources.
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceslices]
@@ -98,7 +102,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, delete]
-  # Price annotations.
+  # Price annotations, and the taint on a spot node that has a notice.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]

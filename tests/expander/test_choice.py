@@ -2,13 +2,14 @@ import dataclasses
 
 import pytest
 
+from bursar._api.memory import Backoff
 from bursar._engine.profile import Profile
 from bursar._nodegroups.groups import DISABLED
 from bursar._nodegroups.growth import Growth
 from bursar._servers.expander.choice import choose
 from bursar._servers.expander.wire import Offer
 from bursar.framework import Pod
-from tests.nodegroups.clusters import ZONE, group
+from tests.nodegroups.clusters import TYPE, ZONE, group
 from tests.support import node, pod, replica
 from tests.support.offline import cluster_of
 
@@ -16,10 +17,10 @@ SPOT = {"karpenter.sh/capacity-type": "spot"}
 GPU = "nvidia.com/gpu"
 
 
-def chosen(groups, pods, *running, counts=None):
+def chosen(groups, pods, *running, counts=None, backoffs=None):
     cluster, pending = cluster_of(*running), list(map(Pod.parse, pods))
     offers = [Offer(each.name, (counts or {}).get(each.name, 1), pending) for each in groups]
-    choice = choose(offers, groups, cluster, {"bursar": Profile()}, Growth())
+    choice = choose(offers, groups, cluster, {"bursar": Profile()}, Growth(), backoffs)
     assert len(cluster.pods) == sum(each["kind"] == "Pod" for each in running)
     return choice.groups
 
@@ -123,3 +124,31 @@ def test_of_about_equal_options_it_takes_the_zone_that_the_replicas_lack(replica
     groups = [group(zone, 4, price, labels={ZONE: zone}) for zone, price in prices.items()]
     nodes = [node(name, labels={ZONE: name[0]}) for name in ("a", "a2", "a3", "b", "c", "c2")]
     assert chosen(groups, [replica("web")], *nodes, *(replica("web", zone) for zone in replicas)) == [expected]
+
+
+def spot_node(name, instance_type, **fields):
+    return node(name, labels=SPOT | {TYPE: instance_type}, price=0.1, **fields)
+
+
+EVEN = [spot_node(name, name) for name in "xyz"]
+WARNED = spot_node("x", "x", taints=[{"key": "aws-node-termination-handler/spot-itn", "effect": "NoSchedule"}])
+HALF_ON_X = [*EVEN, node("steady", price=0.3), replica("web", "steady"), replica("web", "x")]
+
+
+@pytest.mark.parametrize(
+    ("types", "running", "backoffs", "pending", "expected"),
+    [
+        pytest.param("xy", EVEN, {}, pod(), "x", id="the-cheapest"),
+        pytest.param("xy", [*EVEN, spot_node("x2", "x")], {}, pod(), "y", id="past-its-share"),
+        pytest.param("xy", EVEN, {"x": Backoff(until=1e12)}, pod(), "y", id="interrupted-lately"),
+        pytest.param("xy", EVEN, {"x": Backoff(until=1)}, pod(), "x", id="interrupted-long-ago"),
+        pytest.param("xy", [WARNED, *EVEN[1:]], {}, pod(), "y", id="being-interrupted"),
+        pytest.param("xy", HALF_ON_X, {}, replica("web"), "y", id="half-of-the-workload"),
+        pytest.param("x", EVEN[:1], {"x": Backoff(until=1e12)}, pod(), "x", id="never-for-on-demand"),
+    ],
+)
+def test_a_risky_spot_market_gives_way_to_another(types, running, backoffs, pending, expected):
+    groups = [
+        group(name, 4, price, labels=SPOT | {TYPE: name}) for name, price in zip(types, (0.1, 0.15), strict=False)
+    ]
+    assert chosen([*groups, group("steady", 4, 0.3)], [pending], *running, backoffs=backoffs) == [expected]

@@ -171,3 +171,22 @@ def test_a_bad_annotation_gets_an_event_and_the_default(kube, operator):
     assert kube.wait_bound("web") == "fixed-a"
     [event] = eventually(lambda: [each for each in kube.events("web") if each["type"] == "Warning"])
     assert f"{SPOT} must be never, always or a percentage up to 100, not 'sometimes'" in event["message"]
+
+
+@pytest.mark.parametrize(
+    ("types", "fields", "expected"),
+    [
+        pytest.param("xy", {}, {"steady": 2, "x": 3, "y": 1}, id="default"),
+        pytest.param("x", {}, {"steady": 3, "x": 3}, id="one-market"),
+        pytest.param("xy", adjusted(args={"marketPercent": 100}), {"steady": 2, "x": 4}, id="no-limit"),
+        pytest.param("xy", {"annotations": {SPOT: "always"}}, {"x": 3, "y": 3}, id="always"),
+        pytest.param("x", {"annotations": {SPOT: "always"}}, {"x": 6}, id="always-on-one-market"),
+    ],
+)
+def test_one_spot_market_gets_at_most_half_of_the_replicas(types, fields, expected):
+    spot = [
+        node(name, price=price, labels={"karpenter.sh/capacity-type": "spot", "node.kubernetes.io/instance-type": name})
+        for name, price in zip(types, (0.1, 0.5), strict=False)
+    ]
+    placed = place(cluster_of(node("steady", price=5), *spot), 6, **fields)
+    assert Counter(each.node for each in placed) == expected

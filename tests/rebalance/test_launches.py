@@ -203,3 +203,27 @@ def test_the_next_leader_deletes_an_unused_claim_and_keeps_a_used_node_as_people
     assert kept["spec"]["unschedulable"]
     assert "karpenter.sh/do-not-disrupt" not in kept["metadata"]["annotations"]
     assert (len(kube.list("nodeclaims")), pooled.leftovers()) == (1, [])
+
+
+def test_a_claim_offers_the_alternatives_with_the_pools_min_values_and_whichever_comes_is_used(kube, pooled):
+    executor = pooled.operator
+    pool = kube.get("nodepools", "default")
+    pool["spec"]["template"]["spec"]["requirements"][0]["minValues"] = 2
+    family = {"key": "karpenter.k8s.aws/instance-family", "operator": "Exists", "minValues": 2}
+    pool["spec"]["template"]["spec"]["requirements"].append(family)
+    kube.patch("nodepools", "default", {"spec": pool["spec"]})
+    kube.create(node("old", price=0.8))
+    pooled.place("old", web=2)
+    large = node("large", price=0.3, labels={NODE_POOL: "default", TYPE: "l", "team": "a"})
+    other = dataclasses.replace(
+        POOL_GROUP, name="default/l", template=Node.parse(large), selector={NODE_POOL: "default", TYPE: "l"}
+    )
+    planned = dataclasses.replace(POOL_GROUP, min_values={TYPE: 2, family["key"]: 2})
+    with Karpenter(kube.control_plane, [large, POOLED], boot=0):
+        assert "raised its minValues" in executor.carry_out(replacing(executor, group=POOL_GROUP), replace={}).problem
+        command = dataclasses.replace(replacing(executor, group=planned), alternatives={"new-1": [other]})
+        assert executor.carry_out(command, replace={}).problem == ""
+    [claim] = kube.list("nodeclaims")
+    assert {"key": TYPE, "operator": "In", "values": ["l", "m"], "minValues": 2} in claim["spec"]["requirements"]
+    assert family in claim["spec"]["requirements"]
+    assert (pooled.fill(), [each.price for each in executor.memory.purchases]) == ({"large-1": 2}, [0.3])

@@ -1,5 +1,6 @@
 """What the leader has learnt from its runs. It is kept in the API server, for the next leader and for commands."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field, ValidationError
@@ -14,6 +15,10 @@ _KEY = "memory"
 _BREAKERS_KEY = "breakers"
 """A key of their own, which people delete to resume."""
 _BREAKERS = {"moves", "launches"}
+MARKETS_KEY = "markets"
+"""A key of their own too, since an interruption may come in the middle of a run."""
+_DAY = 86_400
+_MOST_MARKETS = 500
 
 
 class Sample(Model):
@@ -59,6 +64,7 @@ class Memory(Model):
     groups: dict[str, Backoff] = Field({}, description="The node groups from which a launch has failed.")
     nodes: dict[str, Backoff] = Field({}, description="The nodes on which a moved pod did not start.")
     workloads: dict[str, Backoff] = Field({}, description="The workloads whose move has failed, as `Kind ns/name`.")
+    markets: dict[str, Backoff] = Field({}, description="The spot types that were interrupted, as `type in zone`.")
     purchases: tuple[Purchase, ...] = Field((), description="The launches whose bill is still to be compared.")
     moves: Breaker = Field(Breaker(), description="Counts the replacements that did not start.")
     launches: Breaker = Field(Breaker(), description="Counts the launches after which the bill was not as planned.")
@@ -80,15 +86,27 @@ def _why_stopped(breaker: Breaker, what: str) -> str:
     return f"bursar has stopped {what.format(breaker.failures)}: {breaker.reason}{TO_RESUME}{resume}"
 
 
-def backing_off(backoffs: dict[str, Backoff], now: float) -> dict[str, Backoff]:
+def backing_off(backoffs: Mapping[str, Backoff], now: float) -> dict[str, Backoff]:
     """Those that have not run out."""
     return {name: each for name, each in backoffs.items() if each.until > now}
+
+
+def after_interruption(backoffs: dict[str, Backoff], market: str, now: float, first: float) -> dict[str, Backoff]:
+    """For `first` seconds, and twice as long each time that it recurs within a day. Its nodes count as one."""
+    if not first or market in backing_off(backoffs, now):
+        return backoffs
+    recent = backing_off(backoffs, now - _DAY)
+    failures = recent.pop(market).failures + 1 if market in recent else 1
+    length = min(first * 2 ** min(failures - 1, 32), max(first, _DAY))
+    recent[market] = Backoff(until=now + length, failures=failures)
+    return dict(list(recent.items())[-_MOST_MARKETS:])
 
 
 def as_data(memory: Memory) -> dict[str, str]:
     """For a ConfigMap."""
     return {
-        _KEY: memory.model_dump_json(by_alias=True, exclude=_BREAKERS),
+        _KEY: memory.model_dump_json(by_alias=True, exclude={*_BREAKERS, MARKETS_KEY}),
+        MARKETS_KEY: memory.model_dump_json(by_alias=True, include={MARKETS_KEY}),
         _BREAKERS_KEY: memory.model_dump_json(by_alias=True, include=_BREAKERS),
     }
 
@@ -96,7 +114,9 @@ def as_data(memory: Memory) -> dict[str, str]:
 def memory_in(config_map: dict[str, Any]) -> Memory:
     """Raises BursarError if it cannot be read."""
     breakers = _read(config_map, _BREAKERS_KEY)
-    return _read(config_map, _KEY).model_copy(update={name: getattr(breakers, name) for name in _BREAKERS})
+    apart = {name: getattr(breakers, name) for name in _BREAKERS}
+    apart[MARKETS_KEY] = _read(config_map, MARKETS_KEY).markets
+    return _read(config_map, _KEY).model_copy(update=apart)
 
 
 def _read(config_map: dict[str, Any], key: str) -> Memory:

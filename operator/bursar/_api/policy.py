@@ -10,6 +10,7 @@ from bursar._api.node_groups import GroupEntry
 from bursar._api.pricing import Pricing
 from bursar._api.rebalance import Rebalance, RebalanceStatus
 from bursar._api.resize import Resize
+from bursar._api.spot import Spot
 
 DEFAULT_SCHEDULER_NAME = "bursar"
 _MOST_PLUGINS = 64
@@ -70,6 +71,7 @@ class PolicySpec(Model):
     )
     rebalance: Rebalance | None = Field(None, description="Empties nodes whose pods fit elsewhere. Off when absent.")
     resize: Resize | None = Field(None, description="Sets the requests of its pods from their usage. Off when absent.")
+    spot: Spot = Field(Spot(), description="Spreads spot nodes over types and zones.")
 
     @field_validator("extenders")
     @classmethod

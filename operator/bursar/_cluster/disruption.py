@@ -15,6 +15,7 @@ from bursar._cluster.cluster import Cluster, Index
 from bursar._cluster.columns import Amounts
 from bursar._cluster.labels import NODE_POOL
 from bursar._cluster.local_storage import local_volume
+from bursar._cluster.markets import INTERRUPTION_TAINTS
 from bursar._cluster.node import Node, Taint
 from bursar._cluster.objects import CONTROLLERS, GANG_LABEL, object_key
 from bursar._cluster.pod import PREFER_NO_EVICTION, Pod
@@ -41,6 +42,7 @@ _REMOVAL_TAINTS = (
     "ToBeDeletedByClusterAutoscaler",
     "karpenter.sh/disrupted",
     EMPTIED.key,
+    *INTERRUPTION_TAINTS,
 )
 _DEAD_TAINTS = (
     "node.kubernetes.io/not-ready",

@@ -14,6 +14,7 @@ from bursar._consolidation import tuning
 from bursar._consolidation.placer import Placer
 from bursar._consolidation.plan import Command, Launch, Move
 from bursar._consolidation.problem import Problem
+from bursar._consolidation.spot import SpotLimits
 from bursar._engine.steering import DRAINING
 from bursar._nodegroups.groups import BOOT_SECONDS, NodeGroup
 from bursar._pricing.bill import bill
@@ -32,8 +33,11 @@ class Draft:
         self.cluster = cluster
         self.limits = problem.settings.limits
         self._group_of = {name: group for group in problem.groups for name in group.nodes}
-        self.placer = Placer(cluster, problem.candidates, problem.groups)
+        self.spot = SpotLimits(cluster, problem.settings, (cluster.nodes[name] for name in problem.blocked))
+        self.placer = Placer(cluster, problem.candidates, problem.groups, self.spot)
         self.commands: list[Command] = []
+        self.alternatives: dict[str, list[NodeGroup]] = {}
+        """By a launch's name. No more pods move to its node, since these might not hold them."""
         self.kept = {name: blocker for name, blocker in problem.blocked.items() if blocker}
         self.movable = {name for name, blocker in problem.blocked.items() if not blocker}
         """The nodes that may still be emptied."""
@@ -69,6 +73,12 @@ class Draft:
         per_pass = 1 + len(self.cluster.nodes) / tuning.NODES_A_PASS
         return (self.work + self.placer.work) * per_pass > self.problem.work
 
+    @property
+    def spend_left(self) -> float:
+        """Of a `maxExtraSpend` that the user has set."""
+        cap = self.limits.replace.max_extra_spend if self.limits.replace else 0
+        return math.inf if cap is None else cap - self._extra_spend
+
     def allow_more_work(self) -> None:
         self.work = self.placer.work = 0
 
@@ -80,9 +90,11 @@ class Draft:
         cluster = self.cluster
         version = len(self.commands), cluster.size
         if self._masks is None or self._masks[0] != version:
-            in_service = self.problem.candidates.in_service() & ~cluster.named(self._emptied)
+            in_service = self.problem.candidates.in_service() & ~cluster.named([*self._emptied, *self.alternatives])
             in_use = cluster.named(self._in_use)
-            self._masks = version, in_service & in_use, in_service & ~in_use & ~np.isnan(cluster.price)
+            # Not the new nodes of a trial, which may be rolled back while this is still remembered.
+            idle = cluster.named(self._running - self._in_use) & ~np.isnan(cluster.price) & ~self.spot.in_full_markets()
+            self._masks = version, in_service & in_use, in_service & idle
         return self._masks[1], self._masks[2]
 
     def margins(self) -> Floats:
@@ -131,9 +143,11 @@ class Draft:
         reason = f"it would save less than the least saving of {self.limits.min_saving:g}"
         return Blocker(Cause.SMALL_SAVING, reason, "minSaving" if round(saving, 9) > 0 else "")
 
-    def check_launches(self, launches: Sequence[Launch]) -> Blocker | None:
+    def check_launches(self, launches: Sequence[Launch], emptied: Collection[Node] = ()) -> Blocker | None:
         if not launches:
             return None
+        if blocker := self.spot.check(emptied, launches):
+            return blocker
         if not _have_room([launch.group for launch in launches]):
             return Blocker(Cause.NO_ROOM, "the groups that would take its pods are at their maximum size or limits")
         cap = self.limits.replace.max_extra_spend if self.limits.replace else 0
@@ -176,6 +190,7 @@ class Draft:
         self._above_minimum.update(self._group_of[n].name for n in homes - self._in_use if n in self._group_of)
         self._in_use |= homes
         self.filled |= homes
+        self.spot.note_command(going, (self.cluster.nodes[name] for name in homes))
         for launch in launches:
             self.groups = [group.after_launch(launch.group) for group in self.groups]
         for node in going:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
+from bursar._cluster.markets import market_of
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.repacking import Kind
 from bursar._nodegroups.discovery.nodes import kind_of
@@ -63,7 +64,14 @@ class Kinds:
         node = self._cluster.nodes[pod.node]
         preference = self._draft.placer.preference_of(node)
         has_devices = size_of(pod)[0] > 0  # It then keeps the model of its node's.
-        return pod.spec, pod.owner or pod.uid, domain_of(node), has_devices and kind_of(node), preference
+        return (
+            pod.spec,
+            pod.owner or pod.uid,
+            domain_of(node),
+            market_of(node),
+            has_devices and kind_of(node),
+            preference,
+        )
 
     def _ask_filters(self, pods: list[Pod]) -> dict[Pod, Kind]:
         """A new node counts for spread rules even while it is empty, so a pod that has one is asked in stages.

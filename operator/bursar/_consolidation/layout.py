@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bursar._cluster.markets import market_of
 from bursar._consolidation import tuning
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.kinds import Kinds, domain_of
@@ -53,7 +54,9 @@ class Layouts:
             np.concatenate((demand.admitted(templates_of(groups))[: len(groups)], admitted[self._idle])),
         )
         self._repacker = Repacker(demand, stock, offers, draft.problem.growth)
-        self._offered = Offered([*(group.template for group in groups), *map(cluster.node_at, self._idle)], cluster)
+        self._on_offer = [*(group.template for group in groups), *map(cluster.node_at, self._idle)]
+        self._offered = Offered(self._on_offer, cluster)
+        self._markets = list(map(market_of, self._on_offer))
         self._value = value
         draft.work += tuning.SURVEY_WORK + len(groups)
 
@@ -67,7 +70,7 @@ class Layouts:
         cluster = draft.cluster
         self._repacker.work = 0
         going = [cluster.row_of[node.name] for node in emptied]
-        prices = functools.partial(self._offered.margins_after, draft.bill, emptied)
+        prices = functools.partial(self._prices_after, emptied)
         packing = self._repacker.repack(going, self._kinds.count(pods), prices)
         draft.work += self._repacker.work
         if packing is None:
@@ -87,29 +90,41 @@ class Layouts:
                 places[kind] += [name] * count
         return Layout(launches, {pod: places[self._kinds.of(pod)].pop() for pod in pods}, packing.room_gained)
 
+    def _prices_after(self, emptied: Collection[Node], taken: Sequence[int]) -> Floats:
+        prices = self._offered.margins_after(self._draft.bill, emptied, taken)
+        if not any(self._markets):
+            return prices
+        full = self._draft.spot.holdings.after(emptied, (self._on_offer[at] for at in taken)).full()
+        return np.where([market in full for market in self._markets], np.inf, prices)
 
-def tidied(layout: Layout, draft: Draft, kinds: Kinds) -> Layout:
+
+def tidied(layout: Layout, draft: Draft, kinds: Kinds, emptied: Collection[Node] = ()) -> Layout:
     """With no launch that is unused, and each of the others as cheap as its pods allow in its zone."""
     held: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod, name in layout.homes.items():
         held[name].append(pod)
     used = [launch for launch in layout.launches if held[launch.name]]
     names = dict(zip((launch.name for launch in used), draft.new_names(), strict=False))
-    launches = []
+    launches: list[Launch] = []
     for name, group in used:
         domain = domain_of(group.template)
-        alike = (each for each in groups_holding(held[name], draft, kinds) if domain_of(each.template) == domain)
+        holding = groups_holding(held[name], draft, kinds, emptied, launches)
+        alike = (each for each in holding if domain_of(each.template) == domain)
         launches.append(Launch(names[name], next(alike, group)))
     return Layout(launches, {pod: names.get(name, name) for pod, name in layout.homes.items()})
 
 
-def groups_holding(pods: Sequence[Pod], draft: Draft, kinds: Kinds) -> list[NodeGroup]:
+def groups_holding(
+    pods: Sequence[Pod], draft: Draft, kinds: Kinds, emptied: Collection[Node], beside: Sequence[Launch]
+) -> list[NodeGroup]:
     """Those whose new node has room for all the pods, and takes each of them. The cheapest comes first."""
     room = draft.problem.demand.resources.rooms(draft.groups)
     holds = (room >= np.sum([kinds.of(pod).request for pod in pods], axis=0)).all(axis=1)
     for kind in kinds.count(pods):
         holds &= kind.groups
     groups = [draft.groups[number] for number in holds.nonzero()[0].tolist() if draft.groups[number].can_add]
+    if full := draft.spot.holdings.after(emptied, (launch.group.template for launch in beside)).full():
+        groups = [group for group in groups if market_of(group.template) not in full]
     if not draft.bill.has_commitments:
         return sorted(groups, key=lambda group: group.price)
     margins = Offered([group.template for group in groups], draft.cluster).margins(draft.bill)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bursar._cluster.disruption import EMPTIED, is_dead, is_leaving
+from bursar._cluster.markets import has_notice
 from bursar.framework import Cluster, Index, Mask, Node
 
 _DISRUPTED = "karpenter.sh/disrupted"
@@ -21,7 +22,7 @@ class NodeStates(Index):
         comes = step > 0
         taints = {taint.key for taint in node.taints}
         out_of_service = node.unschedulable or node.is_virtual or is_dead(node) or is_leaving(node)
-        self.in_service[row] = comes and not out_of_service
+        self.in_service[row] = comes and not out_of_service and not has_notice(node.taints)
         self.spot[row] = comes and node.is_spot
         self.disrupted[row] = comes and (not node.ready or node.deleting or _DISRUPTED in taints)
         self.emptied[row] = comes and EMPTIED.key in taints

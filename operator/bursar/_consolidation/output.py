@@ -10,6 +10,7 @@ from bursar._pricing.money import HOURS_IN_A_MONTH
 from bursar.framework import Json, Node
 
 _MOST_KEPT = 10
+_MOST_ALTERNATIVES = 3
 _LIMITS = {
     Cause.MOVE_LIMIT: "A higher --max-moves, or maxMoves and maxDisruptionsPerHour in the policy, might empty more.",
     Cause.SPEND_LIMIT: "A higher --max-extra-spend, or replace.maxExtraSpend in the policy, would save more.",
@@ -112,7 +113,16 @@ def _emptied(node: Node, command: Command) -> Json:
 
 
 def _launches(command: Command) -> list[Json]:
-    return [_node(name, group.template) | {"group": group.name} for name, group in command.launches]
+    return [
+        _node(name, group.template) | {"group": group.name, "alternatives": _alternatives(command, name)}
+        for name, group in command.launches
+    ]
+
+
+def _alternatives(command: Command, launch: str) -> list[Json]:
+    return [
+        {"instanceType": kind_of(each.template), "price": each.price} for each in command.alternatives.get(launch, ())
+    ]
 
 
 def _command(command: Command) -> Json:
@@ -141,7 +151,13 @@ def _described(node: Json) -> str:
 
 
 def _launch_lines(launches: list[Json]) -> Iterator[str]:
-    return (f"  Launch {_described(node)} from {node['group']}" for node in launches)
+    for node in launches:
+        yield f"  Launch {_described(node)} from {node['group']}"
+        if others := node.get("alternatives"):
+            types = ", ".join(each["instanceType"] for each in others[:_MOST_ALTERNATIVES])
+            if len(others) > _MOST_ALTERNATIVES:
+                types += f" and {len(others) - _MOST_ALTERNATIVES} more"
+            yield f"    or {types}, at up to {others[-1]['price']:.4g} an hour"
 
 
 def _move_lines(moves: list[Json]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from bursar._cluster.blockers import Blocker, Cause
 from bursar._consolidation import tuning
 from bursar._consolidation.candidates import Candidates
 from bursar._consolidation.plan import Move
+from bursar._consolidation.spot import SpotLimits
 from bursar._engine.decision import decide
 from bursar._engine.nominated import filter_nodes
 from bursar._engine.reservation import reserve
@@ -32,8 +33,9 @@ def in_order(pods: Iterable[Pod]) -> list[Pod]:
 class Placer:
     """The pods that it is asked about are on the cluster. Use it in a transaction."""
 
-    def __init__(self, cluster: Cluster, candidates: Candidates, groups: Sequence[NodeGroup]) -> None:
+    def __init__(self, cluster: Cluster, candidates: Candidates, groups: Sequence[NodeGroup], spot: SpotLimits) -> None:
         self._cluster = cluster
+        self._spot = spot
         self._candidates = candidates
         self.confined: Mapping[str, Callable[[Cluster], Mask]] = {}
         """By a pod's uid: the only nodes that it may move to."""
@@ -116,6 +118,7 @@ class Placer:
 
     def _restrictions(self, pod: Pod) -> Iterator[tuple[Blocker, Mask]]:
         yield from self._candidates.restrictions(pod)
+        yield from self._spot.restrictions(pod)
         # People tell their autoscaler of a commitment by preferring its group.
         if self._has_preferences and (origin := self._group_of.get(pod.node)):
             reason = f"{pod.key} fits only in groups that the autoscaler is told to prefer less"

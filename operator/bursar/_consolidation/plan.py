@@ -1,7 +1,7 @@
 """What the planner returns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,6 +41,8 @@ class Command:
     """Paid once, while the new nodes boot and the old ones wait for removal."""
     repairs: str = ""
     """The broken rules of Availability that it mends, in words. Empty for a command that is made to save."""
+    alternatives: Mapping[str, Sequence[NodeGroup]] = field(default_factory=dict)
+    """By a launch's name: the other groups that its node may come from, the cheapest first. Each holds its pods."""
 
 
 class Unmet(NamedTuple):

@@ -15,6 +15,7 @@ from bursar._consolidation.problem import Problem
 from bursar._consolidation.repair import broken_workloads
 from bursar._consolidation.search import search
 from bursar._consolidation.settings import Settings
+from bursar._consolidation.spot import on_interruptions
 from bursar._consolidation.takeover import advise_on_pools
 from bursar._kube.objects import rfc3339
 from bursar._nodegroups.demand import Demand
@@ -34,6 +35,7 @@ def plan(cluster: Cluster, groups: Sequence[NodeGroup], settings: Settings) -> P
         found = search(problem, broken_workloads(problem))
         found.history = history
         found.notes += [*problem.suspects.notes(), *on_commitments(found, cluster)]
+        found.notes += on_interruptions(settings, cluster.now)
         if settings.limits.replace:
             found.notes += _on_launching(problem, groups)
             advise_on_pools(found, problem, groups)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from bursar._api.memory import History, backing_off
 from bursar._cluster.blockers import Blocker
+from bursar._cluster.markets import market_of
 from bursar._consolidation import tuning
 from bursar._consolidation.candidates import Candidates
 from bursar._consolidation.history import MovePrices, move_prices
@@ -13,6 +14,7 @@ from bursar._consolidation.settings import Settings
 from bursar._nodegroups.demand import Demand
 from bursar._nodegroups.groups import NodeGroup
 from bursar._nodegroups.growth import expected_growth
+from bursar._nodegroups.holdings import interrupted_markets
 from bursar._pricing.suspects import Suspects
 from bursar.framework import Cluster
 
@@ -56,9 +58,13 @@ class Problem:
             if any(not pod.is_daemon and not pod.deleting for pod in cluster.pods_on(name))
         }
         failed = backing_off(settings.memory.groups, cluster.now)
+        interrupted = interrupted_markets(cluster, settings.memory.markets)
         offered = [
             dataclasses.replace(group, unavailable="bursar cannot ask for its nodes now")
-            if group.name in failed or group.pool in consolidating or not group.autoscaler
+            if group.name in failed
+            or group.pool in consolidating
+            or not group.autoscaler
+            or (interrupted and market_of(group.template) in interrupted)
             else group
             for group in groups
         ]

@@ -41,7 +41,7 @@ class Offers(NamedTuple):
 
 
 PricesAfter = Callable[[Sequence[int]], Floats]
-"""What each offer would cost, once those at these positions have been taken."""
+"""What each offer would cost, once those at these positions have been taken. Infinity rules one out."""
 
 
 class Stock(NamedTuple):
@@ -113,10 +113,11 @@ class Repacker:
         bought: list[tuple[int, dict[Kind, int]]] = []
         price, best, best_spare = 0.0, math.inf, None
         while counts.any() and price - self._worth(math.inf) < best:
-            held, free = self._fill(requests, np.where(available > 0, np.minimum(most, counts[:, None]), 0))
+            prices = np.tile(prices_after([offer for offer, _ in bought]), 2)
+            on_offer = (available > 0) & (prices[: len(available)] != math.inf)
+            held, free = self._fill(requests, np.where(on_offer, np.minimum(most, counts[:, None]), 0))
             if not held.any():
                 break
-            prices = np.tile(prices_after([offer for offer, _ in bought]), 2)
             use = demand.use_for(free, admitted)
             totals = np.where(held.sum(axis=0) == counts.sum(), price + prices - self._worth(spare + use), math.inf)
             if totals[last := int(totals.argmin())] < best - 1e-9:

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from bursar._cluster.blockers import Cause
+from bursar._cluster.blockers import Blocker, Cause
 from bursar._consolidation import tuning
+from bursar._consolidation.alternatives import meet_min_values
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.kinds import Kinds
-from bursar._consolidation.layout import Layouts, tidied
+from bursar._consolidation.layout import Layout, Layouts, tidied
 from bursar._consolidation.plan import Launch, Move, Unmet
 from bursar._consolidation.problem import Problem
 from bursar._consolidation.trial import Trial
@@ -133,18 +134,24 @@ class _Round:
         for _ in range(tuning.MOST_TRIALS if pods else 0):
             assert layout
             if blocker := draft.check_launches(layout.launches):
-                new = {launch.name for launch in layout.launches}
-                waiting = [pod for pod, name in layout.homes.items() if name in new]
-                self._reasons |= {self._mends[pod].workload: blocker.reason for pod in waiting}
-                layout = layout._replace(launches=[], homes={p: n for p, n in layout.homes.items() if n not in new})
+                layout = self._without_launches(layout, blocker)
             with self._cluster.transaction() as transaction:
                 trial = Trial(draft, self._kinds, layout, ())
                 trial.run()
+                if trial.is_as_planned and (blocker := meet_min_values(draft, trial.launches, trial.moves, ())):
+                    layout = self._without_launches(layout, blocker)
+                    continue
                 if trial.is_as_planned:
                     transaction.commit()
                     self._accept(trial.launches, trial.moves)
                     return
             layout = tidied(trial.layout, draft, self._kinds)
+
+    def _without_launches(self, layout: Layout, blocker: Blocker) -> Layout:
+        new = {launch.name for launch in layout.launches}
+        waiting = [pod for pod, name in layout.homes.items() if name in new]
+        self._reasons |= {self._mends[pod].workload: blocker.reason for pod in waiting}
+        return Layout([], {pod: name for pod, name in layout.homes.items() if name not in new})
 
     def _accept(self, launches: list[Launch], moves: list[Move]) -> None:
         """A command for each destination, so that one that fails does not end the others."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bursar._cluster.blockers import Blocker, Cause
 from bursar._cluster.commitments import SLIVER
 from bursar._consolidation import tuning
+from bursar._consolidation.alternatives import meet_min_values
 from bursar._consolidation.draft import Draft
 from bursar._consolidation.kinds import Kinds, domain_of
 from bursar._consolidation.layout import Layout, Layouts, tidied
@@ -142,8 +143,9 @@ class _Search:
         if draft.check_saving(worth) or len(layout.launches) > draft.problem.most_launches:
             return None
         gain = draft.gain(worth, emptied, layout.launches, list(layout.homes))
-        blocker = draft.check_launches(layout.launches)
-        if blocker and blocker.cause is Cause.SPEND_LIMIT and gain > 0:
+        blocker = draft.spot.check_saving(worth, emptied, layout.launches)
+        blocker = blocker or draft.check_launches(layout.launches, emptied)
+        if blocker and blocker.cause is not Cause.NO_ROOM and gain > 0:
             self.limited |= dict.fromkeys(nodes, blocker)
         return None if blocker else _Offer(gain, nodes, layout)
 
@@ -154,6 +156,9 @@ class _Search:
             trial = Trial(draft, self._kinds, offer.layout, emptied)
             trial.run()
             if trial.is_as_planned and not trial.stuck:
+                if blocker := meet_min_values(draft, trial.launches, trial.moves, emptied):
+                    self._give_up(offer, blocker)
+                    return False
                 transaction.commit()
                 draft.accept(trial.launches, trial.moves, emptied)
                 draft.room_gained += offer.layout.room_gained
@@ -162,9 +167,17 @@ class _Search:
         self._outdated = set(self._offers)
         if any(offer is each for each in self._mended):
             self._mended.remove(offer)
-        elif not trial.stuck and (mended := self._judge(offer.nodes, tidied(trial.layout, draft, self._kinds))):
+        elif not trial.stuck and (
+            mended := self._judge(offer.nodes, tidied(trial.layout, draft, self._kinds, emptied))
+        ):
             self._mended.append(mended)
         return False
+
+    def _give_up(self, offer: _Offer, blocker: Blocker) -> None:
+        self.limited |= dict.fromkeys(offer.nodes, blocker)
+        self._trials[offer.nodes] = tuning.MOST_TRIALS
+        self._offers[offer.nodes] = None
+        self._mended = [each for each in self._mended if each is not offer]
 
     def _nodes(self, names: Sequence[str]) -> list[Node]:
         return [self._cluster.nodes[name] for name in names]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from bursar._cluster.blockers import Blocker, Cause
 from bursar._consolidation import tuning
+from bursar._consolidation.alternatives import with_alternatives
 from bursar._consolidation.closing import waiting_for_jobs
 from bursar._consolidation.cover import empty_outside_cover
 from bursar._consolidation.draft import Draft
@@ -35,7 +36,8 @@ def _drafted(problem: Problem, broken: list[Broken], save: Callable[[Draft, list
         draft.allow_more_work()
         unmet = repair(draft, broken)
         kept = dict.fromkeys(draft.movable, _FILLED) | draft.kept
-        return draft.worth, Plan(draft.commands, kept, waiting_for_jobs(draft), unmet)
+        notes = draft.spot.notes(draft.groups)
+        return draft.worth, Plan(with_alternatives(draft), kept, waiting_for_jobs(draft), unmet, notes)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from bursar._api.memory import Memory
 from bursar._api.rebalance import RebalanceLimits
+from bursar._api.spot import Spot
 from bursar._engine.profile import Profile
 
 
@@ -19,3 +20,8 @@ class Settings:
     def default(self) -> Profile:
         """Stands in for the scheduler of a pod that bursar does not place. It is the first."""
         return next(iter(self.profiles.values()))
+
+    @property
+    def spot(self) -> Spot:
+        """The cluster has one set of spot nodes, so the first policy speaks for all."""
+        return self.default.spec.spot

@@ -65,8 +65,9 @@ class Trial:
     def _to_new_node(self, pod: Pod) -> bool:
         taken = {launch.name for launch in self.launches}
         name = next(name for name in self._draft.new_names() if name not in taken)
+        holding = groups_holding([pod], self._draft, self._kinds, self._emptied, self.launches)
         # What an empty node refuses now, but not before, it refuses for its zone or its capacity type.
-        cheapest = {domain_of(g.template): g for g in reversed(groups_holding([pod], self._draft, self._kinds))}
+        cheapest = {domain_of(group.template): group for group in reversed(holding)}
         for group in sorted(cheapest.values(), key=lambda group: group.price):
             with self._cluster.transaction() as attempt:
                 self._draft.placer.add_node(group, name)

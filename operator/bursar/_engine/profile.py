@@ -87,6 +87,10 @@ class Profile:
     def spot_allowed(self, pod: Pod, cluster: Cluster) -> bool:
         return all(plugin.allows_spot(pod, cluster) for plugin in self.plugins if isinstance(plugin, SpotRule))
 
+    def crowded_markets(self, pod: Pod, cluster: Cluster) -> set[str]:
+        rules = (plugin for plugin in self.plugins if isinstance(plugin, SpotRule))
+        return {market for plugin in rules for market in plugin.crowded_markets(pod, cluster)}
+
     def preferences(self, pod: Pod, cluster: Cluster) -> list[Preference]:
         """Of the filters too, so that what a pod states counts under any chain of scores."""
         return [each for plugin in self._preferring for each in plugin.preferences(pod, cluster)]

@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 
 from bursar._cluster.disruption import CLOSED, EMPTIED
+from bursar._cluster.markets import has_notice
 from bursar._cluster.quantity import CPU
 from bursar.framework import Cluster, Index, Mask, Node, Pod, Taint, tally
 
@@ -29,10 +30,10 @@ def planned_node(pod: Pod, cluster: Cluster) -> str:
 
 
 def avoided_nodes(cluster: Cluster) -> Mask | None:
-    """Those that a rebalance wants no new pod on. They are a last resort under any chain of scores."""
+    """Those that a rebalance or a spot notice wants no new pod on. They are a last resort under any scores."""
 
     def find() -> Mask | None:
-        avoided = cluster.taints.map(lambda taints: not _LAST_RESORT.isdisjoint(taints or ()))
+        avoided = cluster.taints.map(lambda taints: not _LAST_RESORT.isdisjoint(taints or ()) or has_notice(taints))
         return avoided if avoided.any() else None
 
     return cluster.memo(avoided_nodes, find)

@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from bursar._api.memory import Backoff
+from bursar._cluster.markets import market_of
 from bursar._engine.profile import Profile
 from bursar._nodegroups.buying import Option, Ranked, rank
 from bursar._nodegroups.groups import DISABLED, NodeGroup
 from bursar._nodegroups.growth import Growth
+from bursar._nodegroups.holdings import Holdings, interrupted_markets
 from bursar.framework import ZONE, Cluster, Pod
 
 ProfileOf = Callable[[Pod], Profile]
@@ -19,10 +22,13 @@ _ABOUT_EQUAL = 1.03
 _MOST_COMPARED, _MOST_WORKLOADS = 24, 100
 
 
-def allowed(options: Sequence[Option], cluster: Cluster, profile_of: ProfileOf) -> list[Option]:
+def allowed(
+    options: Sequence[Option], cluster: Cluster, profile_of: ProfileOf, backoffs: Mapping[str, Backoff]
+) -> list[Option]:
     """Those that the policy, the pods' rules on spot and the user's preference leave. Each step leaves at least one."""
     left = list(filter(_is_within_policy, options)) or list(options)
     left = _safe_from_spot(left, cluster, profile_of)
+    left = _in_safer_markets(left, cluster, profile_of, backoffs)
     highest = max((option.group.preference for option in left), default=0)
     return [option for option in left if option.group.preference == highest]
 
@@ -54,13 +60,11 @@ def _zone(option: Option) -> str | None:
 
 def _missed_rules(options: Sequence[Option], cluster: Cluster, profile_of: ProfileOf) -> list[int]:
     """For each option, how many of the rules for the pending workloads another option would meet better."""
-    batches = {id(option.pods): option.pods for option in options}
-    workloads = {(pod.namespace, pod.owner): pod for pods in batches.values() for pod in pods}
     missed = np.zeros(len(options), np.int64)
     with cluster.transaction():
         nodes = [option.group.add_node(cluster, f"template/{number}") for number, option in enumerate(options)]
         rows = [cluster.row_of[node.name] for node in nodes]
-        for pod in list(workloads.values())[:_MOST_WORKLOADS]:
+        for pod in _one_pod_of_each_workload(options):
             for preference in profile_of(pod).preferences(pod, cluster):
                 if not preference.stated:
                     met = preference.met[rows]
@@ -81,6 +85,34 @@ def _safe_from_spot(options: list[Option], cluster: Cluster, profile_of: Profile
     on_demand = [option for option in options if not option.group.template.is_spot]
     refused = _refused_on_spot(spot, cluster, profile_of) & {pod for option in on_demand for pod in option.pods}
     return [*on_demand, *(option for option in spot if refused.isdisjoint(option.pods))]
+
+
+def _in_safer_markets(
+    options: list[Option], cluster: Cluster, profile_of: ProfileOf, backoffs: Mapping[str, Backoff]
+) -> list[Option]:
+    """A spot option gives way only to other spot options, since a node on demand would cost several times as much."""
+    spot = [option for option in options if option.group.template.is_spot]
+    workloads = _one_pod_of_each_workload(spot)
+    if len(spot) < 2 or not workloads:
+        return options
+    booting = [each.group.template for each in spot for _ in range(each.group.size - len(each.group.nodes))]
+    percent = min(profile_of(pod).spec.spot.max_share_percent for pod in workloads)
+    crowded = {market for pod in workloads for market in profile_of(pod).crowded_markets(pod, cluster)}
+    full = Holdings(percent, [*cluster.nodes.values(), *booting]).full()
+    for markets in (interrupted_markets(cluster, backoffs), crowded, full):
+        others = [each for each in spot if market_of(each.group.template) not in markets]
+        held = {pod for each in others for pod in each.pods}
+        spot = [
+            each for each in spot if market_of(each.group.template) not in markets or not held.issuperset(each.pods)
+        ]
+    kept = {id(option) for option in spot}
+    return [option for option in options if id(option) in kept or not option.group.template.is_spot]
+
+
+def _one_pod_of_each_workload(options: Sequence[Option]) -> list[Pod]:
+    batches = {id(option.pods): option.pods for option in options}
+    workloads = {(pod.namespace, pod.owner): pod for pods in batches.values() for pod in pods}
+    return list(workloads.values())[:_MOST_WORKLOADS]
 
 
 def _refused_on_spot(spot: list[Option], cluster: Cluster, profile_of: ProfileOf) -> set[Pod]:

@@ -45,6 +45,8 @@ class NodeGroup:
     """Karpenter's NodePool."""
     pool_room: Mapping[str, int] = field(default_factory=dict)
     """The capacity that the pool's limits still allow, for all of its groups together."""
+    min_values: Mapping[str, int] = field(default_factory=dict)
+    """By label: how many of its values the pool wants each launch to offer."""
     linger_seconds: float = 600
     """How long an emptied node is still paid for."""
     unavailable: str = ""

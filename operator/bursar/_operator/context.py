@@ -7,6 +7,7 @@ from bursar._cluster.informers import Informers
 from bursar._kube.client import Client
 from bursar._kube.outbox import Outbox
 from bursar._operator.activity import Activity
+from bursar._operator.interruptions import Interruptions
 from bursar._operator.node_groups import NodeGroups
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
@@ -35,6 +36,10 @@ class Context:
     def certificates(self) -> Certificates:
         hosts = (host for host, _ in self.settings.listeners.values())
         return Certificates(self.settings.namespace, self.settings.tls_dir, hosts)
+
+    @cached_property
+    def interruptions(self) -> Interruptions:
+        return Interruptions(self.client, self.settings.namespace)
 
     @cached_property
     def node_groups(self) -> NodeGroups:

@@ -23,9 +23,12 @@ async def serve(
         if reasons := why_stale():
             return Choice([offer.group for offer in request.offers], "unchanged", "; ".join(reasons))
         groups = context.node_groups.current(request.templates)
-        return choose(request.offers, groups, context.cluster, context.policies.profiles, growth)
+        backoffs = context.interruptions.backoffs
+        return choose(request.offers, groups, context.cluster, context.policies.profiles, growth, backoffs)
 
     server = ExpanderServer(address, context.certificates, choice)
     await asyncio.gather(
-        server.run(lambda: context.activity.record(AUTHORITY, server.authority)), context.node_groups.follow(unfenced)
+        server.run(lambda: context.activity.record(AUTHORITY, server.authority)),
+        context.node_groups.follow(unfenced),
+        context.interruptions.follow(),
     )

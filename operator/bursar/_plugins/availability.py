@@ -20,6 +20,7 @@ from bursar.framework import (
     Hold,
     Index,
     Ints,
+    Markets,
     Mask,
     Node,
     Plugin,
@@ -51,6 +52,9 @@ class AvailabilityArgs(Args):
         66.667, ge=0, le=100, description="The most of a workload's replicas on spot nodes, rounded down."
     )
     stateful_set_spot_percent: float = Field(0, ge=0, le=100, description="The same for a StatefulSet.")
+    market_percent: float = Field(
+        50, ge=0, le=100, description="The most of a workload's replicas on one spot type in one zone. One always may."
+    )
 
 
 def _revision(pod: Pod) -> Hashable:
@@ -141,6 +145,18 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
             return self._spot_share.allows_spot(pod, cluster)
         return self._is_within(self._spot_limit(pod, cluster)[0], pod, cluster)
 
+    def crowded_markets(self, pod: Pod, cluster: Cluster) -> Collection[str]:
+        if not has_replicas(pod):
+            return ()
+        placement = cluster.index(_Placement)
+        revision = _revision(pod)
+        if not len(rows := placement.rows(revision)):
+            return ()
+        markets = cluster.index(Markets).of
+        counts = np.bincount(markets.codes.take(rows), placement.counts[revision].take(rows))
+        most = max(int((counts.sum() + 1) * self.args.market_percent / 100), 1)
+        return [market for code in (counts >= most).nonzero()[0].tolist() if (market := markets.values[code])]
+
     def warnings(self, pod: Pod, cluster: Cluster) -> Iterator[str]:
         if (text := spot_choice(pod, cluster)) is not None and spot_percentage(text) is None:
             yield f"{SPOT_CHOICE} must be never, always or a percentage up to 100, not {text[:32]!r}; using the default"
@@ -156,9 +172,8 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
     def _rules(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[Mask, int, str]]:
         """For each rule that bears on the pod: the nodes that meet it, its points, and its name."""
         placement = cluster.index(_Placement)
-        if placement.spot_nodes and (rule := self._spot_rule(pod, cluster)):
-            on_spot, name = rule
-            yield placement.spot if on_spot else ~placement.spot, _SPOT, name
+        if placement.spot_nodes and (rule := self._spot_nodes_rule(pod, cluster)):
+            yield rule[0], _SPOT, rule[1]
         if not has_replicas(pod):
             return
         rows = placement.rows(_revision(pod))
@@ -173,6 +188,20 @@ class Availability(Score[AvailabilityArgs], SpotRule[AvailabilityArgs]):
             rows = np.concatenate([placement.rows(each) for each in revisions])
             if (nodes := placement.other_zones(rows, min(self.args.zones, desired))) is not None:
                 yield nodes, _ZONES_IN_ROLLOUT, self._zones_rule
+
+    def _spot_nodes_rule(self, pod: Pod, cluster: Cluster) -> tuple[Mask, str] | None:
+        """The nodes that meet the rules on spot, and the rule's name. None if all do."""
+        spot = cluster.index(_Placement).spot
+        rule = self._spot_rule(pod, cluster)
+        if rule and not rule[0]:
+            return ~spot, rule[1]
+        if crowded := self.crowded_markets(pod, cluster):
+            others = ~cluster.index(Markets).of.among(crowded)
+            if not rule:
+                return others, f"keeping at most {self.args.market_percent:.0f}% of the replicas on one spot type"
+            if (spot & others).any():  # What asks for spot gets it, even if there is only one market.
+                return spot & others, rule[1]
+        return (spot, rule[1]) if rule else None
 
     def _spot_rule(self, pod: Pod, cluster: Cluster) -> tuple[bool, str] | None:
         """Whether the pod belongs on spot or off it, and why. None if cost decides."""

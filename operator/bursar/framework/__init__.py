@@ -14,6 +14,7 @@ from bursar._cluster.commitments import marginal_prices
 from bursar._cluster.constraints import ANY_ADDRESS, HostPort, NodeRules, NodeTerm, PodTerm, Spread, Toleration
 from bursar._cluster.disruption import Hold, Occupancy, about_to_be_removed, hold_of
 from bursar._cluster.labels import BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE
+from bursar._cluster.markets import Markets
 from bursar._cluster.matching import (
     HARD_EFFECTS,
     matching_any_term,
@@ -104,6 +105,7 @@ __all__ = [
     "Ints",
     "Json",
     "Labels",
+    "Markets",
     "Mask",
     "Model",
     "Node",

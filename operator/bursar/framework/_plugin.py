@@ -2,7 +2,7 @@
 
 import abc
 import typing
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
@@ -237,6 +237,10 @@ class SpotRule(Plugin[ArgsT], abc.ABC):
     @abc.abstractmethod
     def allows_spot(self, pod: Pod, cluster: Cluster) -> bool:
         """Whether this pod may be placed on a spot node, given where its replicas are now."""
+
+    def crowded_markets(self, pod: Pod, cluster: Cluster) -> Collection[str]:
+        """The values of `Markets.of` that have enough of this pod's replicas."""
+        return ()
 
 
 class Reserve(Plugin[ArgsT], abc.ABC):

@@ -7,7 +7,7 @@ from typing import Any
 from bursar._analysis.simulate.cluster_autoscaler import ClusterAutoscalerReplay
 from bursar._analysis.simulate.fleets import Fleet
 from bursar._analysis.simulate.karpenter import BalancedKarpenter, KarpenterReplay
-from bursar._analysis.simulate.policies import BALANCED, BASELINES, baseline
+from bursar._analysis.simulate.policies import BALANCED, CHEAPEST, baseline, baselines_for, cheapest
 from bursar._analysis.simulate.replay import Outcome, Replay
 from bursar._analysis.simulate.steered import SteeredClusterAutoscaler, SteeredKarpenter
 from bursar._analysis.simulate.trace import Trace
@@ -49,6 +49,7 @@ class Comparison:
 
     def _entry(self, outcome: Outcome) -> dict[str, Any]:
         savings = {other.policy: saving(outcome, other) for other in self.baselines}
+        harm = {"interrupted": outcome.interrupted, "longestOutageSeconds": outcome.longest_outage}
         return {
             "name": outcome.policy,
             "bill": round(outcome.bill.total, 6),
@@ -59,6 +60,7 @@ class Comparison:
                 name: None if share is None else round(100 * share, 2) for name, share in savings.items()
             },
             "evictions": outcome.evictions,
+            **(harm if self.trace.interruptions else {}),
         }
 
 
@@ -69,7 +71,9 @@ def replay_of(trace: Trace, profile: Profile, fleet: Fleet, *, rebalance: bool =
 
 
 def stock_replay(trace: Trace, name: str, fleet: Fleet) -> Replay:
-    """`name` is one of the fleet's BASELINES."""
+    """`name` is from `baselines_for`."""
+    if name == CHEAPEST:
+        return replay_of(trace, cheapest(), fleet, rebalance=True)
     profile = baseline(name)
     return BalancedKarpenter(trace, profile) if name == BALANCED else replay_of(trace, profile, fleet)
 
@@ -82,12 +86,12 @@ def compare(
     *,
     rebalance: bool = False,
 ) -> Comparison:
-    """`progress` is called once for each pod, under each of the profiles and each of the fleet's BASELINES.
+    """`progress` is called once for each pod, under each of the profiles and each of `baselines_for`.
 
     `rebalance` is for the profiles alone. The commitments of the first that has a pricing hold for every bill.
     """
     pricing = next(filter(None, (profile.spec.pricing for profile in profiles)), None)
     trace = trace.under(pricing)
-    baselines = [stock_replay(trace, name, fleet).run(progress) for name in BASELINES[fleet]]
+    baselines = [stock_replay(trace, name, fleet).run(progress) for name in baselines_for(trace, fleet)]
     policies = [replay_of(trace, profile, fleet, rebalance=rebalance).run(progress) for profile in profiles]
     return Comparison(trace, fleet, baselines, policies)

@@ -34,7 +34,7 @@ def show(comparison: Comparison, source: str) -> None:
         f"{supply}, under {comparison.fleet}\n"
     )
     columns = ("BILL", "EVICTIONS", "LAUNCHES", "NODE-HOURS", "UNPLACED", "SAVING VS DEFAULT", "VS MOSTALLOCATED")
-    table = _table("POLICY", *columns)
+    table = _table("POLICY", *columns, *(("INTERRUPTED", "LONGEST OUTAGE") if trace.interruptions else ()))
     for outcome in (*comparison.baselines, *comparison.policies):
         others = comparison.kube_default, comparison.most_allocated
         table.add_row(
@@ -45,6 +45,7 @@ def show(comparison: Comparison, source: str) -> None:
             f"{outcome.bill.node_hours:,.1f}",
             f"{outcome.unplaced:,}",
             *(_percent(None if outcome is other else saving(outcome, other)) for other in others),
+            *((f"{outcome.interrupted:,}", f"{outcome.longest_outage:,} s") if trace.interruptions else ()),
         )
     console.print(table)
     console.print()

@@ -11,8 +11,9 @@ import numpy as np
 
 from bursar._analysis.simulate.amounts import is_unit, read_amount
 from bursar._analysis.simulate.meter import Action
-from bursar._analysis.simulate.trace import Arrival, Trace, arrival, priced_node
+from bursar._analysis.simulate.trace import Arrival, Trace, arrival, as_spot_node, priced_node
 from bursar._analysis.simulate.workloads import Kind, Traits
+from bursar._cluster.markets import market_of
 from bursar._errors import BursarError
 from bursar._files.cells import as_text
 from bursar._files.numbers import NumberStyle
@@ -20,7 +21,9 @@ from bursar._files.sheet import Row, column_key, parse_sheet
 from bursar._files.text import MIB, display_name, quoted, read_text
 from bursar._files.times import TimeReader
 from bursar._nodegroups.groups import NodeGroup
+from bursar._pricing.lookup import kind_of
 from bursar._pricing.money import parse_money, period_in
+from bursar.framework import Node
 
 T = TypeVar("T")
 Warn = Callable[[str], None]
@@ -30,6 +33,7 @@ MAX_NODES = 50_000
 MAX_GROUPS = 1_000
 MAX_PODS = 500_000
 MAX_RESOURCES = 32
+MAX_INTERRUPTIONS = 48
 _PROBLEMS_SHOWN = 10
 # A spreadsheet saves an unformatted date as the days since 1900.
 _DAYS_TO_2010, _DAYS_TO_2040 = 40_179, 51_136
@@ -44,14 +48,18 @@ _SPELLINGS = {
     "pods": "pods maxpods",
     "ephemeral-storage": "ephemeralstorage",
     "zone": "zone availabilityzone az topologykubernetesiozone",
+    "capacityType": "capacitytype karpentershcapacitytype lifecycle spot",
+    "instanceType": "instancetype nodekubernetesioinstancetype",
+    "interruptionsPerDay": "interruptionsperday interruptionsday interruptionsaday",
     "workload": "workload workloadname",
     "kind": "kind workloadkind",
     "scratch": "scratch",
     "protected": "protected",
 }
 _TRAITS = ("workload", "kind", "scratch", "protected")
-_NOT_NUMBERS = ("name", "zone", *_TRAITS)
-_NOT_RESOURCES = (*_NOT_NUMBERS, "price", "max", "start", "end")
+_OF_SPOT = ("capacityType", "instanceType", "interruptionsPerDay")
+_NOT_NUMBERS = ("name", "zone", "capacityType", "instanceType", *_TRAITS)
+_NOT_RESOURCES = (*_NOT_NUMBERS, "price", "max", "start", "end", "interruptionsPerDay")
 _BLANK = ("", "-", "<none>")
 _KINDS = {
     Kind.DEPLOYMENT: ("deployment", "deploy", "replicaset", "rs"),
@@ -72,8 +80,8 @@ def read_trace(nodes: str, pods: str, warn: Warn, *, grouped: bool = False) -> T
     With `grouped`, each row of `nodes` is a node group.
     """
     required = ("name", "cpu", "memory", "price", *["max"] * grouped)
-    node_table = _Table(nodes, required, ("pods", "zone"), MAX_GROUPS if grouped else MAX_NODES, warn)
-    groups = _groups(node_table)
+    node_table = _Table(nodes, required, ("pods", "zone", *_OF_SPOT), MAX_GROUPS if grouped else MAX_NODES, warn)
+    groups, interruptions = _groups(node_table)
     pod_table = _Table(pods, ("name", "start", "end", "cpu", "memory"), _TRAITS, MAX_PODS, warn)
     for resource in pod_table.resources:
         if resource not in node_table.resources:
@@ -84,7 +92,9 @@ def read_trace(nodes: str, pods: str, warn: Warn, *, grouped: bool = False) -> T
     times = [time for each in arrivals for time in (each.start, each.end)]
     if all(_DAYS_TO_2010 < time < _DAYS_TO_2040 for time in times) and any(time % 1 for time in times):
         warn(f"{pod_table.name}: times are read as seconds; if they are a spreadsheet's days, format them as dates")
-    return Trace((), arrivals, groups) if grouped else Trace([group.template for group in groups], arrivals)
+    if grouped:
+        return Trace((), arrivals, groups, interruptions=interruptions)
+    return Trace([group.template for group in groups], arrivals, interruptions=interruptions)
 
 
 def write_placements(path: str, placements: Iterable[tuple[str, str | None]]) -> None:
@@ -104,7 +114,9 @@ def _write(path: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> N
         raise BursarError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def _groups(table: "_Table") -> list[NodeGroup]:
+def _groups(table: "_Table") -> tuple[list[NodeGroup], dict[str, float]]:
+    """With the interruptions a day of each spot market."""
+    rates: dict[str, float] = {}
     hours = period_in(table.heading("price")) or 1
     currencies: set[str] = set()
 
@@ -121,11 +133,28 @@ def _groups(table: "_Table") -> list[NodeGroup]:
             raise ValueError(f"{quoted(text)} is not a number of nodes; write a whole number, such as 100")
         return min(int(count), MAX_PODS)
 
+    def rate(text: str) -> float:
+        if not 0 <= (times := table.style.parse(text)) <= MAX_INTERRUPTIONS:
+            raise ValueError(f"{quoted(text)} is not between 0 and {MAX_INTERRUPTIONS}")
+        return float(times)
+
+    def note_rate(node: Node, times: float) -> None:
+        market = market_of(node)
+        if times and not market:
+            raise ValueError("it has interruptions, but its capacityType is not spot")
+        if rates.setdefault(market, times) != times:
+            raise ValueError(f"an earlier row gives {quoted(market)} other interruptions")
+
     def group(name: str, row: Row) -> NodeGroup:
         node = priced_node(name, table.amounts(row), table.cell(row, "price", price), table.text(row, "zone"))
+        if table.text(row, "capacityType") and table.cell(row, "capacityType", _is_spot):
+            node = as_spot_node(node, table.text(row, "instanceType") or (name if table.has("max") else kind_of(node)))
+        if table.text(row, "interruptionsPerDay"):
+            note_rate(node, table.cell(row, "interruptionsPerDay", rate))
         return NodeGroup(name, node, max_size=table.cell(row, "max", most) if table.has("max") else 1)
 
-    return table.read(group)
+    groups = table.read(group)
+    return groups, {market: times for market, times in rates.items() if times}
 
 
 def _arrivals(table: "_Table") -> list[Arrival]:
@@ -156,6 +185,14 @@ def _kind(text: str) -> Kind:
         if word in spellings or word.removesuffix("s") in spellings:
             return kind
     raise ValueError(f"{quoted(text)} is not one of {', '.join(Kind)}")
+
+
+def _is_spot(text: str) -> bool:
+    if column_key(text) in ("spot", "preemptible") or text.lower() in _YES:
+        return True
+    if column_key(text) in ("ondemand", "regular", "normal", "reserved") or text.lower() in _NO:
+        return False
+    raise ValueError(f"{quoted(text)} is neither spot nor on-demand")
 
 
 def _boolean(text: str) -> bool:

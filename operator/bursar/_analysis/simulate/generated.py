@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
-from bursar._analysis.simulate.trace import Arrival, Trace, arrival, priced_node
+from bursar._analysis.simulate.trace import Arrival, Trace, arrival, as_spot_node, priced_node
 from bursar._analysis.simulate.workloads import Kind, Traits
+from bursar._cluster.markets import market_of
 from bursar._nodegroups.groups import NodeGroup
 
 DAY = 86_400
 _SCALING_PERIOD = 300
-_SPOT_PRICE = 0.35
+_SPOT_PRICES = (0.30, 0.40)
+"""The least and the most, as shares of the price on demand."""
+_INTERRUPTIONS = {0.25: 21, 1: 34, 2: 45}
+"""Times a day, with the percentage of markets. Far more often than in a cloud, so that one day shows the harm."""
 _ZONES = ("a", "b", "c")
 _MESH_SHARE = 0.5
 _PROTECTED_SHARE = 0.1
@@ -76,10 +80,13 @@ def web(seed: int = 0) -> Trace:
 
 
 def spot(seed: int = 0) -> Trace:
-    """Services and jobs on a fleet of which about a third is spot."""
+    """Services, single replicas and Jobs in three zones. Each type is also sold as spot, and is then interrupted."""
     rng = Random(seed)
-    cheap = [_Type(f"{name}-spot", size, price * _SPOT_PRICE, nodes // 2) for name, size, price, nodes in _CPU_TYPES]
-    return Trace((), [*_services(rng, 12), *_jobs(rng, 1200)], _groups([*_CPU_TYPES, *cheap]))
+    pods = [*_services(rng, 12), *_single_replicas(rng, 10), *_jobs(rng, 600)]
+    cheap = [_spot_group(kind, zone, rng.uniform(*_SPOT_PRICES)) for kind in _CPU_TYPES for zone in _ZONES]
+    rates = rng.choices(list(_INTERRUPTIONS), list(_INTERRUPTIONS.values()), k=len(cheap))
+    interruptions = {market_of(group.template): rate for group, rate in zip(cheap, rates, strict=True)}
+    return Trace((), pods, [*_groups(_CPU_TYPES, _ZONES), *cheap], interruptions=interruptions, seed=seed)
 
 
 def one_type(seed: int = 0) -> Trace:
@@ -106,6 +113,12 @@ def _groups(types: Sequence[_Type], zones: Sequence[str] = ("",)) -> list[NodeGr
                 NodeGroup(name, priced_node(name, kind.size.amounts(), kind.price, zone), max_size=kind.nodes)
             )
     return groups
+
+
+def _spot_group(kind: _Type, zone: str, share: float) -> NodeGroup:
+    name = f"{kind.name}-spot-{zone}"
+    node = priced_node(name, kind.size.amounts(), round(kind.price * share, 4), zone)
+    return NodeGroup(name, as_spot_node(node, kind.name), max_size=kind.nodes)
 
 
 def _jobs(rng: Random, count: int, gpu_share: float = 0) -> Iterator[Arrival]:

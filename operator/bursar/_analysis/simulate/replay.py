@@ -26,6 +26,14 @@ class Outcome:
     actions: Sequence[Action]
     lost: int
     """Pods that were evicted, and then fitted nowhere."""
+    interrupted: int = 0
+    """Pods whose spot node the cloud took back. They are not counted in `evictions`."""
+    outages: Sequence[int] = ()
+    """For each service that an interruption left with no replica: for how many seconds in all."""
+
+    @property
+    def longest_outage(self) -> int:
+        return max(self.outages, default=0)
 
     @property
     def unplaced(self) -> int:
@@ -33,7 +41,7 @@ class Outcome:
 
     @property
     def evictions(self) -> int:
-        return sum(each.action == "evict" for each in self.actions)
+        return sum(each.action == "evict" for each in self.actions) - self.interrupted
 
     @property
     def launches(self) -> int:
@@ -61,7 +69,7 @@ class Replay(abc.ABC):
         arrivals = sorted(self.trace.arrivals, key=lambda each: (each.start, each.pod.name))
         for start, group in itertools.groupby(arrivals, key=lambda each: each.start):
             batch = list(group)
-            self.advance(start)
+            self.run_until(start)
             for pod, _, end in batch:
                 self._controllers.scale(pod, 1)
                 heapq.heappush(self._departures, (end, pod.uid, pod))
@@ -70,9 +78,12 @@ class Replay(abc.ABC):
                 placed = self.cluster.pods.get(pod.uid)
                 placements.append((pod.name, placed.node if placed else None))
                 progress()
-        self.advance(self.trace.end)
+        self.run_until(self.trace.end)
         bill = RunningBill.of(self.meter.runs_until(self.now), self.trace.start, self.now, self.trace.pricing)
         return Outcome(self.profile.name, bill, placements, self.meter.actions, len(self._lost))
+
+    def run_until(self, now: float) -> None:
+        self.advance(now)
 
     @abc.abstractmethod
     def arrive(self, pods: list[Pod]) -> None:

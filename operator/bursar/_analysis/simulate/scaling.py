@@ -4,13 +4,15 @@ import abc
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bursar._analysis.simulate.replay import Replay
+from bursar._analysis.simulate.interruptions import Outages, market_changes
+from bursar._analysis.simulate.replay import Outcome, Replay
 from bursar._analysis.simulate.trace import Trace
+from bursar._cluster.markets import market_of
 from bursar._engine.decision import decide
 from bursar._engine.nominated import filter_nodes
 from bursar._engine.profile import Profile
@@ -50,6 +52,9 @@ class ScalingReplay(Replay):
             spec.pod_terms or spec.spread or any(spec.node_rules) for spec in kinds
         )
         self._launches = itertools.count(1)
+        self._market_changes = market_changes(trace)
+        self._outages = Outages(trace) if trace.interruptions else None
+        self._interrupted = 0
         self.next_tick = math.ceil(trace.start / TICK_SECONDS) * TICK_SECONDS
 
     @abc.abstractmethod
@@ -59,6 +64,44 @@ class ScalingReplay(Replay):
     @abc.abstractmethod
     def tick(self) -> bool:
         """Scales down. False promises that later ticks will do nothing either, until a pod comes or goes."""
+
+    def run(self, progress: Callable[[], object] = lambda: None) -> Outcome:
+        outcome = super().run(progress)
+        outages = list(self._outages.seconds.values()) if self._outages else []
+        return dataclasses.replace(outcome, interrupted=self._interrupted, outages=outages)
+
+    def run_until(self, now: float) -> None:
+        while self._market_changes and self._market_changes[-1].time < now:
+            time, market, is_interruption = self._market_changes.pop()
+            self.advance(time)
+            if is_interruption:
+                self._interrupt(market)
+            else:
+                self._set_sold_out(market, is_sold_out=False)
+        self.advance(now)
+
+    def note_interruption(self, market: str) -> None:
+        """Nodes of the market have just gone. The stock autoscalers learn nothing from it."""
+
+    def _interrupt(self, market: str) -> None:
+        assert self._outages
+        nodes = [name for name in self.group_of if market_of(self.cluster.nodes[name]) == market]
+        displaced = self.delete(nodes)
+        self._set_sold_out(market, is_sold_out=True)
+        if nodes:
+            self.note_interruption(market)
+            running = set(self.group_of)
+            self.place_again(displaced)
+            self._interrupted += len(displaced)
+            self._outages.note(displaced, [name for name in self.group_of if name not in running], self.cluster)
+
+    def _set_sold_out(self, market: str, *, is_sold_out: bool) -> None:
+        """None of its nodes runs."""
+        self.groups = list(self.groups)
+        for number, group in enumerate(self.groups):
+            if market_of(group.template) == market:
+                self.groups[number] = dataclasses.replace(group, unavailable="it is sold out" if is_sold_out else "")
+                self.can_add[number] = self._sizes[number] = self.groups[number].can_add
 
     def advance(self, now: float) -> None:
         while self.next_tick < now:

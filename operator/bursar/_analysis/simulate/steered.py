@@ -10,7 +10,7 @@ from bursar._analysis.simulate.karpenter import KarpenterReplay
 from bursar._analysis.simulate.scaling import TICK_SECONDS, ScalingReplay
 from bursar._analysis.simulate.trace import Trace
 from bursar._api.base import seconds
-from bursar._api.memory import Memory
+from bursar._api.memory import Memory, after_interruption
 from bursar._api.rebalance import Rebalance, Replace
 from bursar._cluster.disruption import CLOSED, EMPTIED
 from bursar._cluster.node import Taint
@@ -63,6 +63,10 @@ class _Steered(ScalingReplay):
             del self._emptied_until[name]
             self._set_taint(name, EMPTIED, present=False)
 
+    def note_interruption(self, market: str) -> None:
+        markets = after_interruption(self._memory.markets, market, self.now, seconds(self.profile.spec.spot.backoff))
+        self._memory = self._memory.model_copy(update={"markets": markets})
+
     def _has_settled(self) -> bool:
         revision = len(self.cluster.pods), len(self.meter.actions)
         if revision != self._revision:
@@ -79,7 +83,7 @@ class _Steered(ScalingReplay):
         for command in plan.commands:
             self._carry_out(command, launched)
         self._move_times += [self.now] * len(plan.moves)
-        self._memory = Memory(history=plan.history.after(len(plan.moves)))
+        self._memory = Memory(history=plan.history.after(len(plan.moves)), markets=self._memory.markets)
 
     def _limits(self) -> Rebalance:
         rules = self._rules
@@ -116,7 +120,7 @@ class SteeredClusterAutoscaler(_Steered, ClusterAutoscalerReplay):
     def expand(self, estimates: list[Estimate]) -> Estimate:
         groups = self.running_groups()
         options = [Option(groups[each.group], len(each.nodes), each.pods) for each in estimates]
-        left = allowed(options, self.cluster, lambda _: self.profile)
+        left = allowed(options, self.cluster, lambda _: self.profile, self._memory.markets)
         best = best_first(left, self.cluster, groups, lambda _: self.profile, self._growth)[0].option
         return next(each for each, option in zip(estimates, options, strict=True) if option.group is best.group)
 

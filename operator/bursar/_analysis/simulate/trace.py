@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bursar._analysis.simulate.workloads import Traits, make_pod
 from bursar._api.pricing import Pricing
+from bursar._cluster.capacity_type import as_spot
 from bursar._cluster.labels import HOSTNAME, INSTANCE_TYPE, ZONE
 from bursar._cluster.node import PRICE_ANNOTATION, Node
 from bursar._cluster.pod import Pod
@@ -36,6 +37,10 @@ class Trace:
     """In place of `nodes`."""
     pricing: Pricing | None = None
     """For its commitments."""
+    interruptions: Mapping[str, float] = field(default_factory=dict)
+    """For each spot market that has any: how many times a day the cloud takes back all of its nodes."""
+    seed: int = 0
+    """For the times of the interruptions."""
 
     @property
     def most_nodes(self) -> int:
@@ -82,6 +87,10 @@ def priced_node(name: str, amounts: Mapping[str, int], price: float, zone: str =
         allocatable=allocatable,
         capacity=allocatable,
     )
+
+
+def as_spot_node(node: Node, instance_type: str) -> Node:
+    return replace(node, labels=as_spot({**node.labels, INSTANCE_TYPE: instance_type}))
 
 
 def arrival(name: str, start: float, end: float, amounts: Mapping[str, int], traits: Traits = _NO_TRAITS) -> Arrival:

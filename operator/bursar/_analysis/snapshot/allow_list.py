@@ -152,7 +152,7 @@ _SHAPES = {
 _ANNOTATIONS = (*KEPT_ANNOTATIONS, *USER_PRICE_ANNOTATIONS, DEFAULT_CLASS)
 _LOGIN_IN_IMAGE = re.compile(r"^.*@(?=[^@]*/)", re.DOTALL)
 _POLICY_SPEC = fields(
-    "schedulerName filters scores adjustScores permits preemption filterDeadline nodeGroups rebalance",
+    "schedulerName filters scores adjustScores permits preemption filterDeadline nodeGroups rebalance spot",
     extenders=fields("urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight ignorable managedResources"),
     pricing=fields(
         "adjustments commitments confirmed launchAtLowestSpotPrice spotLabels accelerators", sources=fields("rates")

@@ -113,7 +113,7 @@ class _Run:
         from bursar._analysis.simulate import display, files, generated
         from bursar._analysis.simulate.comparison import compare
         from bursar._analysis.simulate.fleets import Fleet
-        from bursar._analysis.simulate.policies import BASELINES, left_out
+        from bursar._analysis.simulate.policies import baselines_for, left_out
         from bursar._analysis.snapshot.policies import read_policies
         from bursar._engine.profile import Profile
 
@@ -126,7 +126,7 @@ class _Run:
         else:
             trace = files.read_trace(nodes, pods, lambda note: warn([note]), grouped=grouped)
         fleet = Fleet(self.fleet)
-        with display.progress_bar(len(trace.arrivals) * (len(BASELINES[fleet]) + len(profiles))) as step:
+        with display.progress_bar(len(trace.arrivals) * (len(baselines_for(trace, fleet)) + len(profiles))) as step:
             comparison = compare(trace, fleet, profiles, step, rebalance=self.rebalance)
         if self.as_json:
             click.echo(json.dumps(comparison.as_json(), indent=2))

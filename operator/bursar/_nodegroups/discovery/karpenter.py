@@ -3,8 +3,8 @@
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from bursar._cluster.commitments import pools_of
 from bursar._cluster.labels import INSTANCE_TYPE
@@ -23,6 +23,8 @@ from bursar._pricing.lookup import well_known
 from bursar._pricing.price_list import PriceList
 from bursar._pricing.table import ON_DEMAND
 from bursar.framework import ZONE, Cluster, Json, Node, Requirement
+
+T = TypeVar("T")
 
 _MOST_UNSEEN_GROUPS = 300
 
@@ -166,6 +168,7 @@ class PoolGroups:
             selector=selector | dict(placement.choices),
             pool=pool.name,
             pool_room=pool.room,
+            min_values=pool.min_values,
             linger_seconds=pool.linger_seconds,
             unavailable=pool.problem,
             sources=("NodePool", "nodes" if instance_type.has_run else "prices"),
@@ -174,26 +177,36 @@ class PoolGroups:
         )
 
     def _worth_listing(self, groups: list[NodeGroup]) -> list[NodeGroup]:
-        """A cloud has thousands of offerings. Of those alike in size, place and commitments, the cheapest matters."""
-        by_place: defaultdict[Hashable, dict[Hashable, NodeGroup]] = defaultdict(dict)
+        """A cloud has thousands of offerings. Of those alike in size, place and commitments, the cheapest matters.
+
+        The next cheapest matter too where a launch offers several types.
+        """
+        by_place: defaultdict[Hashable, dict[Hashable, list[NodeGroup]]] = defaultdict(dict)
         for group in sorted((each for each in groups if each.price >= 0), key=lambda each: each.price):
             node = group.template
             model = next((value for key, value in node.labels.items() if key.endswith("-gpu-name")), "")
             size = (*sorted(node.capacity.items()), node.labels[ARCH], model, self._commitments.eligibility(node))
-            by_place[self._placements.of(node)].setdefault(size, group)
+            by_place[self._placements.of(node)].setdefault(size, []).append(group)
         # Each place takes its turn, or cheap spot offerings would crowd out all those on demand.
-        in_turn = itertools.zip_longest(*(each.values() for each in by_place.values()))
-        cheapest = [group for turn in in_turn for group in turn if group]
+        sizes = _in_turn(each.values() for each in by_place.values())
+        cheapest = [alike[0] for alike in sizes]
+        offered = (each for each in sizes[:_MOST_UNSEEN_GROUPS] if each[0].template.is_spot or self._pool.min_values)
+        next_cheapest = _in_turn(alike[1:] for alike in offered)
         reasons = {_type_of(group): "no source prices them" for group in groups}
         reasons |= {_type_of(each): "a type of the same size costs less" for each in groups if each.price >= 0}
         reasons |= {_type_of(each): f"a pool gets the {_MOST_UNSEEN_GROUPS} cheapest groups" for each in cheapest}
-        kept = cheapest[:_MOST_UNSEEN_GROUPS]
+        kept = [*cheapest[:_MOST_UNSEEN_GROUPS], *next_cheapest[:_MOST_UNSEEN_GROUPS]]
         for name in reasons.keys() - {*map(_type_of, kept), *(name for name, _ in self._running)}:
             self._leave_out(name, reasons[name])
         return kept
 
     def _leave_out(self, instance_type: str, why: str) -> None:
         self._left_out["instance types", why].add(instance_type)
+
+
+def _in_turn(lists: Iterable[Iterable[T]]) -> list[T]:
+    """The first of each, then the second of each, and so on."""
+    return [each for turn in itertools.zip_longest(*lists) for each in turn if each is not None]
 
 
 def _type_of(group: NodeGroup) -> str:

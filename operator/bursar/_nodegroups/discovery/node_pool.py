@@ -1,6 +1,7 @@
 """What a Karpenter NodePool says of the nodes that it launches."""
 
 import contextlib
+from collections.abc import Iterable
 
 from bursar._api.base import seconds
 from bursar._cluster.labels import OS
@@ -18,6 +19,7 @@ class NodePool:
         self.name: str = raw["metadata"]["name"]
         self.weight = int(spec.get("weight") or 0)
         self.requirements = list(map(requirements.read, template["spec"].get("requirements") or ()))
+        self.min_values = _min_values(template["spec"].get("requirements") or ())
         self.taints = tuple(
             Taint(each["key"], each.get("value", ""), each["effect"]) for each in template["spec"].get("taints") or ()
         )
@@ -46,6 +48,12 @@ class NodePool:
         systems = self.values(OS)
         is_same_system = not systems or node.labels.get(OS, "linux") in systems
         return is_same_system and node.labels.get(self._class_key, own_class) == own_class
+
+
+def _min_values(listed: Iterable[Json]) -> dict[str, int]:
+    """Of several for one key, the largest holds."""
+    found = sorted((int(each.get("minValues") or 1), requirements.read(each).key) for each in listed)
+    return {key: least for least, key in found if least > 1}
 
 
 def _consolidate_after(spec: Json) -> float:

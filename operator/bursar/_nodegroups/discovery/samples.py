@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from bursar._cluster.disruption import is_being_removed
+from bursar._cluster.markets import has_notice
 from bursar._cluster.node import ACCELERATORS_ANNOTATION, SPOT_ANNOTATION
 from bursar._nodegroups.discovery.labels import is_of_zone
 from bursar.framework import HOSTNAME, Json, Node, Taint, is_extended
@@ -42,7 +43,7 @@ def as_template(node: Node, name: str) -> Node:
 
 
 def _lasts(taint: Taint) -> bool:
-    return not taint.key.startswith(_PASSING_TAINTS) and not is_being_removed((taint,))
+    return not (taint.key.startswith(_PASSING_TAINTS) or is_being_removed((taint,)) or has_notice((taint,)))
 
 
 def has_joined(node: Node) -> bool:

@@ -5,7 +5,7 @@ import logging
 from prometheus_client import Gauge
 
 from bursar._api.installation import MEMORY_CONFIG_MAP
-from bursar._api.memory import Memory, as_data, memory_in
+from bursar._api.memory import MARKETS_KEY, Memory, as_data, memory_in
 from bursar._errors import BursarError
 from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import CONFIG_MAPS
@@ -41,6 +41,7 @@ class MemoryStore:
     async def save(self, memory: Memory) -> None:
         # Only what has changed, so that a reset by a person holds even if it comes during a run.
         data = {key: text for key, text in as_data(memory).items() if self._stored.get(key) != text}
+        data.pop(MARKETS_KEY, None)  # `Interruptions` writes it.
         self._memory = memory
         self._is_saved = False
         self._show()

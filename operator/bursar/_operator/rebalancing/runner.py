@@ -91,7 +91,9 @@ class Runner:
         await context.node_groups.refresh()
         await self._until_prices_are_read()
         policies = [raw async for raw in context.client.items(POLICIES)] if context.policies.applied else []
-        settings = settings_for(profiles, policies, await self.memory.load(), time.time(), flags)
+        await context.interruptions.refresh()
+        memory = (await self.memory.load()).model_copy(update={"markets": context.interruptions.backoffs})
+        settings = settings_for(profiles, policies, memory, time.time(), flags)
         copy = context.cluster.copier()
         all_profiles = list(context.policies.profiles.values())
         owner = context.policies.pricing_owner()

@@ -1,7 +1,7 @@
 """Under Karpenter, a node is asked for with a NodeClaim in the user's pool, made as Karpenter makes its own."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bursar._cluster.disruption import DO_NOT_DISRUPT
 from bursar._cluster.quantity import PODS as POD_COUNT
@@ -9,6 +9,7 @@ from bursar._engine.steering import DRAINING
 from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import NODES, OPTIONAL, PODS
 from bursar._nodegroups.discovery.karpenter import NODE_POOL
+from bursar._nodegroups.discovery.node_pool import NodePool
 from bursar._nodegroups.discovery.requirements import is_the_providers, why_not
 from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.api import edit, read
@@ -38,7 +39,8 @@ class Claims(Requests):
         """As they were before this run's first claim."""
         self._asked: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    async def ask(self, name: str, group: NodeGroup, pods: Sequence[Pod]) -> None:
+    async def ask(self, name: str, groups: Sequence[NodeGroup], pods: Sequence[Pod]) -> None:
+        group = groups[0]
         if not (pool := self._pools.get(group.pool) or await read(self._client, _POOLS, group.pool)):
             raise LaunchFailed(f"the NodePool {group.pool} is gone")
         self._pools[group.pool] = pool
@@ -48,7 +50,7 @@ class Claims(Requests):
         for resource, most in (pool["spec"].get("limits") or {}).items():
             if asked[resource] and amount(resource, used.get(resource, 0)) + asked[resource] > amount(resource, most):
                 raise LaunchFailed(f"it would pass the limit on {resource} of the NodePool {group.pool}")
-        await self._client.request("POST", _CLAIMS.path(), _claim(name, group, pool, pods))
+        await self._client.request("POST", _CLAIMS.path(), _claim(name, groups, pool, pods))
 
     async def node_for(self, name: str) -> tuple[str, bool]:
         claim = await read(self._client, _CLAIMS, name)
@@ -97,7 +99,8 @@ def _template_metadata(pool: Json, key: str) -> Json:
     return (pool.get("spec", {}).get("template", {}).get("metadata") or {}).get(key) or {}
 
 
-def _claim(name: str, group: NodeGroup, pool: Json, pods: Sequence[Pod]) -> Json:
+def _claim(name: str, groups: Sequence[NodeGroup], pool: Json, pods: Sequence[Pod]) -> Json:
+    group = groups[0]
     meta, spec = pool["metadata"], pool["spec"]["template"]["spec"]
     requirements, node_class = spec.get("requirements") or (), spec["nodeClassRef"]
     labels = {
@@ -108,12 +111,11 @@ def _claim(name: str, group: NodeGroup, pool: Json, pods: Sequence[Pod]) -> Json
         LAUNCH_LABEL: "true",
     }
     hashes = {key: value for key, value in (meta.get("annotations") or {}).items() if key.startswith(_HASH)}
-    kept = [
-        {k: v for k, v in each.items() if k != "minValues"}
-        for each in requirements
-        if each["key"] not in group.selector
-    ]
-    narrowed = [{"key": key, "operator": "In", "values": [value]} for key, value in group.selector.items()]
+    least = NodePool(pool).min_values
+    if any(count > group.min_values.get(key, 1) for key, count in least.items()):
+        raise LaunchFailed(f"the NodePool {group.pool} has raised its minValues since the plan was made")
+    kept = [each for each in requirements if each["key"] not in group.selector]
+    narrowed = [_narrowed(key, groups, least) for key in group.selector]
     return {
         "apiVersion": _CLAIMS.api_version,
         "kind": _CLAIMS.kind,
@@ -125,8 +127,13 @@ def _claim(name: str, group: NodeGroup, pool: Json, pods: Sequence[Pod]) -> Json
                 {"apiVersion": _POOLS.api_version, "kind": _POOLS.kind, "name": meta["name"], "uid": meta["uid"]}
             ],
         },
-        "spec": spec | {"requirements": [*kept, *narrowed], "resources": {"requests": _requests(group, pods)}},
+        "spec": spec | {"requirements": [*kept, *narrowed], "resources": {"requests": _requests(groups, pods)}},
     }
+
+
+def _narrowed(key: str, groups: Sequence[NodeGroup], min_values: Mapping[str, int]) -> Json:
+    requirement = {"key": key, "operator": "In", "values": sorted({group.selector[key] for group in groups})}
+    return requirement | {"minValues": min_values[key]} if key in min_values else requirement
 
 
 def _own_labels(requirements: Sequence[Requirement], group: NodeGroup) -> dict[str, str]:
@@ -152,8 +159,10 @@ def _any_value(key: str, rules: Sequence[Requirement], pool: str) -> str:
     raise LaunchFailed(f"no value of the label {key} meets the requirements of the NodePool {pool}")
 
 
-def _requests(group: NodeGroup, pods: Sequence[Pod]) -> dict[str, str]:
+def _requests(groups: Sequence[NodeGroup], pods: Sequence[Pod]) -> dict[str, str]:
     """The provider refuses a type that cannot hold them, and the claim is not Initialized until the node has each."""
-    total = total_requests(pods) + Counter(group.overhead) + Counter({POD_COUNT: len(pods)})
+    overhead = {name: min(group.overhead.get(name, 0) for group in groups) for name in groups[0].overhead}
+    total = total_requests(pods) + Counter(overhead) + Counter({POD_COUNT: len(pods)})
     # A resource that comes through a ResourceClaim would never appear on the node.
-    return as_quantities({name: amount for name, amount in total.items() if group.template.allocatable.get(name)})
+    on_all = [name for name in total if all(group.template.allocatable.get(name) for group in groups)]
+    return as_quantities({name: total[name] for name in on_all})

@@ -2,7 +2,7 @@
 
 import contextlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bursar._api.base import seconds
@@ -35,6 +35,8 @@ class _Launch:
     name: str
     """Of its request."""
     group: NodeGroup
+    """The planned one, until a node of an alternative comes."""
+    alternatives: Sequence[NodeGroup]
     requests: Requests
     moves: list[LiveMove]
     """All that are to go to it, of any command."""
@@ -95,7 +97,7 @@ class Launches:
         elif launches:
             for group in {launch.group.name for launch in launches}:
                 await run.failures.clear("groups", group)
-            await note_purchase(run, command.planned, [launch.node for launch in launches])
+            await note_purchase(run, command.planned, [Launch(each.node, each.group) for each in launches])
 
     async def clean_up(self, command: LiveCommand) -> None:
         run = self._run
@@ -118,12 +120,16 @@ class Launches:
     async def _ask(self, command: LiveCommand, name: str, group: NodeGroup) -> None:
         run = self._run
         requests = self._claims if group.autoscaler == KARPENTER else self._placeholders
-        launch = _Launch(f"{self._prefix}-{name}", group, requests, [m for m in self._progress.moves if m.to == name])
+        alternatives = command.planned.alternatives.get(name, ())
+        moves = [move for move in self._progress.moves if move.to == name]
+        launch = _Launch(f"{self._prefix}-{name}", group, alternatives, requests, moves)
         self._launches[command].append(launch)
         candidates = Candidates(run.cluster, run.settings)
         try:
             with _blaming(launch):
-                await requests.ask(launch.name, group, [candidates.replacement_of(move.pod) for move in launch.moves])
+                await requests.ask(
+                    launch.name, [group, *alternatives], [candidates.replacement_of(move.pod) for move in moves]
+                )
         except ApiError as error:
             if lacks_role(error):
                 hint = "`bursar manifests --with replacer` has the role"
@@ -140,6 +146,8 @@ class Launches:
         node = run.cluster.nodes.get(name)
         if node is None:
             return
+        came_from = (each for each in launch.alternatives if each.selector.items() <= node.labels.items())
+        launch.group = next(came_from, launch.group)
         await self._hold(launch, name)
         if is_initialized and is_true(await read(run.client, NODES, name) or {}, "Ready"):
             if node.price > launch.group.price * _PRICE_TOLERANCE:

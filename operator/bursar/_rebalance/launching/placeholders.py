@@ -38,7 +38,8 @@ class Placeholders(Requests):
         self._earlier: set[str] | None = None
         """The nodes that ran before the first request."""
 
-    async def ask(self, name: str, group: NodeGroup, pods: Sequence[Pod]) -> None:
+    async def ask(self, name: str, groups: Sequence[NodeGroup], pods: Sequence[Pod]) -> None:
+        group = groups[0]  # The group's own settings in the cloud say which types it may get.
         if self._earlier is None:
             self._earlier = set(self._cluster.nodes)
         annotations = {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from bursar._api.base import seconds
 from bursar._api.memory import Purchase
 from bursar._cluster.disruption import evictable_pods
-from bursar._consolidation.plan import Command
+from bursar._consolidation.plan import Command, Launch
 from bursar._rebalance.run import Run
 from bursar.framework import Cluster
 
@@ -16,13 +16,14 @@ _SHARE_OF_SAVING = 0.5
 _SHARE_OF_PRICE = 0.1
 
 
-async def note_purchase(run: Run, command: Command, nodes: Sequence[str]) -> None:
-    linger = max(launch.group.linger_seconds for launch in command.launches)
+async def note_purchase(run: Run, command: Command, came: Sequence[Launch]) -> None:
+    """`came` are the nodes by their real names, each with the group that it came from."""
+    linger = max(launch.group.linger_seconds for launch in came)
     purchase = Purchase(
         due=run.clock.now() + max(seconds(run.settings.limits.keep_empty_for), 2 * linger),
-        launched=tuple(nodes),
+        launched=tuple(launch.name for launch in came),
         emptied=tuple(node.name for node in command.emptied),
-        price=math.fsum(launch.group.price for launch in command.launches),
+        price=math.fsum(launch.group.price for launch in came),
         saving=command.saving,
     )
     await run.failures.update(purchases=(*run.record.memory.purchases, purchase)[-_MOST_PURCHASES:])

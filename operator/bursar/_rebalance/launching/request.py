@@ -21,8 +21,8 @@ class Requests(abc.ABC):
         self._clock = clock
 
     @abc.abstractmethod
-    async def ask(self, name: str, group: NodeGroup, pods: Sequence[Pod]) -> None:
-        """For one node that will hold these pods."""
+    async def ask(self, name: str, groups: Sequence[NodeGroup], pods: Sequence[Pod]) -> None:
+        """For one node that will hold these pods. The planned group comes first, and then its alternatives."""
 
     @abc.abstractmethod
     async def node_for(self, name: str) -> tuple[str, bool]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from bursar._api.memory import Backoff
 from bursar._api.policy import DEFAULT_SCHEDULER_NAME
 from bursar._engine.profile import Profile
 from bursar._nodegroups.buying import Option
@@ -29,7 +30,9 @@ def choose(
     cluster: Cluster,
     profiles: Mapping[str, Profile],
     growth: Growth,
+    backoffs: Mapping[str, Backoff] | None = None,
 ) -> Choice:
+    """`backoffs` are of spot markets."""
     everything = [offer.group for offer in offers]
     if asked := _asked_for(offers):
         return Choice([asked], "placeholder", f"Chose {asked}, which a placeholder pod asks for")
@@ -39,7 +42,7 @@ def choose(
     def profile_of(pod: Pod) -> Profile:
         return profiles.get(pod.spec.scheduler_name, profiles[DEFAULT_SCHEDULER_NAME])
 
-    left = allowed(options, cluster, profile_of)
+    left = allowed(options, cluster, profile_of, backoffs or {})
     priced = [option for option in left if option.group.price >= 0]
     if not priced and len(left) == len(options):
         return Choice(everything, "unchanged", "no group on offer has a price")
