@@ -15,6 +15,7 @@ resources:
   # - manifests/optional/rebalancer.yaml
   # - manifests/optional/replacer.yaml
   # - manifests/optional/requester.yaml
+  # - manifests/optional/resizer.yaml
 # patches:
 #   - path: manifests/patches/webhook.yaml
 #   - path: manifests/patches/expander.yaml

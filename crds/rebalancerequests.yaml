@@ -94,6 +94,10 @@ spec:
                 type: string
                 description: The tables of --prices, as JSON in zlib in base64.
                 maxLength: 393216
+              resize:
+                type: string
+                description: 'In place of a run: the advice of `bursar resize`, packed as prices.'
+                maxLength: 393216
               heartbeat:
                 type: integer
                 description: The command raises it every second. A run starts and goes on only then.

@@ -688,7 +688,7 @@ spec:
                                 type: string
               resize:
                 type: object
-                description: Sets the requests of its pods from their usage. Off when absent.
+                description: Sets requests from usage, in place. Off when absent.
                 required:
                 - namespaceSelector
                 properties:
@@ -744,7 +744,7 @@ spec:
                             maxLength: 253
                   planOnly:
                     type: boolean
-                    description: Shrink pods only for `bursar resize --apply`. They still grow.
+                    description: Shrink only the workloads that `bursar resize --apply` has named.
                   interval:
                     type: string
                     description: The time between looks at usage.

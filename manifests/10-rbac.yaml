@@ -32,16 +32,6 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]
-  # Which requests may change.
-  - apiGroups: [""]
-    resources: [limitranges]
-    verbs: [list, watch]
-  - apiGroups: [autoscaling]
-    resources: [horizontalpodautoscalers]
-    verbs: [list, watch]
-  - apiGroups: [autoscaling.k8s.io]
-    resources: [verticalpodautoscalers]
-    verbs: [list, watch]
   # The node groups: what a new node would hold, and what the autoscalers may buy.
   - apiGroups: [apps]
     resources: [daemonsets]

@@ -58,6 +58,19 @@ rules:
     resources: [configmaps]
     resourceNames: [prices]
     verbs: [get]
+  # The operator's summary of usage, for `bursar resize`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - bursar-usage-0
+      - bursar-usage-1
+      - bursar-usage-2
+      - bursar-usage-3
+      - bursar-usage-4
+      - bursar-usage-5
+      - bursar-usage-6
+      - bursar-usage-7
+    verbs: [get]
   # `explain -f` completes a pod as admission would.
   - apiGroups: [""]
     resources: [limitranges]

@@ -1,5 +1,6 @@
 # All that `bursar rebalance --apply` needs; with --prices, bursar-reader too. Whoever has it can have the leader evict
-# pods in every namespace and launch nodes, within the policies' rules. Bind it with care:
+# pods in every namespace and launch nodes, within the policies' rules. With bursar-reader, it allows `bursar resize
+# --apply`, which sets the requests of the pods that a policy's `resize` selects. Bind it with care:
 #   kubectl create clusterrolebinding NAME --clusterrole=bursar-requester --user=USER
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -10,6 +10,7 @@ WEBHOOK_CONFIGURATION = "bursar"
 TLS_SECRET = "bursar-tls"
 ACTIVITY_CONFIG_MAP = "bursar-activity"
 MEMORY_CONFIG_MAP = "bursar-memory"
+SIZES_CONFIG_MAP = "bursar-sizes"
 SERVICES = ("bursar-webhook", "bursar-expander")
 WEBHOOK, EXPANDER, REBALANCE = "webhook", "expander", "rebalance"
 """Keys of the activity ConfigMap. The first two are also the names of listeners."""

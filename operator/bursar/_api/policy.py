@@ -70,7 +70,7 @@ class PolicySpec(Model):
         (), max_length=512, description="Adds to, or restricts, the node groups that bursar may buy from."
     )
     rebalance: Rebalance | None = Field(None, description="Empties nodes whose pods fit elsewhere. Off when absent.")
-    resize: Resize | None = Field(None, description="Sets the requests of its pods from their usage. Off when absent.")
+    resize: Resize | None = Field(None, description="Sets requests from usage, in place. Off when absent.")
     spot: Spot = Field(Spot(), description="Spreads spot nodes over types and zones.")
 
     @field_validator("extenders")

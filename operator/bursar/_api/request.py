@@ -20,6 +20,9 @@ _LARGEST_UNPACKED = 64 * 1024 * 1024
 class RequestSpec(Model):
     flags: Flags = Field(Flags(), description="What the run is to do.")
     prices: str = Field("", max_length=LARGEST_PACKED, description="The tables of --prices, as JSON in zlib in base64.")
+    resize: str = Field(
+        "", max_length=LARGEST_PACKED, description="In place of a run: the advice of `bursar resize`, packed as prices."
+    )
     heartbeat: int = Field(0, description="The command raises it every second. A run starts and goes on only then.")
     stop: bool = Field(False, description="End the run, and clean up.")
 

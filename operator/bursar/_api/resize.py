@@ -12,6 +12,8 @@ from bursar._api.urls import check_http_url
 CONDITION = "Resized"
 BOUNDS_ANNOTATION = "bursar.dev/resize"
 """On a pod: `off`, or bounds such as `cpu=100m..2, memory=off, proxy.cpu=50m..`."""
+OPT_OUT_LABEL = "bursar.dev/resize"
+"""On a namespace, with the value `off`."""
 
 
 def _server_address(url: str) -> str:
@@ -42,6 +44,6 @@ class Resize(Model):
     prometheus: UsagePrometheus | None = Field(
         None, description="Where the history of usage is. Default: a summary that bursar keeps from metrics.k8s.io."
     )
-    plan_only: bool = Field(False, description="Shrink pods only for `bursar resize --apply`. They still grow.")
-    interval: _Wait = Field("5m", description="The time between looks at usage.")
+    plan_only: bool = Field(False, description="Shrink only the workloads that `bursar resize --apply` has named.")
+    interval: _Wait = Field("1m", description="The time between looks at usage.")
     step_interval: _Wait = Field("30m", description="How long a smaller size must do well before the next step.")

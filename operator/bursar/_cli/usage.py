@@ -33,6 +33,15 @@ def load_history(usage: str, state: "State") -> "History":
     return _from_prometheus(usage, owners) if "://" in usage else read_usage(usage, owners)
 
 
+def operators_history(kubeconfig: str | None, context: str | None) -> "History":
+    """The summary that the operator keeps from metrics.k8s.io. It may be empty."""
+    from bursar._api.installation import own_namespace
+    from bursar._kube.client import with_client
+    from bursar._sizing.stored import read_history
+
+    return with_client(kubeconfig, context, lambda client: read_history(client, own_namespace(), time.time()))
+
+
 def _from_prometheus(url: str, owners: "Owners") -> "History":
     from bursar._api.urls import check_http_url
     from bursar._sizing.prometheus import query_usage

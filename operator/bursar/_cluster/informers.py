@@ -9,7 +9,7 @@ from collections.abc import Callable
 from bursar._cluster.change import Change
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
-from bursar._cluster.objects import GANG_LABEL, SUCCEEDED_POD, UNREADABLE
+from bursar._cluster.objects import GANG_LABEL, SIZING, SUCCEEDED_POD, UNREADABLE
 from bursar._cluster.pod import Pod
 from bursar._cluster.types import Json
 from bursar._kube.client import ApiError, Client
@@ -40,7 +40,7 @@ class Informers:
             client, PODS, self._put_pod, self._drop_pod, key=uid_key, fields=BOUND_PODS, listed=self.had_gap.set
         )
         self.discovery = Discovery(client)
-        self.optional = {kind: self._optional(kind) for kind in OPTIONAL}
+        self.optional = {kind: self.optional_informer(kind) for kind in OPTIONAL if kind not in SIZING}
         """Each one's `resource` is the version that the server offers, and `served` says whether there is any."""
         self.all = [
             Informer(client, NODES, self._put_node, self._drop_node),
@@ -102,7 +102,9 @@ class Informers:
             lambda key: self.notify(self.cluster.drop_object(resource.kind, key)),
         )
 
-    def _optional(self, kind: str) -> OptionalInformer:
+    def optional_informer(self, kind: str) -> OptionalInformer:
+        """Those of SIZING are left to resizing, which runs them only while it is on."""
+
         def note(reason: str) -> None:
             mark = {"metadata": {"name": kind}, "reason": reason}
             self.notify(

@@ -8,6 +8,7 @@ from bursar._cluster.cluster import Cluster, Index
 from bursar._cluster.objects import DESIRED_REPLICAS, object_key
 from bursar._cluster.pod import SIZED_BY_VPA, Pod
 from bursar._cluster.selectors import Selector, SelectorIndex
+from bursar._cluster.sizes import NEW_POD_REQUESTS, ORIGINAL_REQUESTS, annotated_sizes, set_sizes, sizes_of
 from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
 
@@ -167,16 +168,21 @@ def with_template_size(pod: Pod, cluster: Cluster) -> Pod:
     """The pod as its controller would create it again: a resize in place does not outlast the pod.
 
     What the template leaves out came from admission, such as a LimitRange or an injected sidecar, and will again.
+    bursar's webhook then sizes it, unless the template's requests have changed.
     """
-    template = controller_of(pod, cluster).get("spec", {}).get("template", {}).get("spec")
-    if not template or SIZED_BY_VPA in pod.annotations:
+    template = controller_of(pod, cluster).get("spec", {}).get("template", {}).get("spec") or {}
+    if not (template or ORIGINAL_REQUESTS in pod.annotations) or SIZED_BY_VPA in pod.annotations:
         return pod
     spec = pod.spec.raw
+    if original := annotated_sizes(pod.annotations, ORIGINAL_REQUESTS):
+        set_sizes(spec, original)
     _resize(spec, template)
     for key in ("containers", "initContainers"):
         wanted = {container.get("name"): container for container in template.get(key, ())}
         for container in spec.get(key, ()):
             _resize(container, wanted.get(container["name"], {}))
+    if original and sizes_of(spec) == original:
+        set_sizes(spec, annotated_sizes(pod.annotations, NEW_POD_REQUESTS))
     resized = Spec.parse(spec, {}, pod.namespace)
     return pod if resized.requests == pod.requests else dataclasses.replace(pod, spec=resized)
 

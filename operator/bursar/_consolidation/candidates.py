@@ -12,6 +12,7 @@ from bursar._cluster.blockers import Blocker, Cause
 from bursar._cluster.budgets import Budgets, EmptySelector
 from bursar._cluster.pod import SIZED_BY_VPA
 from bursar._cluster.routing import is_never_routed
+from bursar._cluster.sizes import NEW_POD_REQUESTS
 from bursar._cluster.spec import Spec
 from bursar._cluster.spot_choice import spot_choice, spot_percentage
 from bursar._cluster.types import Labels
@@ -195,7 +196,8 @@ class Candidates:
         return self._settings.profiles.get(pod.spec.scheduler_name) or self._settings.default
 
     def replacement_of(self, pod: Pod) -> Pod:
-        if (key := (pod.spec, pod.owner, SIZED_BY_VPA in pod.annotations)) not in self._new_specs:
+        key = pod.spec, pod.owner, SIZED_BY_VPA in pod.annotations, pod.annotations.get(NEW_POD_REQUESTS)
+        if key not in self._new_specs:
             self._new_specs[key] = with_template_size(pod, self._cluster).spec
         if self._new_specs[key] is not pod.spec:
             pod = dataclasses.replace(pod, spec=self._new_specs[key])

@@ -13,6 +13,7 @@ from bursar._consolidation.plan import Plan
 from bursar._consolidation.pools import consolidating
 from bursar._consolidation.problem import Problem
 from bursar._consolidation.repair import broken_workloads
+from bursar._consolidation.room import make_room
 from bursar._consolidation.search import search
 from bursar._consolidation.settings import Settings
 from bursar._consolidation.spot import on_interruptions
@@ -29,6 +30,8 @@ def plan(cluster: Cluster, groups: Sequence[NodeGroup], settings: Settings) -> P
         groups = [dataclasses.replace(group, unavailable=stopped) for group in groups]
     demand = Demand(cluster, groups)
     history = observe(settings.memory.history, cluster, demand)
+    if settings.growing:
+        return make_room(Problem.of(cluster, groups, settings, demand, history, consolidating(cluster)))
     with cluster.transaction():
         _reopen(cluster)
         problem = Problem.of(cluster, groups, settings, demand, history, consolidating(cluster))

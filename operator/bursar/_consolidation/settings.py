@@ -7,6 +7,7 @@ from bursar._api.memory import Memory
 from bursar._api.rebalance import RebalanceLimits
 from bursar._api.spot import Spot
 from bursar._engine.profile import Profile
+from bursar.framework import Pod
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Settings:
     """By scheduler name: the policies whose pods may move. Each one's `spec.rebalance` binds its own pods."""
     limits: RebalanceLimits = field(default_factory=RebalanceLimits)
     memory: Memory = field(default_factory=Memory)
+    growing: Mapping[str, Pod] = field(default_factory=dict)
+    """By UID, and at their new size: pods that are to grow in place. If there are any, the plan only makes room."""
 
     @property
     def default(self) -> Profile:

@@ -1,4 +1,4 @@
-"""Hands workloads back to kube-scheduler, and removes bursar's taints and annotations."""
+"""Hands workloads back to kube-scheduler, restores the sizes of pods, and removes bursar's taints and annotations."""
 
 from collections.abc import AsyncIterator, Callable, Collection
 from typing import NamedTuple
@@ -6,10 +6,13 @@ from typing import NamedTuple
 from bursar._analysis.status.facts import list_policies, served_names
 from bursar._analysis.status.leader import read_leader
 from bursar._api.installation import KUBE_SCHEDULER, SCHEDULER_LABEL, own_namespace
+from bursar._api.resize import OPT_OUT_LABEL
 from bursar._cluster.disruption import SCALE_DOWN_DISABLED
 from bursar._cluster.node import PRICE_ANNOTATION, PRICE_SOURCE_ANNOTATION, USER_PRICE_ANNOTATIONS
+from bursar._cluster.sizes import NEW_POD_REQUESTS, ORIGINAL_REQUESTS, Sizes, annotated_sizes, resize_patch, sizes_of
+from bursar._engine.policies import resolve
 from bursar._errors import BursarError
-from bursar._kube.client import MERGE_PATCH, ApiError, Client
+from bursar._kube.client import MERGE_PATCH, STRATEGIC_PATCH, ApiError, Client
 from bursar._kube.resources import (
     LEADER_LEASE,
     LEADER_NAMESPACE,
@@ -19,12 +22,15 @@ from bursar._kube.resources import (
     PENDING_PODS,
     PODS,
     SUPPORTING,
+    UNFINISHED_PODS,
     Resource,
 )
+from bursar._operator.resizing.writes import resizes_in_place
 from bursar._rebalance.api import guarded
 from bursar._rebalance.cleanup import clean_up_launches
 from bursar._rebalance.release import put_back_patch, released_pods
 from bursar._rebalance.taints import DISABLED_SCALE_DOWN
+from bursar._sizing.applying.look import selects_namespace
 from bursar.framework import Json
 
 _OURS = "bursar.dev/"
@@ -49,17 +55,22 @@ class Step(NamedTuple):
     """Empty for what is left to the user."""
     path: str = ""
     body: Json | None = None
+    patch_type: str = MERGE_PATCH
 
 
 async def hand_back(
     client: Client, namespaces: Collection[str], names: Collection[str], say: Callable[[str], object], *, dry_run: bool
 ) -> list[str]:
     """Returns the failures; one does not stop the other steps. With `namespaces`, the rest stays as it is."""
-    schedulers = (served_names(await list_policies(client) or []) | set(names)) - {KUBE_SCHEDULER}
+    policies = await list_policies(client) or []
+    schedulers = (served_names(policies) | set(names)) - {KUBE_SCHEDULER}
     # In this order, so that a pod that is made again goes to kube-scheduler.
     phases: list[Callable[[], AsyncIterator[Step]]] = [
         lambda: _released(client, namespaces),
         lambda: _labels(client, namespaces),
+        lambda: _stop_resizing(client, namespaces, policies),
+        lambda: _sizes(client, namespaces),
+        lambda: _size_annotations(client, namespaces),
         lambda: _templates(client, namespaces, schedulers),
         lambda: _pods(client, namespaces, schedulers),
     ]
@@ -98,7 +109,7 @@ async def _take(client: Client, step: Step, dry_run: bool) -> str:
     body, params = step.body, {"dryRun": "All"} if dry_run else {}
     if step.method == "DELETE" and dry_run:  # With a body, the API server reads its options from that alone.
         body = {**(body or {}), "dryRun": ["All"]}
-    content_type = MERGE_PATCH if step.method == "PATCH" else "application/json"
+    content_type = step.patch_type if step.method == "PATCH" else "application/json"
     await client.request(step.method, step.path, body, params=params, content_type=content_type)
     return step.words + " (dry run)" * dry_run
 
@@ -111,6 +122,43 @@ async def _labels(client: Client, namespaces: Collection[str]) -> AsyncIterator[
         if SCHEDULER_LABEL in (listed[name]["metadata"].get("labels") or {}):
             patch = {"metadata": {"labels": {SCHEDULER_LABEL: None}}}
             yield Step(f"namespace/{name}: label {SCHEDULER_LABEL} removed", "PATCH", NAMESPACES.path(name), patch)
+
+
+async def _stop_resizing(client: Client, namespaces: Collection[str], policies: list[Json]) -> AsyncIterator[Step]:
+    """Or a leader that still runs would shrink the pods again."""
+    resizing = [each.profile.spec.resize for each in resolve(policies, {})[0].values() if each.profile.spec.resize]
+    async for raw in client.items(NAMESPACES):
+        name = raw["metadata"]["name"]
+        is_resized = any(selects_namespace(rules, name, raw["metadata"].get("labels") or {}) for rules in resizing)
+        if is_resized and name in (namespaces or [name]):
+            patch = {"metadata": {"labels": {OPT_OUT_LABEL: "off"}}}
+            yield Step(f"namespace/{name}: labelled {OPT_OUT_LABEL}=off", "PATCH", NAMESPACES.path(name), patch)
+
+
+async def _sizes(client: Client, namespaces: Collection[str]) -> AsyncIterator[Step]:
+    in_place = await resizes_in_place(client)
+    async for raw in _items(client, PODS, namespaces, UNFINISHED_PODS):
+        if not (original := _size_to_restore(raw)):
+            continue
+        if in_place:
+            patch = resize_patch(raw["metadata"]["uid"], raw["spec"], original)
+            words = f"{_title(PODS, raw)}: requests restored"
+            yield Step(words, "PATCH", f"{_path(PODS, raw)}/resize", patch, STRATEGIC_PATCH)
+        else:
+            yield Step(f"{_title(PODS, raw)} keeps bursar's requests until it is made again")
+
+
+async def _size_annotations(client: Client, namespaces: Collection[str]) -> AsyncIterator[Step]:
+    """They stay on a pod that could not be restored, for the next try."""
+    async for raw in _items(client, PODS, namespaces, UNFINISHED_PODS):
+        if ORIGINAL_REQUESTS in (raw["metadata"].get("annotations") or {}) and not _size_to_restore(raw):
+            patch = {"metadata": {"annotations": {ORIGINAL_REQUESTS: None, NEW_POD_REQUESTS: None}}}
+            yield Step(f"{_title(PODS, raw)}: annotations removed", "PATCH", _path(PODS, raw), guarded(patch, raw))
+
+
+def _size_to_restore(raw: Json) -> Sizes:
+    original = annotated_sizes(raw["metadata"].get("annotations") or {}, ORIGINAL_REQUESTS)
+    return {key: original[key] for key, size in sizes_of(raw["spec"]).items() if original.get(key, size) != size}
 
 
 async def _released(client: Client, namespaces: Collection[str]) -> AsyncIterator[Step]:

@@ -21,6 +21,7 @@ from bursar._operator.kopf_private import PendingWatch
 from bursar._operator.leader import Leader
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
+from bursar._operator.resizing.new_pods import NewPods
 from bursar._operator.settings import Settings
 from bursar._operator.tasks import Tasks, die
 from bursar._operator.vitals import Vitals
@@ -50,6 +51,7 @@ class Operator:
         self.client.fence = self.leader = Leader(self.client, _about(settings))
         self._unfenced = Client(credentials)  # For the few writes that a standby makes too.
         self.router = Router(self.client, cluster, settings.namespace, self._names_served)
+        self._new_pods = NewPods(self.context, self._names_served)
         self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
         self.kopf_watch = PendingWatch(self.scheduler.pending.is_news)
         informers.listeners.append(self.scheduler.note_change)
@@ -73,6 +75,8 @@ class Operator:
         if listeners := self.context.settings.listeners:
             self.context.certificates.read_folder()
             self._tasks.start(self.context.certificates.run(self._unfenced, has_webhook=WEBHOOK in listeners))
+        if self.context.settings.admission_address:
+            self._tasks.start(self._new_pods.run())
         if address := self.context.settings.expander_address:
             from bursar._operator import expander  # gRPC is slow to import.
 
@@ -82,7 +86,9 @@ class Operator:
     def admission_server(self) -> AdmissionServer | None:
         context = self.context
         if address := context.settings.admission_address:
-            return AdmissionServer(address, context.certificates, lambda: context.activity.note(WEBHOOK), die)
+            return AdmissionServer(
+                address, context.certificates, lambda: context.activity.note(WEBHOOK), die, self._new_pods.patch_for
+            )
         return None
 
     async def stop(self) -> None:

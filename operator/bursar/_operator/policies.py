@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 
+from bursar._api.resize import Resize
 from bursar._cluster.types import Json
 from bursar._engine.policies import Applied, profiles_by_scheduler_name, resolve
 from bursar._engine.profile import Profile
@@ -38,6 +39,22 @@ class Policies:
     def profiles(self) -> dict[str, Profile]:
         """By scheduler name."""
         return profiles_by_scheduler_name(self.applied, self._default)
+
+    @property
+    def resizing(self) -> dict[str, Resize]:
+        """By the policy's name."""
+        return {name: each.profile.spec.resize for name, each in self.applied.items() if each.profile.spec.resize}
+
+    async def until(self, holds: Callable[[], bool]) -> None:
+        """It is asked now, and after each edit."""
+        edited = asyncio.Event()
+        self.listeners.append(edited.set)
+        try:
+            while not holds():
+                await edited.wait()
+                edited.clear()
+        finally:
+            self.listeners.remove(edited.set)
 
     def pricing_owner(self) -> Applied | None:
         return next((policy for policy in self.applied.values() if policy.profile.spec.pricing), None)

@@ -183,9 +183,7 @@ class PrometheusFeed(Feed):
         self._source, self._client, self._namespace = source, client, namespace
 
     async def read(self) -> None:
-        token = None
-        if wanted := self._source.token_secret:
-            token = _token(await _get(self._client, SECRETS, wanted.name, self._namespace), wanted)
+        token = await read_token(self._client, self._source.token_secret, self._namespace)
         samples, table = await query_prices(self._source, token), Table("Prometheus")
         for name, price in samples.prices.items():
             table.add(PriceRow(1, {"node": name}, price))
@@ -222,6 +220,10 @@ async def _get(client: Client, resource: Resource, name: str, namespace: str) ->
         if error.status == 404:
             raise BursarError(f"there is no {resource.kind} {namespace}/{name}") from error
         raise
+
+
+async def read_token(client: Client, wanted: TokenSecret | None, namespace: str) -> str | None:
+    return _token(await _get(client, SECRETS, wanted.name, namespace), wanted) if wanted else None
 
 
 def _token(secret: Json, wanted: TokenSecret) -> str:

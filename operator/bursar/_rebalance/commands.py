@@ -140,6 +140,8 @@ class Commands:
     def _purpose(self, command: LiveCommand) -> str:
         """For the Events of its pods."""
         planned = command.planned
+        if self._run.settings.growing:
+            return f"this mends {planned.repairs}"
         if planned.repairs:
             return f"this mends a rule of Availability: {planned.repairs}"
         old = ", ".join(command.emptied)

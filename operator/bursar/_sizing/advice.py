@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.pod import Pod
 from bursar._cluster.quantity import CPU, MEMORY
-from bursar._cluster.requests import is_sidecar
+from bursar._cluster.sizes import running_containers
 from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
 from bursar._sizing.bounds import Bounds
@@ -38,11 +38,6 @@ class ContainerAdvice:
     """Why a resource is not in `advised`, or what bounds it there."""
 
 
-def running_containers(spec: Json) -> list[Json]:
-    """Native sidecars run as long as the pod does. Other init containers cannot be resized."""
-    return [*spec["containers"], *filter(is_sidecar, spec.get("initContainers") or ())]
-
-
 def container_named(spec: Json, name: str) -> Json:
     return next(container for container in running_containers(spec) if container["name"] == name)
 
@@ -54,13 +49,6 @@ def advise_cluster(cluster: Cluster, history: History) -> dict[Key, ContainerAdv
         key: _advise_container(key, pods, history, left_alone, bounds)
         for key, pods in pods_by_key(cluster.pods.values()).items()
     }
-
-
-def quantity(resource: str, value: int) -> str:
-    """Exactly, as a manifest has it."""
-    if resource == CPU:
-        return f"{value}m"
-    return str(value) if value % 2**20 else f"{value // 2**20}Mi"
 
 
 def pods_by_key(pods: Iterable[Pod]) -> dict[Key, list[Pod]]:
@@ -93,7 +81,7 @@ def _advise_container(
         elif isinstance(by_usage, NoAdvice):
             reasons[resource] = by_usage.reason
         elif summary:
-            wanted = by_usage.memory if resource == MEMORY else _cpu_to_start(by_usage, summary, requests[CPU])
+            wanted = by_usage.memory if resource == MEMORY else cpu_to_start(by_usage, summary, requests[CPU])
             advised[resource], bound = bounds.clamp(wanted, pod, spec, container, resource)
             if bound:
                 reasons[resource] = bound
@@ -101,6 +89,6 @@ def _advise_container(
     return ContainerAdvice(key, pods, is_init, requests, summary, by_usage, advised, reasons)
 
 
-def _cpu_to_start(advice: Advice, summary: Summary, request: int) -> int:
+def cpu_to_start(advice: Advice, summary: Summary, request: int) -> int:
     """A start is too short to show in a quantile, and a slow one fails its probes. It is no reason to grow."""
     return max(advice.cpu, min(math.ceil(summary.startup_cpu.value), request))

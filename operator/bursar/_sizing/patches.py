@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from bursar._cluster.cluster import Cluster
+from bursar._cluster.sizes import quantity
 from bursar._cluster.types import Json
 from bursar._cluster.workloads import TEMPLATE_HASH, controller_of
-from bursar._sizing.advice import ContainerAdvice, quantity
+from bursar._sizing.advice import ContainerAdvice
 from bursar._sizing.left_alone import stated
 
 _API_VERSIONS = {

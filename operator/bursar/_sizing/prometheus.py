@@ -22,9 +22,9 @@ MOST_SECONDS = 900
 
 # cAdvisor also has a series for the whole pod, and one for its sandbox.
 _CONTAINERS = '{container!="",container!="POD",pod!=""}'
-_CPU = f"container_cpu_usage_seconds_total{_CONTAINERS}"
-_MEMORY = f"container_memory_working_set_bytes{_CONTAINERS}"
-_SCRAPES_IN_AN_HOUR = f"max(count_over_time({_CPU}[1h]))"
+CPU_SERIES = f"container_cpu_usage_seconds_total{_CONTAINERS}"
+MEMORY_SERIES = f"container_memory_working_set_bytes{_CONTAINERS}"
+_SCRAPES_IN_AN_HOUR = f"max(count_over_time({CPU_SERIES}[1h]))"
 _SCRAPES_FOR_A_RATE = 25
 _TOO_MANY_SAMPLES = b"too many samples"
 
@@ -34,9 +34,9 @@ class _Query(NamedTuple):
     step: int
 
 
-_CPU_RATE = _Query(f"rate({_CPU}[5m])", 300)
-_SPARSE_CPU_RATE = _Query(f"irate({_CPU}[20m])", 300)
-_MEMORY_PEAK = _Query(f"max_over_time({_MEMORY}[1h])", HOUR)
+_CPU_RATE = _Query(f"rate({CPU_SERIES}[5m])", 300)
+_SPARSE_CPU_RATE = _Query(f"irate({CPU_SERIES}[20m])", 300)
+_MEMORY_PEAK = _Query(f"max_over_time({MEMORY_SERIES}[1h])", HOUR)
 
 
 class _Labels(msgspec.Struct, frozen=True):
@@ -101,7 +101,7 @@ async def _read(server: "_Server", query: _Query, filler: "_Filler") -> None:
     finally:
         await adding
     if not filler.first_samples:
-        metric = (_MEMORY if query is _MEMORY_PEAK else _CPU).removesuffix(_CONTAINERS)
+        metric = (MEMORY_SERIES if query is _MEMORY_PEAK else CPU_SERIES).removesuffix(_CONTAINERS)
         raise BursarError(f"it has no {metric} with the labels pod and container; have it scrape the kubelets")
 
 

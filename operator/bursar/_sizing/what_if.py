@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.pod import Pod
+from bursar._cluster.sizes import quantity
 from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
 from bursar._cluster.workloads import controller_of
-from bursar._sizing.advice import ContainerAdvice, quantity
+from bursar._sizing.advice import ContainerAdvice
 
 _ByContainer = Mapping[str, Mapping[str, int]]
 

@@ -19,7 +19,8 @@ def command(
     """Hand workloads back to kube-scheduler, and clear bursar's marks.
 
     It removes the namespaces' labels, and edits the pod templates that name bursar, which rolls those workloads. It
-    deletes the pending pods that a controller will make again. Prices that you set on nodes stay.
+    deletes the pending pods that a controller will make again, and restores the requests that bursar has changed.
+    Prices that you set on nodes stay.
     """
     from bursar._kube.client import with_client
     from bursar._operator.hand_back import hand_back

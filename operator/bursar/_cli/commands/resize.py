@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from bursar._cli.source import check_one_stdin, load_state, source_options, warn
-from bursar._cli.usage import load_history, usage_option
+from bursar._cli.usage import load_history, operators_history, usage_option
 
 
 @click.command("resize")
@@ -19,7 +19,8 @@ from bursar._cli.usage import load_history, usage_option
     default="table",
     help="Output format. `patches` are strategic merge patches, in YAML.",
 )
-def command(usage: str | None, output: str, **source: Any) -> None:
+@click.option("--apply", is_flag=True, help="Ask the leader to resize the pods that a policy's `resize` selects.")
+def command(usage: str | None, output: str, apply: bool, **source: Any) -> None:
     """Print what each container requests, uses and should request, the largest waste first."""
     import yaml
 
@@ -29,10 +30,15 @@ def command(usage: str | None, output: str, **source: Any) -> None:
     from bursar._sizing.patches import patches
 
     check_one_stdin(usage, source["snapshot"], source["prices"], *source["policies"])
+    if apply and (source["snapshot"] or source["policies"]):
+        raise click.UsageError("--apply changes the live cluster, so it does not go with --snapshot or --policy")
     state = load_state(**source)
-    if usage is None:
+    history = load_history(usage, state) if usage is not None else None
+    if history is None and source["snapshot"] is None:
+        history = operators_history(source["kubeconfig"], source["context"])
+    # For --apply, the leader may have a Prometheus of its own.
+    if history is None or not (usage or history.summaries or apply):
         raise click.UsageError("there is no history of usage; give --usage, with a file or the URL of a Prometheus")
-    history = load_history(usage, state)
     warn(history.notes)
     advice = advise_cluster(state.cluster, history).values()
     changes, unpatched = patches(advice, state.cluster)
@@ -44,3 +50,7 @@ def command(usage: str | None, output: str, **source: Any) -> None:
         click.echo(json.dumps(as_json(ranked(advice, state.cluster)) | {"patches": changes} | about, indent=2))
     else:
         click.echo("\n".join(as_table(ranked(advice, state.cluster))))
+    if apply:
+        from bursar._cli.apply_sizes import apply_sizes
+
+        apply_sizes(advice, source["kubeconfig"], source["context"])

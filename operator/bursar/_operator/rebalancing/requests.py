@@ -1,13 +1,17 @@
-"""Answers the RebalanceRequests of `bursar rebalance --apply`."""
+"""Answers the RebalanceRequests of `bursar rebalance --apply` and `bursar resize --apply`."""
 
 import asyncio
 import contextlib
 import logging
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
+
+import msgspec
 
 from bursar._analysis.snapshot.prices import load_sources
 from bursar._api.request import FINISHED, LARGEST_PACKED, MOST_LINES, RUNNING, RequestSpec, pack, unpack
+from bursar._cluster.sizes import Sizes
 from bursar._consolidation.output import as_json
 from bursar._engine.validation import validated
 from bursar._errors import BursarError
@@ -16,6 +20,7 @@ from bursar._kube.informer import Informer, uid_key
 from bursar._kube.resources import REBALANCE_REQUESTS
 from bursar._operator.context import Context
 from bursar._operator.rebalancing.runner import Runner, explained
+from bursar._sizing.applying.look import Asked
 from bursar.framework import Json
 
 log = logging.getLogger("bursar")
@@ -24,8 +29,10 @@ _SILENT_SECONDS = 10
 _POLL_SECONDS = 0.2
 _LONGEST_LINE = 1000
 
+ApplySizes = Callable[[Asked], Awaitable[list[str]]]
 
-async def answer_requests(context: Context, runner: Runner) -> None:
+
+async def answer_requests(context: Context, runner: Runner, apply_sizes: ApplySizes) -> None:
     requests: dict[str, _Request] = {}
     running: list[_Request] = []
     async with asyncio.TaskGroup() as tasks:
@@ -34,7 +41,7 @@ async def answer_requests(context: Context, runner: Runner) -> None:
             if known := requests.get(uid_key(raw)):
                 known.update(raw)
             else:
-                new = requests[uid_key(raw)] = _Request(context, runner, raw)
+                new = requests[uid_key(raw)] = _Request(context, runner, apply_sizes, raw)
                 tasks.create_task(new.answer(running))
 
         def drop(uid: str) -> None:
@@ -47,10 +54,11 @@ async def answer_requests(context: Context, runner: Runner) -> None:
 class _Request:
     """Only a heartbeat that is seen to change counts, so no clock of another machine is trusted."""
 
-    def __init__(self, context: Context, runner: Runner, raw: Json) -> None:
+    def __init__(self, context: Context, runner: Runner, apply_sizes: ApplySizes, raw: Json) -> None:
         self.is_deleted = False
         self._context = context
         self._runner = runner
+        self._apply_sizes = apply_sizes
         self._name: str = raw["metadata"]["name"]
         self._spec: Json = raw.get("spec") or {}
         self._inherited_phase = (raw.get("status") or {}).get("phase")
@@ -115,6 +123,8 @@ class _Request:
         """Returns why it did not finish, if it did not."""
         await self._is_attended.wait()
         self._unsent["phase"] = RUNNING
+        if self._spec.get("resize"):
+            return await self._resize()
         began = time.monotonic()
         while running:  # One whose command has been killed ends soon.
             if running[0]._heard_at > began:
@@ -130,6 +140,16 @@ class _Request:
             return explained(error)
         finally:
             running.remove(self)
+
+    async def _resize(self) -> str:
+        try:
+            sizes = msgspec.convert(unpack(self._spec["resize"]), list[tuple[str, str, Sizes]])
+            lines = await self._apply_sizes({(namespace, workload): size for namespace, workload, size in sizes})
+        except (BursarError, msgspec.ValidationError) as error:
+            return str(error)
+        for line in lines:
+            self._say(line)
+        return ""
 
     async def _plan_and_carry_out(self, spec: RequestSpec) -> str:
         prices = await asyncio.to_thread(lambda: load_sources(unpack(spec.prices))) if spec.prices else []

@@ -28,7 +28,7 @@ from bursar._rebalance.clock import Clock
 from bursar._rebalance.errors import Halt
 from bursar._rebalance.execute import Run, execute
 from bursar._rebalance.record import Record
-from bursar.framework import Json
+from bursar.framework import Json, Pod
 
 log = logging.getLogger("bursar")
 
@@ -84,7 +84,11 @@ class Runner:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def plan(
-        self, profiles: Mapping[str, Profile], flags: Flags | None = None, prices: Sequence[Source] = ()
+        self,
+        profiles: Mapping[str, Profile],
+        flags: Flags | None = None,
+        prices: Sequence[Source] = (),
+        growing: Mapping[str, Pod] | None = None,
     ) -> Planned:
         """In a thread, with a cluster and plugins of its own, so that scheduling goes on meanwhile."""
         context = self._context
@@ -94,6 +98,7 @@ class Runner:
         await context.interruptions.refresh()
         memory = (await self.memory.load()).model_copy(update={"markets": context.interruptions.backoffs})
         settings = settings_for(profiles, policies, memory, time.time(), flags)
+        settings = dataclasses.replace(settings, growing=growing or {})
         copy = context.cluster.copier()
         all_profiles = list(context.policies.profiles.values())
         owner = context.policies.pricing_owner()

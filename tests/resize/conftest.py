@@ -1,0 +1,3 @@
+from tests.adoption.conftest import start_webhook
+
+__all__ = ["start_webhook"]
