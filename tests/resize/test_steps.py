@@ -244,7 +244,9 @@ def test_turning_plan_only_on_holds_the_size():
 
 def test_with_no_resize_in_place_the_next_step_waits_for_a_new_pod():
     world = World(in_place=False)
+    world.history["memory"] = 2000 * MIB  # That memory grows must not hold CPU back.
     world.settle()
+    assert world.new_pod[MEMORY] > 2000 * MIB
     assert world.new_pod[CPU] == 500
     set_sizes(world.pods[0]["spec"], world.new_pod)
     world.look()

@@ -186,12 +186,14 @@ class Stepper:
             record.asked = {}
             return ""
         step = record.size | {key: max(size, needed[key]) for key, size in smaller.items()}
-        proven = [each for each in group.replicas if each.current == record.size and not each.is_resizing]
-        if not proven or step == record.size or not self._may_step(step):
+        if step == record.size or not self._may_step(step):
             return ""
         if not self._in_place:
-            has_run = record.size == group.original or any(self._has_run(each) for each in proven)
-            return self._adopt(step, "new pods shrink") if has_run else ""
+            is_first = all(size >= group.original[key] for key, size in record.size.items())
+            return self._adopt(step, "new pods shrink") if is_first or any(map(self._has_run, group.replicas)) else ""
+        proven = [each for each in group.replicas if each.current == record.size and not each.is_resizing]
+        if not proven:
+            return ""
         first = min(proven, key=lambda each: (each.pod.created, each.pod.name))
         record.trial = Trial(step, first.pod.uid, first.restarts)
         record.since = self._now
@@ -208,7 +210,8 @@ class Stepper:
         )
 
     def _has_run(self, replica: Replica) -> bool:
-        return not replica.restarts and replica.pod.ready_since <= self._now - self._step_seconds
+        is_as_small = all(replica.current[key] <= size for key, size in self._record.size.items())
+        return is_as_small and not replica.restarts and replica.pod.ready_since <= self._now - self._step_seconds
 
     def _adopt(self, size: Sizes, what: str) -> str:
         record = self._record
