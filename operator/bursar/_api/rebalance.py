@@ -40,7 +40,7 @@ def _at_least_a_second(duration: str) -> str:
     return duration
 
 
-_Wait = Annotated[str, AfterValidator(_at_least_a_second)]
+Wait = Annotated[str, AfterValidator(_at_least_a_second)]
 
 
 class Window(Model):
@@ -99,7 +99,7 @@ class Replace(Model):
         description="The most by the hour for new nodes, together with emptied ones that have not gone yet. "
         "Default: it scales with the bill, and always allows one step.",
     )
-    launch_timeout: _Wait = Field("15m", description="How long a new node may take to be Ready.")
+    launch_timeout: Wait = Field("15m", description="How long a new node may take to be Ready.")
     rest_for: Duration = Field("30m", description="How long a group is not bought from after a launch has failed.")
 
 
@@ -110,7 +110,7 @@ class RebalanceLimits(Model):
     )
     max_parallel: int = Field(20, ge=1, le=200, description="The most moves at once, each of a different workload.")
     allow: Allow = Field(Allow(), description="Pods that may be moved although a restart harms them.")
-    timeout: _Wait = Field(
+    timeout: Wait = Field(
         "5m", description="How long one move may wait, for a disruption budget and for its replacement to be Ready."
     )
     keep_empty_for: Duration = Field(
@@ -120,7 +120,7 @@ class RebalanceLimits(Model):
 
 
 class Rebalance(RebalanceLimits):
-    interval: _Wait = Field(description="The time between runs, such as 30m.")
+    interval: Wait = Field(description="The time between runs, such as 30m.")
     plan_only: bool = Field(False, description="Write each plan to status.rebalance.plan, and evict nothing.")
     paused: bool = Field(False, description="Evict nothing more, even in a run that is under way.")
     windows: tuple[Window, ...] = Field((), max_length=32, description="When pods may be evicted. Default: always.")
@@ -136,7 +136,7 @@ class Rebalance(RebalanceLimits):
 
 class ReplaceFlags(Model):
     max_extra_spend: float | None = Field(None, ge=0, description="In place of replace.maxExtraSpend.")
-    launch_timeout: _Wait | None = Field(None, description="In place of replace.launchTimeout.")
+    launch_timeout: Wait | None = Field(None, description="In place of replace.launchTimeout.")
 
 
 class Flags(Model):
@@ -145,7 +145,7 @@ class Flags(Model):
     max_moves: int | None = Field(None, ge=0, le=1_000_000, description="In place of maxMoves.")
     min_saving: float | None = Field(None, ge=0, description="In place of minSaving.")
     max_parallel: int | None = Field(None, ge=1, le=200, description="In place of maxParallel.")
-    timeout: _Wait | None = Field(None, description="In place of timeout.")
+    timeout: Wait | None = Field(None, description="In place of timeout.")
     keep_empty_for: Duration | None = Field(None, description="In place of keepEmptyFor.")
     allow: Allow = Field(Allow(), description="What may move besides what the policies allow.")
     replace: ReplaceFlags | None = Field(None, description="Also launch nodes. Off when absent, whatever the policy.")

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from bursar._api.base import Duration, Model, seconds
+from bursar._api.base import Model
 from bursar._api.pricing import TokenSecret
-from bursar._api.rebalance import LabelSelector
+from bursar._api.rebalance import LabelSelector, Wait
 from bursar._api.urls import check_http_url
 
 CONDITION = "Resized"
@@ -23,15 +23,6 @@ def _server_address(url: str) -> str:
     return url
 
 
-def _at_least_a_second(duration: str) -> str:
-    if seconds(duration) < 1:
-        raise ValueError("must be at least 1s")
-    return duration
-
-
-_Wait = Annotated[Duration, AfterValidator(_at_least_a_second)]
-
-
 class UsagePrometheus(Model):
     url: Annotated[str, AfterValidator(_server_address)] = Field(
         max_length=2048, description="The server's address, such as http://prometheus.monitoring:9090."
@@ -45,5 +36,5 @@ class Resize(Model):
         None, description="Where the history of usage is. Default: a summary that bursar keeps from metrics.k8s.io."
     )
     plan_only: bool = Field(False, description="Shrink only the workloads that `bursar resize --apply` has named.")
-    interval: _Wait = Field("1m", description="The time between looks at usage.")
-    step_interval: _Wait = Field("30m", description="How long a smaller size must do well before the next step.")
+    interval: Wait = Field("1m", description="The time between looks at usage.")
+    step_interval: Wait = Field("30m", description="How long a smaller size must do well before the next step.")
