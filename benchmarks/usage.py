@@ -3,12 +3,14 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import urllib3
 
 from bursar._sizing.summary import DAY, DAYS, HOUR
 from tests.report.clusters import deployed
@@ -62,11 +64,13 @@ def main():
             arguments = ["resize", "--snapshot", folder / "cluster.json", "--usage", url, "-o", "json"]
             _, status, used = os.wait4(subprocess.Popen([SCRIPTS / "bursar", *arguments], stdout=printed).pid, 0)
             seconds = time.perf_counter() - began
+            metrics = urllib3.request("GET", f"{url}/metrics").data.decode()
+            server = float(re.search(r"(?m)^process_cpu_seconds_total (.*)", metrics)[1])
         if status:
             raise SystemExit("bursar resize failed")
         advised = len(json.loads((folder / "advice.json").read_text())["containers"])
     print(f"advice for {advised:,} of {options.containers:,} containers, scraped every {options.interval} s")
-    print(f"{seconds:.0f} s, of which bursar computed for {used.ru_utime + used.ru_stime:.0f} s")
+    print(f"{seconds:.0f} s; CPU time: bursar {used.ru_utime + used.ru_stime:.0f} s, Prometheus {server:.0f} s")
     print(f"{used.ru_maxrss / 1024:.0f} MiB at most")
 
 
