@@ -6,15 +6,18 @@ import json
 import numpy as np
 import pytest
 
+from bursar._analysis.snapshot.state import build_state
+from bursar._cli.usage import policies_history
 from bursar._errors import BursarError
 from bursar._sizing import prometheus
 from bursar._sizing.owners import Owners
 from bursar._sizing.rule import advise
 from bursar._sizing.summary import DAY
 from tests.pricing.conftest import serve as serve
+from tests.report.test_headline import snapshot_of
 from tests.sizing.backfill import CPU, MEMORY, backfill, serving
 from tests.sizing.samples import MI, NOW, WEB, times, web
-from tests.support import node
+from tests.support import node, policy
 from tests.support.offline import cluster_of
 
 
@@ -60,6 +63,16 @@ def test_the_token_follows_no_redirect_and_is_never_printed(bursar, serve, tmp_p
     assert (first.requests[0]["Authorization"], elsewhere.requests) == ("Bearer s3cret", [])
     said += bursar(*command, first.url.replace("//", "//me:s3cret@"), status=2).stderr
     assert "s3cret" not in said
+
+
+@pytest.mark.parametrize(("secret", "asked"), [(None, 1), ({"name": "token"}, 0)])
+def test_the_policys_server_never_gets_the_users_token(serve, monkeypatch, secret, asked):
+    server = serve(status=401)
+    monkeypatch.setenv("BURSAR_PROMETHEUS_TOKEN", "s3cret")
+    resize = {"namespaceSelector": {}, "prometheus": {"url": server.url, "tokenSecret": secret}}
+    history = policies_history(build_state(snapshot_of(node("a"), *web(), policy(resize=resize))), None, None)
+    assert [request["Authorization"] for request in server.requests] == [None] * asked
+    assert history.notes[0].endswith("give --usage")
 
 
 @pytest.mark.parametrize(

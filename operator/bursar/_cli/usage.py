@@ -21,7 +21,7 @@ usage_option = click.option(
     "--usage",
     metavar="FILE|URL",
     help=f"The history of usage: a CSV file, or a Prometheus, whose bearer token is in ${TOKEN_VARIABLE}. "
-    "Default: what the operator keeps under the policy's `resize`.",
+    "Default: the source of the policy's `resize`.",
 )
 
 
@@ -40,6 +40,31 @@ def operators_history(kubeconfig: str | None, context: str | None) -> "History":
     from bursar._sizing.stored import read_history
 
     return with_client(kubeconfig, context, lambda client: read_history(client, own_namespace(), time.time()))
+
+
+def policies_history(state: "State", kubeconfig: str | None, context: str | None) -> "History":
+    """From the sources that the policies' `resize` name, as far as the user can read them. It may be empty."""
+    from bursar._sizing.history import History
+    from bursar._sizing.owners import Owners
+    from bursar._sizing.prometheus import query_usage
+
+    policies = (profile.spec.resize for profile in state.policies.by_scheduler_name.values())
+    history = History(time.time())
+    for server in dict.fromkeys(rules.prometheus for rules in policies if rules):
+        try:
+            if server is None:
+                found = operators_history(kubeconfig, context)
+            elif server.token_secret:
+                raise BursarError("only the operator has the token of its Prometheus")
+            else:
+                # The policy's author chose this URL, so it never gets the user's token.
+                found = asyncio.run(query_usage(server.url, None, Owners(state.cluster), history.now))
+        except BursarError as error:
+            history.notes.append(f"did not read the policy's source of usage ({error}); give --usage")
+            continue
+        history.summaries |= found.summaries
+        history.notes += found.notes
+    return history
 
 
 def _from_prometheus(url: str, owners: "Owners") -> "History":

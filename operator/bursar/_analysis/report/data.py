@@ -52,7 +52,7 @@ class ClusterReport:
         cluster = state.cluster
         given = given or Given()
         savings = find_savings(state, exact=exact)
-        unused = Unused.of(state, history, savings) if history else None
+        unused = Unused.of(state, history, savings) if history and history.summaries else None
         if unused:
             savings = replace(savings, headline=replace(savings.headline, sizes=unused.in_headline))
         costs = Costs.of(cluster)

@@ -10,8 +10,11 @@ from bursar._analysis.report.savings import Savings
 from bursar._analysis.report.scenarios import Scenario, Scenarios
 from bursar._analysis.snapshot.state import State
 from bursar._api.rebalance import ReplaceFlags
-from bursar._consolidation.candidates import selects
+from bursar._api.resize import BOUNDS_ANNOTATION
+from bursar._cluster.workloads import has_replicas
 from bursar._sizing.advice import ContainerAdvice, advise_cluster
+from bursar._sizing.applying.look import selects_namespace
+from bursar._sizing.applying.ranges import is_opted_out
 from bursar._sizing.history import History
 from bursar._sizing.left_alone import RESOURCES
 from bursar._sizing.output import Row, ranked, row_as_json
@@ -72,9 +75,12 @@ class Unused:
 
 
 def _is_resized(advice: ContainerAdvice, state: State) -> bool:
-    labels = state.cluster.namespace_labels(advice.key.namespace)
+    namespace = advice.key.namespace
+    labels = state.cluster.namespace_labels(namespace)
     policies = (profile.spec.resize for profile in state.policies.by_scheduler_name.values())
-    return any(rules and not rules.plan_only and selects(rules.namespace_selector, labels) for rules in policies)
+    is_on = any(rules and not rules.plan_only and selects_namespace(rules, namespace, labels) for rules in policies)
+    pod = advice.pods[0]
+    return is_on and has_replicas(pod) and not is_opted_out(pod.annotations.get(BOUNDS_ANNOTATION, ""))
 
 
 def _further_saving(state: State, after: Cluster, savings: Savings) -> float:

@@ -7,7 +7,7 @@ import click
 
 from bursar._cli.options import fleet_option
 from bursar._cli.source import FILE, check_destination, check_one_stdin, load_state, source_options, warn, write_file
-from bursar._cli.usage import load_history, usage_option
+from bursar._cli.usage import load_history, policies_history, usage_option
 from bursar._errors import BursarError
 
 if TYPE_CHECKING:
@@ -85,6 +85,8 @@ def command(
         known, then = len(state.notes), _load_baseline(baseline, state) if baseline else None
         given = Given(prices, policies, kubeconfig, context)
         history = load_history(usage, state) if usage else None
+        if history is None and snapshot is None:
+            history = policies_history(state, kubeconfig, context)
         state.notes.extend(history.notes if history else ())
         report = ClusterReport.of(state, by=by or "workload", then=then, history=history, exact=exact, given=given)
         warn(state.notes[known:])

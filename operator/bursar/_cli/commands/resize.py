@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from bursar._cli.source import check_one_stdin, load_state, source_options, warn
-from bursar._cli.usage import load_history, operators_history, usage_option
+from bursar._cli.usage import load_history, operators_history, policies_history, usage_option
 
 
 @click.command("resize")
@@ -35,11 +35,12 @@ def command(usage: str | None, output: str, apply: bool, **source: Any) -> None:
     state = load_state(**source)
     history = load_history(usage, state) if usage is not None else None
     if history is None and source["snapshot"] is None:
-        history = operators_history(source["kubeconfig"], source["context"])
+        access = source["kubeconfig"], source["context"]
+        history = operators_history(*access) if apply else policies_history(state, *access)
+    warn(history.notes if history else ())
     # For --apply, the leader may have a Prometheus of its own.
     if history is None or not (usage or history.summaries or apply):
         raise click.UsageError("there is no history of usage; give --usage, with a file or the URL of a Prometheus")
-    warn(history.notes)
     advice = advise_cluster(state.cluster, history).values()
     changes, unpatched = patches(advice, state.cluster)
     if output == "patches":
