@@ -280,11 +280,18 @@ def test_price_that_jumps_is_held_across_a_failover_until_it_is_confirmed(kube, 
     kube.patch("configmaps", "prices", {"data": table(1.2)}, SYSTEM)
     doubt = "m5.large, 1.2, is far from its last price, 0.1"
     wait_condition(kube, "PricesPlausible", "Unconfirmed", doubt)
+
+    def since_when():
+        conditions = kube.get("schedulingpolicies", "bursar")["status"]["conditions"]
+        return {each["type"]: each["lastTransitionTime"] for each in conditions}
+
+    since = since_when()
     first.stop()
     start_operator()
     kube.create(node("new", labels=M5))
     wait_prices(kube, new=("1.2", "table"))
     assert doubt in bursar("status", status=1).stdout
+    assert since_when() == since  # The new leader never took it back.
     assert doubt in str(json.loads(bursar("rebalance", "-o", "json").stdout)["notes"])
     assert "no price of c5.large is in doubt" in bursar("prices", "confirm", "c5.large", status=1).stderr
 

@@ -147,9 +147,9 @@ class Operator:
         self._caught_up = True
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.scheduler.run())
-            tasks.create_task(self.policies.keep_statuses())
             for module in pkgutil.iter_modules(controllers.__path__):
                 tasks.create_task(self._run_controller(module.name))
+            tasks.create_task(self.policies.keep_statuses())  # Last, once the controllers have resumed conditions.
 
     async def _run_controller(self, name: str) -> None:
         """Scheduling goes on whatever happens to a controller."""

@@ -71,6 +71,13 @@ class Policies:
             self._conditions[policy][kind] = condition
             self._status_changed.set()
 
+    def resume_conditions(self, policy: str, *kinds: str) -> None:
+        """Keeps what the last leader said, until this one knows better."""
+        for each in self.stored_status(policy).get("conditions") or ():
+            if each["type"] in kinds:
+                is_ok = each["status"] == "True"
+                self.set_condition(policy, each["type"], is_ok, each.get("reason", ""), each.get("message", ""))
+
     def set_fields(self, policy: str, **fields: str) -> None:
         """Sets fields of the status."""
         if not fields.items() <= self._fields.setdefault(policy, {}).items():

@@ -28,6 +28,9 @@ class _Status:
         self._owner: str | None = None
         self._coverage: Coverage | None = None
         self._warning = ""
+        if owner := self._policies.pricing_owner():
+            self._owner = owner.name
+            self._policies.resume_conditions(owner.name, SOURCES, NODES)
 
     def use(self, coverage: Coverage) -> None:
         self._coverage = coverage

@@ -47,6 +47,8 @@ async def _keep_condition(context: Context, changed: asyncio.Event) -> None:
         owner = policies.pricing_owner()
         if written_to and (owner is None or owner.name != written_to):
             policies.clear_condition(written_to, CONDITION)
+        if owner and owner.name != written_to:
+            policies.resume_conditions(owner.name, CONDITION)
         written_to = owner.name if owner else None
         # Until the sources have answered, a new leader would take back what the last one said.
         if owner and all(feed.tried for feed in context.prices.feeds.values()):
