@@ -23,7 +23,7 @@ from bursar._operator.rebalancing.memory import MemoryStore
 from bursar._plugins.devices.worth import with_device_capacity
 from bursar._pricing.offline import price_nodes
 from bursar._pricing.price_list import Source
-from bursar._rebalance.cleanup import clean_up, shows_leftovers
+from bursar._rebalance.cleanup import clean_up, clean_up_launches, shows_leftovers
 from bursar._rebalance.clock import Clock
 from bursar._rebalance.errors import Halt
 from bursar._rebalance.execute import Run, execute
@@ -52,6 +52,7 @@ class Runner:
         self._lock = asyncio.Lock()
         self._untidy = asyncio.Event()
         self._untidy.set()  # The last leader may have been killed in a run.
+        self._has_run = False
 
     @property
     def is_busy(self) -> bool:
@@ -147,6 +148,7 @@ class Runner:
             context.policies.listeners.remove(follow_edits)
             context.activity.note(REBALANCE)
             if planned.plan.commands or planned.plan.closed:
+                self._has_run = True
                 self._untidy.set()
             if record.evictions:
                 history = planned.plan.history.after(record.evictions)
@@ -155,8 +157,12 @@ class Runner:
 
     async def _clean_up(self) -> None:
         context = self._context
+        namespace = context.settings.namespace
         try:
-            await clean_up(context.client, context.cluster, context.settings.namespace, log.warning)
+            if self._has_run or shows_leftovers(context.cluster):
+                await clean_up(context.client, context.cluster, namespace, log.warning)
+            else:  # A new leader's view is current, which spares a list of all pods. It lacks only pending ones.
+                await clean_up_launches(context.client, namespace, log.warning)
         except BursarError as error:
             log.warning("Cannot clean up after a rebalance: %s", error)
         else:
