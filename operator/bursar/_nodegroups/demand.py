@@ -17,6 +17,8 @@ _MOST_KINDS = 32
 _STEP = 1.03
 # Past its maximum size a group costs this many times as much, so that the linear program always has a solution.
 _PAST_THE_MAXIMUM = 3
+# A group that costs nothing counts at this price, so that the room that it could replace is worth next to nothing.
+_NEARLY_FREE = 1e-4
 # The part of the value that is spread over CPU and memory by their usual rates, so that neither is ever free.
 _USUAL = 0.02
 _USUAL_RATES = PER_CPU / 1000, PER_GIB / 2**30
@@ -98,7 +100,7 @@ def _unit_prices(demand: Floats, resources: Resources, groups: Sequence[NodeGrou
     offers = tuple(
         (group.price, float(most), *room)
         for group, room in zip(groups, resources.rooms(groups).tolist(), strict=True)
-        if group.price > 0 and (most := group.size + group.can_add)
+        if (group.price > 0 or (group.price == 0 and group.can_add)) and (most := group.size + group.can_add)
     )
     if not offers or not demand.any():
         return usual
@@ -118,9 +120,9 @@ def _shadow_prices(demand: tuple[float, ...], offers: tuple[tuple[float, ...], .
     scale = np.maximum(supply.max(axis=1), 1)  # Bytes beside devices would be too much for the solver's tolerances.
     wanted = np.where(supply.any(axis=1), demand, 0) / scale
     solution = linprog(
-        np.concatenate((prices, prices * _PAST_THE_MAXIMUM)),
+        np.concatenate((np.where(prices > 0, prices, _NEARLY_FREE), prices * _PAST_THE_MAXIMUM)),
         -np.tile(supply / scale[:, None], 2),
         -wanted,
-        bounds=[(0, each) for each in (*most, *[None] * len(most))],
+        bounds=[(0, each) for each in (*most, *(None if price else 0 for price in prices))],
     )
     return np.maximum(-solution.ineqlin.marginals, 0) / scale if solution.success else np.zeros(len(demand))
