@@ -55,7 +55,7 @@ SHARES = {
     "never": (3, {"annotations": {SPOT: "never"}}, 0),
     "always": (3, {"kind": "StatefulSet", "annotations": {SPOT: " Always"}}, 3),
     "a percentage": (10, {"annotations": {SPOT: "30%"}}, 3),
-    "a bare number": (4, {"kind": "Job", "annotations": {SPOT: "50"}}, 2),
+    "a bare number": (4, {"kind": "Job", "cpu": 9, "annotations": {SPOT: "50"}}, 2),
     "a bad value": (3, {"annotations": {SPOT: "150%"}}, 2),
     "args": (4, adjusted(args={"spotPercent": 25}), 1),
     "args for a StatefulSet": (4, {"kind": "StatefulSet", **adjusted(args={"statefulSetSpotPercent": 50})}, 2),

@@ -128,8 +128,11 @@ def test_saving_is_the_difference_of_two_invoices(tmp_path):
         homes = {raw["metadata"]["name"]: raw["spec"]["nodeName"] for raw in objects if raw["kind"] == "Pod"}
         homes |= {move.pod.name: move.to for move in found.moves}
         known = before | {launch.name: launch.group.template.labels for launch in found.launches}
-        gone = {each.name for each in found.emptied}
-        assert gone.isdisjoint(homes.values()), seed
+        gone = set()
+        for command in found.commands:  # A later one may fill a node again.
+            gone -= {move.to for move in command.moves}
+            gone |= {each.name for each in (*command.emptied, *command.vacated)}
+        assert gone == known.keys() - homes.values(), seed
         after = [labels for name, labels in known.items() if name not in gone]
         bills = [invoice(list(map(with_price, each)), commitments, "2026-01-01") for each in (before.values(), after)]
         assert found.saving - found.repair_cost == pytest.approx(bills[0] - bills[1]), seed

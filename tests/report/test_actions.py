@@ -11,7 +11,7 @@ from bursar._analysis.report import savings
 from bursar._cli.commands import rebalance, report
 from tests.nodegroups.clusters import TYPE, node_pool
 from tests.report.clusters import company, deployed
-from tests.support import node, pod, policy, replica
+from tests.support import controller, node, pod, policy, replica
 from tests.support.objects import namespace
 
 LABEL = "bursar.dev/scheduler"
@@ -194,6 +194,7 @@ def test_the_plan_is_the_policys_and_the_headline_lifts_the_limits_of_one_run(ru
 
 def test_repairs_are_apart_from_the_saving(run):
     pool, large, _, *_ = pooled("WhenEmpty")
-    objects = [pool, large, pod("stays", nodeName="a"), *deployed("web", "a", "a")]
+    owner = controller("web-x", 2, kind="ReplicaSet")
+    objects = [pool, large, pod("stays", nodeName="a"), owner, *deployed("web", "a", "a")]
     headline = checked(run, objects, "--prices", "my prices.csv")["headline"]
     assert (headline["saving"], headline["repairCost"]) == (0, 1)

@@ -144,6 +144,8 @@ class _Pass:
         row = self._cluster.row_of[node.name]
         pods = draft.pods_on(node.name)
         at_best = draft.saving([node], (), ())
+        if round(at_best, 9) == 0:
+            return _PAID_FOR
         if blocker := draft.check_saving(at_best) or draft.check_emptying([node], len(pods)):
             return blocker
         if draft.is_exhausted:

@@ -181,10 +181,12 @@ class Draft:
         """Records a command that has been carried out on the cluster."""
         homes = {move.to for move in moves}
         before = self.bill
-        going = [*emptied, *self._vacated(moves)] if repairs else emptied
+        vacated = self._vacated(moves) if repairs else []
+        going = [*emptied, *vacated]
         self.bill = before.after(going, self._added(launches, homes))
         saving = before.total - self.bill.total
-        self.commands.append(Command(launches, moves, emptied, saving, self.overlap(emptied, launches), repairs))
+        overlap = self.overlap(emptied, launches)
+        self.commands.append(Command(launches, moves, emptied, saving, overlap, repairs, vacated=vacated))
         self.moves_left -= len(moves)
         self._extra_spend += self._price_of(launches)
         self._above_minimum.update(self._group_of[n].name for n in homes - self._in_use if n in self._group_of)

@@ -141,6 +141,7 @@ def _repair(command: Command) -> Json:
         "rule": command.repairs,
         "launch": _launches(command),
         "moves": [_move(move) for move in command.moves],
+        "vacated": [node.name for node in command.vacated],
         "cost": round(0 - command.saving, 6),
     }
 
@@ -189,6 +190,8 @@ def _repair_lines(repair: Json) -> Iterator[str]:
     yield f"Repair {repair['rule']}, at {repair['cost']:.4g} an hour:"
     yield from _launch_lines(repair["launch"])
     yield from _move_lines(repair["moves"])
+    if repair["vacated"]:
+        yield f"  That leaves {', '.join(repair['vacated'])} empty, which the price allows for."
 
 
 def _listed(heading: str, items: list[str]) -> Iterator[str]:

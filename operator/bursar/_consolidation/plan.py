@@ -43,6 +43,8 @@ class Command:
     """The broken rules of Availability that it mends, in words. Empty for a command that is made to save."""
     alternatives: Mapping[str, Sequence[NodeGroup]] = field(default_factory=dict)
     """By a launch's name: the other groups that its node may come from, the cheapest first. Each holds its pods."""
+    vacated: Sequence[Node] = ()
+    """The nodes whose last pod a repair takes. `saving` counts on their autoscaler to remove them."""
 
 
 class Unmet(NamedTuple):

@@ -1,5 +1,6 @@
 """Mends the workloads that break a rule of Availability: it moves replicas, and launches nodes if none will do."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -34,14 +35,14 @@ def broken_workloads(problem: Problem, only: frozenset[str] | None = None) -> li
     for pod in cluster.pods.values():
         if pod.spec.scheduler_name in problem.settings.profiles and not pod.deleting and has_replicas(pod):
             replicas[pod.namespace, pod.owner].append(pod)
-    new_nodes = templates_of(group for group in problem.groups if group.can_add)
+    new_nodes = functools.cache(lambda: templates_of(group for group in problem.groups if group.can_add))
     broken = []
     for pods in replicas.values():
         workload = str(workload_of(pods[0]))
         if only is None or workload in only:
             placed = [pod for pod in pods if pod.node in cluster.nodes and pod.uid not in cluster.nominees]
             breaches = problem.candidates.profile_of(pods[0]).breaches(placed, cluster) if placed else ()
-            possible = (each for each in breaches if _can_be_met(each, cluster) or _can_be_met(each, new_nodes))
+            possible = (each for each in breaches if _can_be_met(each, cluster) or _can_be_met(each, new_nodes()))
             if breach := next(possible, None):
                 broken.append(Broken(workload, breach))
     return sorted(broken, key=lambda each: each.workload)
