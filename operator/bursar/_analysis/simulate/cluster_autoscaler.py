@@ -31,6 +31,8 @@ class ClusterAutoscalerReplay(ScalingReplay):
     def __init__(self, trace: Trace, profile: Profile) -> None:
         super().__init__(trace, profile)
         self._unneeded_since: dict[str, float] = {}
+        offered = {name for group in self.groups for name in group.template.allocatable}
+        self._gpus = [name for name in offered if is_extended(name) and name.endswith("/gpu")]
 
     def scale_up(self, pods: list[Pod]) -> list[Purchase]:
         allowed = self.allowed(pods)
@@ -53,7 +55,7 @@ class ClusterAutoscalerReplay(ScalingReplay):
         return min(estimates, key=waste_and_cost)
 
     def occupied(self, node: Node) -> None:
-        if node.name in self._unneeded_since and not self._is_underused(node.name):
+        if node.name in self._unneeded_since and not self._underused()[self.cluster.row_of[node.name]]:
             del self._unneeded_since[node.name]
 
     def tick(self) -> bool:
@@ -83,19 +85,30 @@ class ClusterAutoscalerReplay(ScalingReplay):
         return Estimate(group, [node for node in nodes if node])
 
     def _unneeded(self, names: list[str]) -> list[str]:
+        is_underused = self._underused().tolist()
+        underused = [name for name in names if is_underused[self.cluster.row_of[name]]]
+        if not underused:
+            return []
         free, position = self.free(), {name: number for number, name in enumerate(self.group_of)}
         protected = self.protected_nodes()
         return [
             name
-            for name in names
+            for name in underused
             if name not in protected
-            and self._is_underused(name)
             and not self.left_over(self.cluster.pods_on(name), np.delete(free, position[name], axis=0))
         ]
 
-    def _is_underused(self, name: str) -> bool:
-        cluster, row = self.cluster, self.cluster.row_of[name]
-        allocatable = cluster.nodes[name].allocatable
-        gpus = [each for each, amount in allocatable.items() if amount and is_extended(each) and each.endswith("/gpu")]
-        measured = gpus or (CPU, MEMORY)
-        return all(cluster.requested[each][row] < _THRESHOLD * max(allocatable.get(each, 0), 1) for each in measured)
+    def _underused(self) -> Mask:
+        """For each row of the cluster. A node with GPUs is judged by them alone."""
+        cluster = self.cluster
+
+        def is_low(resource: str) -> Mask:
+            return cluster.requested[resource] < _THRESHOLD * np.maximum(cluster.allocatable[resource], 1)
+
+        has_gpus = np.zeros(cluster.size, np.bool_)
+        uses_gpus = np.zeros(cluster.size, np.bool_)
+        for resource in self._gpus:
+            offers = cluster.allocatable[resource] > 0
+            has_gpus |= offers
+            uses_gpus |= offers & ~is_low(resource)
+        return np.where(has_gpus, ~uses_gpus, is_low(CPU) & is_low(MEMORY))

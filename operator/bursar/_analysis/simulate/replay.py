@@ -70,8 +70,8 @@ class Replay(abc.ABC):
         for start, group in itertools.groupby(arrivals, key=lambda each: each.start):
             batch = list(group)
             self.run_until(start)
+            self._controllers.scale((each.pod for each in batch), 1)
             for pod, _, end in batch:
-                self._controllers.scale(pod, 1)
                 heapq.heappush(self._departures, (end, pod.uid, pod))
             self.arrive([each.pod for each in batch])
             for pod, _, _ in batch:
@@ -99,10 +99,12 @@ class Replay(abc.ABC):
 
     def leave(self, now: float) -> None:
         """The pods that end by then leave."""
+        ended = []
         while self.next_departure <= now:
             self.now, uid, pod = heapq.heappop(self._departures)
-            self._controllers.scale(pod, -1)
             self.cluster.drop_pod(uid)
+            ended.append(pod)
+        self._controllers.scale(ended, -1)
         self.now = now
 
     def place(self, pod: Pod, node: Node | None) -> bool:

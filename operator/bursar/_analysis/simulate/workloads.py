@@ -4,7 +4,7 @@ import enum
 import functools
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from bursar._cluster.cluster import Cluster
@@ -82,16 +82,18 @@ class Controllers:
         self._cluster = cluster
         self._replicas: Counter[Owner] = Counter()
 
-    def scale(self, pod: Pod, step: int) -> None:
-        """The pod has started (step 1) or ended (step -1). An eviction is neither."""
-        owner = pod.owner
-        if owner is None or owner.kind not in CONTROLLERS:
-            return
-        self._replicas[owner] += step
-        if replicas := self._replicas[owner]:
-            self._cluster.put_object(owner.kind, _controller(pod, owner, replicas))
-        else:
-            self._cluster.drop_object(owner.kind, f"{pod.namespace}/{owner.name}")
+    def scale(self, pods: Iterable[Pod], step: int) -> None:
+        """The pods have started (step 1) or ended (step -1). An eviction is neither."""
+        changed: dict[Owner, Pod] = {}
+        for pod in pods:
+            if pod.owner and pod.owner.kind in CONTROLLERS:
+                self._replicas[pod.owner] += step
+                changed[pod.owner] = pod
+        for owner, pod in changed.items():
+            if replicas := self._replicas[owner]:
+                self._cluster.put_object(owner.kind, _controller(pod, owner, replicas))
+            else:
+                self._cluster.drop_object(owner.kind, f"{pod.namespace}/{owner.name}")
 
 
 def _controller(pod: Pod, owner: Owner, replicas: int) -> Json:
