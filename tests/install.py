@@ -30,8 +30,13 @@ def check(folder, source):
     assert run(completer, "manifests", "--im", cwd=folder).split() == ["--image", ":4"]
     # Loads every command.
     assert "rebalance" in run(scripts / "bursar", "--help", cwd=folder)
-    # The demo runs the operator, then the simulator on its sample, and fails if either does.
-    assert "% less" in run(scripts / "bursar", "demo", cwd=folder)
+    # Runs the operator.
+    assert "% less" in run(scripts / "bursar", "demo", "--no-replay", cwd=folder)
+    # Runs the planner, which replaces the large node once the large pod has ended.
+    (folder / "groups.csv").write_text("name,cpu,memory,price,max\nlarge,16,64Gi,1,2\nsmall,2,8Gi,0.15,2\n")
+    (folder / "pods.csv").write_text("name,start,end,cpu,memory\nends,0,100,12,1Gi\nstays,1,20000,1,1Gi\n")
+    replay = "simulate", "--groups=groups.csv", "--pods=pods.csv", "--rebalance"
+    assert "bursar saves" in run(scripts / "bursar", *replay, cwd=folder)
     print(f"ok: {folder.name}", flush=True)
 
 

@@ -14,6 +14,11 @@ from bursar._sandbox.programs import kubernetes_program
 from tests.support.operator import SCRIPTS, shipped_objects
 
 
+def evictions(log, policy):
+    """From each table of `bursar simulate`."""
+    return [int(count.replace(",", "")) for count in re.findall(rf"(?m)^{policy} +[\d,.]+ +([\d,]+) ", log)]
+
+
 def test_the_demo_shows_a_saving_and_keeps_a_cluster_until_interrupted(tmp_path):
     demo = Process([SCRIPTS / "bursar", "demo", "--keep"], tmp_path / "log")
     try:
@@ -21,6 +26,12 @@ def test_the_demo_shows_a_saving_and_keeps_a_cluster_until_interrupted(tmp_path)
         spread, packed = map(float, re.findall(r"for \$([\d.]+) an hour", demo.log()))
         assert packed < spread
         assert "api: 3 replicas in 3 zone(s), 2 on spot" in demo.log().partition("bursar's default")[2]
+        # These are the suite's only replays of the whole day with bursar in charge.
+        under_autoscaler, under_karpenter = evictions(demo.log(), "bursar")
+        _, stock_karpenter = evictions(demo.log(), "MostAllocated")
+        assert 0 < under_autoscaler <= stock_karpenter / 3
+        assert 0 < under_karpenter <= stock_karpenter * 0.4
+        assert len(re.findall(r"(?m)^bursar saves [^a-z]+ against [^\n]*% against MostAllocated", demo.log())) == 2
         offered = "\n".join(re.findall(r"(?m)^  (\S.*)", demo.log().partition("In another terminal")[2]))
         assert "medium-spot" in subprocess.check_output(["sh", "-ec", offered], text=True)
         demo.send_signal(signal.SIGINT)

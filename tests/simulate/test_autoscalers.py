@@ -108,6 +108,7 @@ def test_bursar_in_charge_beats_stock_cluster_autoscaler_and_knows_nothing_of_th
     ours, shorter = (replay_of(each, Profile(), fleet, rebalance=True).run() for each in (morning, until(morning, cut)))
     assert ours.bill.total < stock_replay(morning, MOST_ALLOCATED, Fleet.CLUSTER_AUTOSCALER).run().bill.total
     assert ours.unplaced == 0
+    # Moves are cheapest in the first hours. The demo's test holds the whole day to a tighter limit.
     assert 0 < ours.evictions < stock_replay(morning, MOST_ALLOCATED, Fleet.KARPENTER).run().evictions
     assert [each for each in shorter.actions if each.time < cut] == [each for each in ours.actions if each.time < cut]
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shlex
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -18,10 +17,11 @@ from bursar import _install
 from bursar._errors import BursarError
 from bursar._kube.objects import Json
 from bursar._sandbox.control_plane import ControlPlane, answers_http
-from bursar._sandbox.process import free_port
+from bursar._sandbox.process import Process, free_port
 from bursar._sandbox.programs import kubernetes_program
 
 _BURSAR = (sys.executable, "-m", "bursar")
+_FLEETS = ("cluster-autoscaler", "karpenter")
 # name: zone, CPUs, GiB, price an hour
 _NODES = {
     "small-1": ("a", 4, 16, 0.19),
@@ -42,8 +42,10 @@ class Demo:
         self._cluster = control_plane
         self._console = Console(highlight=False, markup=False, soft_wrap=True)
 
-    def run(self) -> None:
+    def run(self, *, replay: bool) -> None:
         self._install()
+        # They take longest, so they run side by side, and while the pods are placed.
+        replays = {fleet: self._cluster.spawn([*_BURSAR, *_simulate(fleet)]) for fleet in _FLEETS if replay}
 
         self._step("1. A policy that prefers the emptiest node and spreads replicas, as kube-scheduler does")
         spread = self._place_under(_SPREADING)
@@ -52,12 +54,17 @@ class Demo:
         self._cluster.kubectl("delete", "pods", "--all", "--force", "--wait=false")
         packed = self._place_under({})
         self._console.print(f"That is {1 - packed / spread:.0%} less, once an autoscaler removes the empty nodes.")
+        if replays:
+            self._show_replays(replays)
 
-        for number, fleet in enumerate(("cluster-autoscaler", "karpenter"), 3):
-            arguments = ["simulate", "--fleet", fleet, "--rebalance"]
-            self._step(f"{number}. A generated day under a model of {fleet}: `bursar {' '.join(arguments)}`")
-            if subprocess.run([*_BURSAR, *arguments], check=False).returncode:
-                raise BursarError("bursar simulate failed")
+    def _show_replays(self, replays: dict[str, Process]) -> None:
+        for number, (fleet, process) in enumerate(replays.items(), 3):
+            self._step(f"{number}. A generated day under a model of {fleet}: `bursar {' '.join(_simulate(fleet))}`")
+            with self._console.status("Replaying"):
+                status = process.wait(timeout=None)
+            if status:
+                raise BursarError(f"bursar simulate failed:\n{process.log()[-4000:]}")
+            self._console.print(process.log(), end="")
         self._console.print(
             "\nThat day has services, single replicas, databases and Jobs. bursar launches nodes and moves pods with "
             "the operator's own planner and limits. It restarts no Job, while the stock autoscalers do."
@@ -140,6 +147,10 @@ class Demo:
     def _list(self, resource: str) -> list[Json]:
         items: list[Json] = json.loads(self._cluster.kubectl("get", resource, "-o", "json"))["items"]
         return items
+
+
+def _simulate(fleet: str) -> list[str]:
+    return ["simulate", "--fleet", fleet, "--rebalance"]
 
 
 def _node(name: str, zone: str, cpus: int, gib: int, price: float) -> Json:

@@ -51,7 +51,7 @@ class Process:
     def send_signal(self, number: int) -> None:
         self._child.send_signal(number)
 
-    def wait(self, timeout: float = 60) -> int:
+    def wait(self, timeout: float | None = 60) -> int:
         return self._child.wait(timeout)
 
     def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 120) -> None:

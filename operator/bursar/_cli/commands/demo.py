@@ -10,7 +10,10 @@ from bursar._errors import BursarError
 
 @click.command("demo")
 @click.option("--keep", is_flag=True, help="Leave the cluster up until Ctrl-C, and print how to reach it.")
-def command(keep: bool) -> None:
+@click.option(
+    "--no-replay", is_flag=True, help="Leave out the generated day under each autoscaler, which takes longest."
+)
+def command(keep: bool, no_replay: bool) -> None:
     """Watch bursar place pods on a throwaway control plane.
 
     Needs no cluster and no container engine, and never reads your kubeconfig. The first run downloads etcd,
@@ -27,6 +30,6 @@ def command(keep: bool) -> None:
     click.echo("Starting etcd and kube-apiserver on loopback...")
     with ControlPlane() as control_plane:
         demo = Demo(control_plane)
-        demo.run()
+        demo.run(replay=not no_replay)
         if keep:
             demo.keep()
