@@ -106,6 +106,25 @@ def test_malformed_objects_are_named_and_the_rest_is_read(load):
     ]
 
 
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        ("PersistentVolumeClaim", {"volumeName": ["disk"]}),
+        ("PersistentVolumeClaim", {"accessModes": 1}),
+        ("PersistentVolume", {"nodeAffinity": "a"}),
+        ("PersistentVolume", {"nodeAffinity": {"required": {"nodeSelectorTerms": [None]}}}),
+        (
+            "PersistentVolume",
+            {"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [{"values": [[]]}]}]}}},
+        ),
+    ],
+)
+def test_damaged_volume_or_claim_is_named_and_left_out(load, kind, spec):
+    state = load(listed(*NODES, {"apiVersion": "v1", "kind": kind, "metadata": {"name": "disk"}, "spec": spec}))
+    assert not state.cluster.objects[kind]
+    assert [note.startswith(f"left out {kind} ") for note in state.notes] == [True]
+
+
 def test_nominated_pod_holds_its_room(load):
     state = load(listed(*NODES, pod("next", cpu="3") | {"status": {"nominatedNodeName": "b"}}))
     assert state.cluster.free("cpu")[state.cluster.row_of["b"]] == 1000

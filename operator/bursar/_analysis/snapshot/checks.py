@@ -10,6 +10,7 @@ from bursar._cluster.requests import pod_requests
 from bursar._cluster.selectors import Selector
 from bursar._cluster.spec import Spec
 from bursar._cluster.types import Json
+from bursar._consolidation.disks import node_terms
 from bursar._consolidation.surge import forbids_surge
 from bursar._plugins.devices import checks as devices
 from bursar._sizing.bounds import check_limit_range
@@ -68,7 +69,12 @@ def checked_object(kind: str, raw: Json) -> Json:
     if kind == LIMIT_RANGE:
         check_limit_range(trim_object(kind, raw))
     if kind == "PersistentVolumeClaim":
-        _expect(str, (raw.get("spec") or {}).get("volumeName", ""))
+        spec = raw.get("spec") or {}
+        _expect(str, spec.get("volumeName", ""), *spec.get("accessModes") or ())
+    if kind == "PersistentVolume":
+        for term in node_terms(raw):
+            for expression in term.get("matchExpressions") or ():
+                _expect(str, *expression.get("values") or ())
     devices.check(kind, raw)
     if kind == "PodDisruptionBudget":
         _expect(int, (raw.get("status") or {}).get("disruptionsAllowed", 0))
