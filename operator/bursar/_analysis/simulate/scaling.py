@@ -131,7 +131,7 @@ class ScalingReplay(Replay):
         """Returns the evicted pods, which `place_again` must get in the same second."""
         evicted = []
         for name in nodes:
-            pods = list(self.cluster.pods_on(name))
+            pods = sorted(self.cluster.pods_on(name), key=lambda pod: pod.key)  # A what-if may have shuffled them.
             for pod in pods:
                 self.evict(pod)
             evicted += pods
