@@ -1,5 +1,6 @@
 """The executor's moves, with the real ReplicaSet and disruption controllers."""
 
+import dataclasses
 import re
 import subprocess
 
@@ -9,6 +10,7 @@ from tests.rebalance.scene import RECREATE, budget, refuse_evictions
 from tests.support import ROOT, eventually, node, pod
 
 EMPTIED, CLOSED = "bursar.dev/emptied", "bursar.dev/closed"
+UNNEEDED = "DeletionCandidateOfClusterAutoscaler"
 TIMEOUT = 301
 
 
@@ -249,3 +251,19 @@ def test_only_replicas_take_turns_at_a_quota_and_the_leaders_own_pod_moves_last(
     floor = stage.floor()
     assert (run.problem, stage.fill(), floor.violations) == ("", {"new": 4}, [])
     assert (floor.started_first, floor.evicted[-1]) == (4, "leader")
+
+
+def test_a_command_goes_on_when_an_autoscaler_comes_for_its_nodes(kube, stage):
+    executor = stage.operator
+    kube.create(*(node(name, price=2) for name in ("first", "second")), node("new", price=1))
+    stage.place("first", web=1)
+    stage.place("second", api=1)
+    one, other = (executor.command(name, "new", starts_first=True) for name in ("first", "second"))
+    stage.kubelet.start_up = lambda body: 1 if body["metadata"]["labels"]["app"] == "web" else 0
+    executor.start(dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied))
+    eventually(stage.released)
+    taints = [*kube.get("nodes", "second")["spec"]["taints"], {"key": UNNEEDED, "effect": "PreferNoSchedule"}]
+    kube.patch("nodes", "second", {"spec": {"taints": taints}})
+    run = executor.finish()
+    assert (run.record.done.kept, stage.floor().violations) == ({}, [])
+    eventually(lambda: stage.fill() == {"new": 2})

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 from bursar._cluster.blockers import Blocker, Cause
-from bursar._cluster.disruption import CLOSED, evictable_pods
+from bursar._cluster.disruption import CLOSED, evictable_pods, is_leaving
 from bursar._cluster.workloads import workload_of
 from bursar._consolidation.candidates import Candidates
 from bursar._consolidation.plan import Move
@@ -88,6 +88,9 @@ class Checks:
         candidates = self._candidates()
         for name in command.emptied:
             node = cluster.nodes.get(name)
+            # An autoscaler that comes for a node in mid-command does what was planned.
+            if command.started.is_set() and (node is None or is_leaving(node) or not self._pods_on(name)):
+                continue
             blocker = candidates.node_blocker(node) if node else Blocker(Cause.NOT_IN_SERVICE, f"{name} is gone")
             if blocker and blocker.cause not in _NO_REASON_TO_STOP:
                 yield blocker
