@@ -267,3 +267,20 @@ def test_a_command_goes_on_when_an_autoscaler_comes_for_its_nodes(kube, stage):
     run = executor.finish()
     assert (run.record.done.kept, stage.floor().violations) == ({}, [])
     eventually(lambda: stage.fill() == {"new": 2})
+
+
+def test_pods_whose_room_is_taken_go_elsewhere_and_a_node_that_must_stay_does_not_end_the_command(kube, stage):
+    executor = stage.operator
+    kube.create(*(node(name, price=2) for name in ("first", "second")), node("taken", price=1), node("spare", price=1))
+    stage.place("first", web=1)
+    stage.place("second", api=1)
+    one, other = (executor.command(name, "taken", starts_first=True) for name in ("first", "second"))
+    room = one.moves[0].pod.requests["cpu"]
+    kube.create(pod("squatter", cpu=4, nodeName="taken"), pod("anchor", cpu=f"{4000 - room}m", nodeName="spare"))
+    executor.sees(lambda cluster: cluster.pods_on("taken") and cluster.pods_on("spare"))
+    run = executor.carry_out(
+        dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied)
+    )
+    assert [(move.pod.node, move.to) for move in run.record.done.moves] == [("first", "spare")]
+    assert "no longer fits on taken" in run.record.done.kept["second"].reason
+    assert (run.problem, stage.tainted(EMPTIED), stage.floor().violations) == ("", {"first"}, [])

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import numpy as np
 
 from bursar._cluster.blockers import Blocker, Cause
 from bursar._cluster.disruption import CLOSED, evictable_pods, is_leaving
@@ -50,21 +52,45 @@ class Checks:
         return [pod for name in command.emptied for pod in self._pods_on(name) if pod.uid not in known]
 
     def move_for(self, newcomer: Pod, command: LiveCommand) -> Move | None:
-        """To a node that stays, in room that no planned move needs. Best of all, to one that the command fills."""
+        """To a node that stays, in room that no planned move needs."""
+        starts_first = self._candidates().starts_first(newcomer)
+        with self._after_other_moves(command, ()) as choices:
+            home = self._home(newcomer, choices, starts_first=starts_first)
+        return Move(newcomer, home, starts_first) if home else None
+
+    def redirect(self, source: str, command: LiveCommand) -> bool:
+        """Finds other destinations for the node's pods, where new pods have taken theirs. False if one has none."""
+        cluster = self._cluster
+        moves = [move for move in command.waiting if move.source == source and move.pod.uid in cluster.pods]
+        homes = []
+        with self._after_other_moves(command, moves) as choices:
+            for move in moves:
+                planned = cluster.named([move.to])
+                if not (home := self._home(move.pod, [planned, *choices], starts_first=move.starts_first)):
+                    return False
+                homes.append(home)
+                self._place(dataclasses.replace(move, to=home))
+        for move, home in zip(moves, homes, strict=True):
+            move.to = home
+        return True
+
+    @contextlib.contextmanager
+    def _after_other_moves(self, command: LiveCommand, but: Collection[LiveMove]) -> Iterator[list[Mask]]:
+        """Yields the nodes that the command fills, and then all that stay."""
         cluster = self._cluster
         commands = [each for each in self._progress.commands if not each.error]
-        waiting = [move for each in commands for move in each.moves if move.is_waiting]
+        waiting = [move for each in commands for move in each.waiting if move not in but]
         own = {move.to for move in command.moves}
         in_use = cluster.named(name for name in cluster.nodes if name in own or self._pods_on(name))
         staying = in_use & ~cluster.named(name for each in commands for name in each.emptied)
-        starts_first = self._candidates().starts_first(newcomer)
         with self._what_if(own, [*self._progress.under_way(), *waiting]):
-            fitting = self._fitting(newcomer, staying, starts_first=starts_first)
-            if (fitting & cluster.named(own)).any():
-                fitting &= cluster.named(own)
-            if not fitting.any():
-                return None
-            return Move(newcomer, cluster.node_at(cluster.first_by_name(fitting)).name, starts_first)
+            yield [staying & cluster.named(own), staying & ~cluster.named(command.left)]
+
+    def _home(self, pod: Pod, choices: Sequence[Mask], *, starts_first: bool) -> str:
+        """In the first of the choices that has a node for it. Empty if none has."""
+        fitting = self._fitting(pod, np.logical_or.reduce(choices), starts_first=starts_first)
+        best = next((nodes for choice in choices if (nodes := choice & fitting).any()), None)
+        return "" if best is None else self._cluster.node_at(self._cluster.first_by_name(best)).name
 
     def at_risk(self, pod: Pod) -> set[str]:
         """The nodes where this pod would take room that a steered move is still to need."""
@@ -98,7 +124,8 @@ class Checks:
         begun = {move.pod.uid for move in moves if move.evicted or (move.is_under_way and move.replacement)}
         recovering = {move.workload for move in moves if move.is_under_way and move.replacement}
         surging = {move.pod.uid for move in command.moves if move.starts_first}
-        planned = (cluster.pods.get(move.pod.uid) for move in command.moves if not move.finished.is_set())
+        unfinished = (move for move in command.moves if not move.finished.is_set() and move.source not in command.left)
+        planned = (cluster.pods.get(move.pod.uid) for move in unfinished)
         for pod in (*filter(None, planned), *self.newcomers(command)):
             if pod.uid in begun or pod.deleting or not (blocker := candidates.pod_blocker(pod)):
                 continue
@@ -120,9 +147,9 @@ class Checks:
             if not self._fitting(move.pod, there, starts_first=starts_first).any():
                 raise DoesNotFit(self._why_not(move, there), move.to)
             self._place(move)
-            # The command's other pods may need moves that are still to come, so only their room is checked.
-            for each in command.moves:
-                if each is not move and each.is_waiting and each.pod.uid in cluster.pods:
+            # The node's other pods may need moves that are still to come, so only their room is checked.
+            for each in command.waiting:
+                if each is not move and each.source == move.source and each.pod.uid in cluster.pods:
                     if not self._has_room(each.pod, each.to):
                         raise DoesNotFit(f"{each.pod.key} no longer fits on {each.to}", each.to)
                     self._place(each)

@@ -113,11 +113,14 @@ class Commands:
             return
         await self._moves.until_settled(command)
         for pod in self._checks.newcomers(command):
+            if pod.node in command.left:
+                continue
             has_moves_left = len(list(self._progress.moves)) < self._run.settings.limits.max_moves
             move = self._checks.move_for(pod, command) if has_moves_left else None
-            if move is None:
-                raise Outdated(f"{pod.key} has come since the plan was made, and cannot be moved too")
-            command.moves.append(self._progress.live(move))
+            if move:
+                command.moves.append(self._progress.live(move))
+            else:
+                command.leave(pod.node, Outdated(f"{pod.key} has come since the plan was made, and cannot move too"))
 
     async def _make_moves(self, command: LiveCommand) -> None:
         why = self._purpose(command)
@@ -152,9 +155,9 @@ class Commands:
     async def _conclude(self, command: LiveCommand) -> None:
         run = self._run
         done = self._done(command)
-        for name in command.emptied:
-            if all(node.name != name for node in done.emptied):
-                run.record.left(name, str(command.error))
+        for node in command.planned.emptied:
+            if node not in done.emptied:
+                run.record.left(node.name, command.left.get(node.name) or str(command.error))
         if command.error and not command.emptied:
             run.record.say(f"Gave up mending {command.planned.repairs}: {command.error}")
         if done.emptied or not command.error:
@@ -169,9 +172,9 @@ class Commands:
         launches = self._launches.of(command)
         moves = [Move(move.pod, move.landed_on, move.starts_first) for move in command.moves if move.landed_on]
         done = dataclasses.replace(command.planned, launches=launches, moves=moves)
-        if not command.error:
+        if not command.error and not command.left:
             return done
-        staying = {move.source for move in command.moves if not move.landed_on}
+        staying = {*command.left, *(move.source for move in command.moves if not move.landed_on)}
         staying |= {pod.node for pod in self._checks.newcomers(command)}
         left = {move.pod.node for move in moves} - staying
         emptied = [node for node in command.planned.emptied if node.name in left]

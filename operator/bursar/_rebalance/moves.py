@@ -58,7 +58,7 @@ class Moves:
             except DoesNotFit:
                 move.tried.set()
                 await self._until_it_may_fit(move, command)
-                await self._attempt(move, command, why)
+                await self._attempt_again(move, command, why)
         except BursarError as error:
             command.give_up(error, move)
             await self.fail(error, move)
@@ -104,15 +104,29 @@ class Moves:
 
     async def _attempt(self, move: LiveMove, command: LiveCommand, why: str) -> None:
         await self._give_way(move)
-        async with self._workloads[move.workload], self._destination(move), self._slots:
-            while True:
-                try:
-                    await self._move(move, command, why)
-                    return
-                except _Unsettled:
-                    if not command.planned.launches:
-                        raise
-                    await self.until_settled(command)
+        while True:
+            to = move.to  # If it is redirected while it waits, it must wait its turn at the other node.
+            async with self._workloads[move.workload], self._destination(move), self._slots:
+                while move.to == to:
+                    try:
+                        await self._move(move, command, why)
+                        return
+                    except _Unsettled:
+                        if not command.planned.launches:
+                            raise
+                        await self.until_settled(command)
+
+    async def _attempt_again(self, move: LiveMove, command: LiveCommand, why: str) -> None:
+        """New pods take room while nodes boot. That must not waste the launches."""
+        try:
+            try:
+                await self._attempt(move, command, why)
+            except DoesNotFit:
+                if command.planned.repairs or not self._checks.redirect(move.source, command):
+                    raise
+                await self._attempt(move, command, why)
+        except DoesNotFit as error:
+            command.leave(move.source, error)
 
     async def _give_way(self, move: LiveMove) -> None:
         if not move.is_steered:
@@ -141,7 +155,7 @@ class Moves:
         run = self._run
         self.check(command)
         pod = run.cluster.pods.get(move.pod.uid)
-        if pod is None or pod.deleting or pod.node != move.source:
+        if pod is None or pod.deleting or pod.node != move.source or move.source in command.left:
             return
         move.pod = pod
         move.starts_first = self._checks.starts_first(move, command)
@@ -189,7 +203,8 @@ class Moves:
 
         def is_decided() -> bool:
             with contextlib.suppress(DoesNotFit):
-                if not (command.error or run.halt) and move.pod.uid in run.cluster.pods:
+                is_over = command.error or run.halt or move.source in command.left
+                if not is_over and move.pod.uid in run.cluster.pods:
                     self._checks.starts_first(move, command)
                 return True
             return False
@@ -198,7 +213,7 @@ class Moves:
             return not any(uid in run.cluster.pods for uid in evicted)
 
         await run.clock.until(lambda: are_gone() or is_decided(), run.timeout, ASK_SECONDS)
-        if command.planned.launches or command.counts_on:
+        if move.to in self._progress.launched and move.to not in self._proven:
             await run.clock.until(is_decided, min(run.timeout, _JOINING_SECONDS), ASK_SECONDS)
         elif evicted:
             await run.clock.until(is_decided, _STATUS_SECONDS, ASK_SECONDS)

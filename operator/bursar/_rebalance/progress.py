@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import socket
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -66,10 +67,26 @@ class LiveCommand:
     error: BursarError | None = None
     """Why it was given up."""
     culprit: LiveMove | None = None
+    left: dict[str, str] = field(default_factory=dict)
+    """The nodes that it goes on without, each with the reason."""
 
     @property
     def emptied(self) -> list[str]:
-        return [node.name for node in self.planned.emptied]
+        return [node.name for node in self.planned.emptied if node.name not in self.left]
+
+    @property
+    def waiting(self) -> list[LiveMove]:
+        return [move for move in self.moves if move.is_waiting and move.source not in self.left]
+
+    def leave(self, name: str, error: BursarError) -> None:
+        """Goes on without this node. Raises the error if the rest is not worth finishing."""
+        rest = [node for node in self.planned.emptied if node.name in self.emptied and node.name != name]
+        price = math.fsum(launch.group.price for launch in self.planned.launches)
+        # Once a pod has moved, the new nodes are paid for in any case.
+        is_worth_it = any(move.landed_on for move in self.moves) or math.fsum(node.price for node in rest) > price
+        if not rest or not is_worth_it:
+            raise error
+        self.left.setdefault(name, str(error))
 
     def give_up(self, error: BursarError, culprit: LiveMove | None = None) -> None:
         if not self.error:
@@ -89,6 +106,8 @@ class Progress:
     def __init__(self, plan: Plan, run: Run) -> None:
         self._run = run
         self.commands = [self._live(command) for command in plan.commands]
+        self.launched: set[str] = set()
+        """The real names of the new nodes that have come."""
         self._order()
 
     @property
