@@ -185,6 +185,8 @@ def test_a_move_is_checked_against_the_cluster_as_it_is_now(kube, stage):
         stage.place(name, **{name: 2}, strategy=RECREATE)
     commands = [executor.command(name, "small" if name == "full" else "new") for name in sources]
     kube.create(pod("squatter", cpu="3500m", nodeName="small"))
+    for name in sources:  # So that no pod is redirected.
+        kube.patch("nodes", name, {"spec": {"taints": [{"key": "reserved", "effect": "NoSchedule"}]}})
     kube.patch("deployments", "shrunk", {"spec": {"replicas": 1}})
     kube.patch(
         "pods", stage.pods("protected")[1], {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}
@@ -278,9 +280,10 @@ def test_pods_whose_room_is_taken_go_elsewhere_and_a_node_that_must_stay_does_no
     room = one.moves[0].pod.requests["cpu"]
     kube.create(pod("squatter", cpu=4, nodeName="taken"), pod("anchor", cpu=f"{4000 - room}m", nodeName="spare"))
     executor.sees(lambda cluster: cluster.pods_on("taken") and cluster.pods_on("spare"))
-    run = executor.carry_out(
-        dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied)
-    )
+    executor.start(dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied))
+    eventually(lambda: "first" not in stage.fill())
+    executor.clock.step_until(lambda: executor.run.record.done.kept, 1)
+    run = executor.finish()
     assert [(move.pod.node, move.to) for move in run.record.done.moves] == [("first", "spare")]
     assert "no longer fits on taken" in run.record.done.kept["second"].reason
     assert (run.problem, stage.tainted(EMPTIED), stage.floor().violations) == ("", {"first"}, [])

@@ -1,9 +1,9 @@
 """A command's new nodes: asked for, held for its moves, and then judged."""
 
 import contextlib
+import dataclasses
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from bursar._api.base import seconds
 from bursar._api.rebalance import Replace
@@ -30,7 +30,7 @@ from bursar._rebalance.taints import Wish
 _PRICE_TOLERANCE = 1.1
 
 
-@dataclass(eq=False)
+@dataclasses.dataclass(eq=False)
 class _Launch:
     name: str
     """Of its request."""
@@ -97,7 +97,9 @@ class Launches:
         elif launches:
             for group in {launch.group.name for launch in launches}:
                 await run.failures.clear("groups", group)
-            await note_purchase(run, command.planned, [Launch(each.node, each.group) for each in launches])
+            emptied = [node for node in command.planned.emptied if node.name not in command.left]
+            done = dataclasses.replace(command.planned, emptied=emptied)
+            await note_purchase(run, done, [Launch(each.node, each.group) for each in launches])
 
     async def clean_up(self, command: LiveCommand) -> None:
         run = self._run
@@ -159,6 +161,7 @@ class Launches:
         """bursar's scheduler keeps the room free. Other schedulers and cluster-autoscaler see only the node."""
         run = self._run
         launch.node = name
+        self._progress.launched.add(name)
         candidates = Candidates(run.cluster, run.settings)
         waiting = [move for move in launch.moves if move.is_waiting]
         for move in waiting:
@@ -183,7 +186,8 @@ class Launches:
         for group in blamed:
             await run.failures.back_off("groups", group, reason, first)
         # After a refusal or a failed start, the workload has backed off already.
-        if came and not blamed and command.moves and not isinstance(error, Refused | DidNotStart):
+        is_unused = any(each.node and not any(move.landed_on for move in each.moves) for each in launches)
+        if is_unused and not blamed and command.moves and not isinstance(error, Refused | DidNotStart):
             left = command.culprit or next((move for move in command.moves if not move.landed_on), command.moves[0])
             await run.failures.back_off("workloads", str(left.workload), reason, first)
         if came and not run.halt:
