@@ -22,6 +22,7 @@ from tests.support.offline import cluster_of
 NODE_POOL = "karpenter.sh/nodepool"
 NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 GPU = "nvidia.com/gpu"
+KEEP = "karpenter.sh/do-not-disrupt"
 SMALL = node("small", cpu=2, price=0.2, labels={POOL: "small", TYPE: "m"})
 GROUP = NodeGroup("small", Node.parse(SMALL), autoscaler=CLUSTER_AUTOSCALER, selector={POOL: "small", TYPE: "m"})
 POOLED = node("small", cpu=2, price=0.2, resources={GPU: 2}, labels={NODE_POOL: "default", TYPE: "m", "team": "a"})
@@ -86,6 +87,29 @@ def test_a_new_nodes_room_is_held_for_its_moves_and_a_newcomer_on_the_old_node_m
     assert [launch.name for launch in run.record.done.launches] == autoscaler.launched == ["small-1"]
     assert NO_SCALE_DOWN not in kube.get("nodes", "small-1")["metadata"]["annotations"]
     assert stage.leftovers() == []
+
+
+def test_a_node_that_must_stay_does_not_waste_the_node_that_was_launched(kube, stage):
+    executor = stage.operator
+    kube.create(node("old", price=0.8), node("pinned", price=0.8))
+    stage.place("old", web=1)
+    stage.place("pinned", api=1)
+    one, other = replacing(executor), replacing(executor, "pinned")
+    stage.kubelet.start_up = lambda _: None
+    with ClusterAutoscaler(kube.control_plane, [SMALL], boot=0):
+        both = dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied)
+        executor.start(both, replace={})
+        [first] = eventually(stage.starting)
+    [protected] = stage.pods("api" if first.startswith("web") else "web")
+    source = kube.placements()[protected]
+    kube.patch("pods", protected, {"metadata": {"annotations": {KEEP: "true"}}})
+    executor.sees(lambda cluster: any(each.annotations.get(KEEP) for each in cluster.pods_on(source)))
+    stage.kubelet.make_ready(first)
+
+    run = executor.finish()
+    assert (run.problem, stage.fill(), stage.leftovers()) == ("", {"small-1": 1, source: 1}, [])
+    assert "do-not-disrupt" in run.record.done.kept[source].reason
+    assert (executor.memory.workloads, executor.memory.groups) == ({}, {})
 
 
 def test_a_launch_that_fails_backs_off_whatever_is_to_blame(kube, stage):

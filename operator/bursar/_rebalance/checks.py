@@ -31,10 +31,9 @@ class Checks:
         self._cluster = run.cluster
         self._progress = progress
 
-    def blocker(self, command: LiveCommand) -> Blocker | None:
-        """What would keep the command from finishing. A lasting cause comes before WorkloadUnsettled."""
-        blockers = list(self._blockers(command))
-        return min(blockers, key=lambda each: each.cause is Cause.UNSETTLED, default=None)
+    def blockers(self, command: LiveCommand) -> list[tuple[str, Blocker]]:
+        """What would keep the command from finishing, each with its node. WorkloadUnsettled comes last."""
+        return sorted(self._blockers(command), key=lambda each: each[1].cause is Cause.UNSETTLED)
 
     def starts_first(self, move: LiveMove, command: LiveCommand) -> bool:
         """Whether the move starts its replacement first. Raises DoesNotFit if it cannot be made either way."""
@@ -109,7 +108,7 @@ class Checks:
     def _pods_on(self, name: str) -> list[Pod]:
         return [pod for pod in evictable_pods(name, self._cluster) if pod.uid not in self._cluster.nominees]
 
-    def _blockers(self, command: LiveCommand) -> Iterator[Blocker]:
+    def _blockers(self, command: LiveCommand) -> Iterator[tuple[str, Blocker]]:
         cluster = self._cluster
         candidates = self._candidates()
         for name in command.emptied:
@@ -119,7 +118,7 @@ class Checks:
                 continue
             blocker = candidates.node_blocker(node) if node else Blocker(Cause.NOT_IN_SERVICE, f"{name} is gone")
             if blocker and blocker.cause not in _NO_REASON_TO_STOP:
-                yield blocker
+                yield name, blocker
         moves = list(self._progress.moves)
         begun = {move.pod.uid for move in moves if move.evicted or (move.is_under_way and move.replacement)}
         recovering = {move.workload for move in moves if move.is_under_way and move.replacement}
@@ -134,7 +133,7 @@ class Checks:
             if blocker.cause is Cause.SINGLE_REPLICA and pod.uid in surging:  # Another move may be using its quota.
                 continue
             if blocker.cause is not Cause.UNSETTLED or workload_of(pod) not in recovering:
-                yield blocker
+                yield pod.node, blocker
 
     def _try(self, move: LiveMove, command: LiveCommand, *, starts_first: bool) -> None:
         cluster = self._cluster

@@ -68,7 +68,7 @@ class Moves:
             move.finish()
 
     def check(self, command: LiveCommand) -> None:
-        """Raises if the command cannot be finished."""
+        """Raises if the command cannot be finished. One that has new nodes to fill goes on with what it can."""
         if error := command.error or self._run.halt:
             raise Outdated(str(error))
         for other in command.counts_on:
@@ -77,8 +77,15 @@ class Moves:
         for move in command.moves:
             if not move.finished.is_set() and (reason := self._failed.get(move.workload) or self._failed.get(move.to)):
                 raise Outdated(reason)
-        if blocker := self._checks.blocker(command):
-            raise _Unsettled(blocker.reason) if blocker.cause is Cause.UNSETTLED else Outdated(blocker.reason)
+        has_bought = any(move.to in self._progress.launched for move in command.moves)
+        for name, blocker in self._checks.blockers(command):
+            if name in command.left:
+                continue
+            if blocker.cause is Cause.UNSETTLED:
+                raise _Unsettled(blocker.reason)
+            if not has_bought:  # The next plan loses nothing.
+                raise Outdated(blocker.reason)
+            command.leave(name, Outdated(blocker.reason))
 
     async def until_settled(self, command: LiveCommand) -> None:
         """Like `check`, but a workload that scales or rolls out gets time: giving up would waste a node, or moves."""
@@ -178,6 +185,8 @@ class Moves:
 
     def _check_again(self, move: LiveMove, command: LiveCommand) -> None:
         self.check(command)
+        if move.source in command.left:
+            raise DoesNotFit(command.left[move.source], move.to)
         if move.pod.uid in self._run.cluster.pods and self._checks.starts_first(move, command) != move.starts_first:
             raise DoesNotFit(f"{move.workload} has changed since the move of {move.pod.key} began", move.to)
 
