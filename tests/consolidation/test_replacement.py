@@ -207,10 +207,10 @@ def test_once_the_allowance_is_spent_only_gross_waste_is_worth_an_eviction(loads
 @pytest.mark.parametrize(
     ("cpus", "minutes_apart", "keeps_room"),
     [
-        pytest.param([20, 30, 40, 50, 60, 70], 20, True, id="rising"),
+        pytest.param([0, 10, 20, 30, 40, 50, 60, 70], 15, True, id="rising"),
         pytest.param([70] * 6, 20, False, id="steady"),
         pytest.param([20, 40, 60, 80, 100, 120], 20, False, id="fallen"),
-        pytest.param([20, 30, 40, 50, 60, 70], 1, False, id="a-short-burst"),
+        pytest.param([0, 10, 20, 30, 40, 50, 60, 70], 1, False, id="a-short-burst"),
     ],
 )
 @pytest.mark.parametrize("replace", [None, {}])

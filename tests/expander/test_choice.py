@@ -50,14 +50,14 @@ def test_the_whole_purchase_is_compared():
 )
 def test_leftover_room_counts_as_far_as_it_will_find_a_use(running, taints, expected):
     pending = [pod(cpu="1", memory="4Gi", tolerations=[{"operator": "Exists"}])]
-    assert chosen([group("small", 2, 0.1), group("large", 16, 0.6, taints=taints)], pending, *running) == [expected]
+    assert chosen([group("small", 2, 0.1), group("large", 16, 0.5, taints=taints)], pending, *running) == [expected]
 
 
 @pytest.mark.parametrize(("daemons", "expected"), [(0, "small"), (1000, "large")])
 def test_daemon_sets_weigh_more_on_small_nodes(daemons, expected):
     groups = [
         group(name, cpu, price, overhead={"cpu": daemons})
-        for name, cpu, price in (("small", 4, 0.2), ("large", 16, 0.85))
+        for name, cpu, price in (("small", 4, 0.2), ("large", 16, 0.72))
     ]
     assert chosen(groups, ONE, *busy(400)) == [expected]
 

@@ -9,7 +9,7 @@ MOST_MOVE_HOURS = 6
 """And this many once it is spent: a node that is nearly all waste is still worth its moves."""
 EVICT_FIRST_HOURS = 0.14
 """And this many more if the pod is evicted first, which costs its workload capacity."""
-ALLOWANCE = 1.6
+ALLOWANCE = 1.5
 """Moves for each pod that has started."""
 FEWEST_PODS = 200
 """A small cluster gets the allowance of this many."""

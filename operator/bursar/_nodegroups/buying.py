@@ -14,7 +14,7 @@ from bursar._pricing.margins import Offered
 from bursar.framework import Cluster, Floats, Pod
 
 # The part of the leftover room that will find a use.
-_FINDS_A_USE = 0.8
+_FINDS_A_USE = 0.5
 # Even with no growth, pods come and go, so room up to this share of the demand has some chance of a use.
 _TURNOVER = 0.15
 

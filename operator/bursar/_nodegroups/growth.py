@@ -14,7 +14,7 @@ _TRUSTED_SECONDS = 6000
 _FALLS = (0.1, 0.25)
 _QUANTILE = 0.85
 # The room that has some chance of a use is this many such rises, and at most this share of the present demand.
-_RISES, _MOST = 4, 0.5
+_RISES, _MOST = 2, 0.5
 # Room that is at hand spares a hurried purchase of small nodes, and the evictions that would correct it.
 _PREMIUM = 1.3
 _SAMPLE_SECONDS = 30
