@@ -36,6 +36,7 @@ USUAL = [priced("a", 0.2), priced("b", 0.17)]
         pytest.param([*USUAL, priced("x", 0.0006, labels=SPOT)], ["x"], id="low-spot"),
         pytest.param([*USUAL, priced("x", 6, labels=SPOT)], ["x"], id="high-spot"),
         pytest.param([*USUAL, priced("x", 0, resources=GPU)], ["x"], id="free-gpu"),
+        pytest.param([*USUAL, priced("x", 0.01, resources={"nvidia.com/gpu": 1})], ["x"], id="low-gpu"),
         pytest.param([priced("x", 2, last=0.2), priced("x", 2, name="new")], ["new", "x"], id="jump"),
         pytest.param([*USUAL, priced("x", 0.2, last=20)], [], id="correction"),
         pytest.param([*USUAL, priced("x", 0, "prepaid")], [], id="prepaid"),

@@ -65,7 +65,7 @@ class Executor:
 
         return self._call(build())
 
-    def start(self, *commands, closed=(), **limits):
+    def start(self, *commands, closed=(), groups=(), **limits):
         async def remember(memory):
             self.memory = memory
 
@@ -73,6 +73,7 @@ class Executor:
             settings = Settings({"bursar": self._profile}, RebalanceLimits(**limits), self.memory)
             record = Record(self._outbox, self.lines.append, remember)
             self.run = Run(self._client, self._cluster, settings, record, NAMESPACE, self.clock)
+            self.run.groups = groups
             self._running = asyncio.create_task(execute(Plan(list(commands), closed=list(closed)), self.run))
 
         self._call(start())

@@ -112,6 +112,23 @@ def test_a_node_that_must_stay_does_not_waste_the_node_that_was_launched(kube, s
     assert (executor.memory.workloads, executor.memory.groups) == ({}, {})
 
 
+def test_a_repair_whose_new_room_was_taken_waits_for_nothing_and_blames_nobody(kube, stage):
+    executor = stage.operator
+    kube.create(node("old", price=0.8))
+    stage.place("old", web=1)
+    repair = executor.command("old", "new-1", starts_first=True, launches=[Launch("new-1", GROUP)], repairs="zones")
+    with ClusterAutoscaler(kube.control_plane, [SMALL], boot=None) as autoscaler:
+        executor.start(repair, replace={})
+        eventually(lambda: autoscaler.launched)
+        kube.create(pod("intruder", cpu="1800m", nodeName="small-1"))
+        executor.sees(lambda cluster: any(each.name == "intruder" for each in cluster.pods_on("small-1")))
+        autoscaler.boot = 0
+        run = executor.finish()
+    assert any("Gave up mending zones" in line for line in executor.lines)
+    assert (run.problem, stage.leftovers()) == ("", [])
+    assert (executor.memory.workloads, executor.memory.groups, executor.memory.launches) == ({}, {}, Breaker())
+
+
 def test_a_launch_that_fails_backs_off_whatever_is_to_blame(kube, stage):
     executor, clock = stage.operator, stage.operator.clock
     kube.create(node("old", price=0.8), node("guarded", price=0.8), *refuse_evictions("guarded"))

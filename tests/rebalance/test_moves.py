@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from bursar._nodegroups.groups import NodeGroup
 from tests.rebalance.scene import RECREATE, budget, refuse_evictions
 from tests.support import ROOT, eventually, node, pod
 
@@ -279,8 +280,12 @@ def test_pods_whose_room_is_taken_go_elsewhere_and_a_node_that_must_stay_does_no
     one, other = (executor.command(name, "taken", starts_first=True) for name in ("first", "second"))
     room = one.moves[0].pod.requests["cpu"]
     kube.create(pod("squatter", cpu=4, nodeName="taken"), pod("anchor", cpu=f"{4000 - room}m", nodeName="spare"))
-    executor.sees(lambda cluster: cluster.pods_on("taken") and cluster.pods_on("spare"))
-    executor.start(dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied))
+    kube.create(node("last-resort", price=1), pod("lodger", nodeName="last-resort"))
+    executor.sees(lambda cluster: all(cluster.pods_on(name) for name in ("taken", "spare", "last-resort")))
+    preferred = NodeGroup("preferred", one.emptied[0], nodes=("first", "second", "taken", "spare"), preference=1)
+    groups = [preferred, dataclasses.replace(preferred, name="other", nodes=("last-resort",), preference=0)]
+    both = dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied)
+    executor.start(both, groups=groups)
     eventually(lambda: "first" not in stage.fill())
     executor.clock.step_until(lambda: executor.run.record.done.kept, 1)
     run = executor.finish()

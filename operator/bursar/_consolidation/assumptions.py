@@ -12,11 +12,11 @@ from bursar.framework import Cluster, Node
 
 def on_commitments(plan: Plan, cluster: Cluster) -> Iterator[str]:
     """Work that leaves a family would strand a reservation of which bursar was not told."""
+    nodes = {**cluster.nodes, **{launch.name: launch.group.template for launch in plan.launches}}
     left: set[str] = set()
     for command in () if declared_commitments(cluster) else plan.commands:
-        if command.launches:
-            bought = {_family(launch.group.template) for launch in command.launches}
-            left |= set(map(_family, command.emptied)) - bought - {""}
+        homes = {_family(nodes[move.to]) for move in command.moves}
+        left |= set(map(_family, command.emptied)) - homes - {""}
     if left:
         yield (
             f"The plan moves work off on-demand {some_of(sorted(left))} nodes, and assumes that no Reserved Instance, "

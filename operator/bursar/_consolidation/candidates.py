@@ -25,6 +25,7 @@ from bursar._consolidation.settings import Settings
 from bursar._consolidation.surge import allows_eviction_after_surge, may_start_first
 from bursar._engine.profile import Profile
 from bursar._engine.reservation import as_replacement
+from bursar._engine.steering import DRAINING
 from bursar._pricing.suspects import Suspects
 from bursar.framework import Cluster, Mask, Node, Pod, Selector
 
@@ -137,6 +138,8 @@ class Candidates:
                 yield Blocker(Cause.EXTENDER, "needs an extender, whose answer cannot be foreseen")
         elif not self._allowed(pod).other_schedulers and not is_add_on(pod):
             yield Blocker(Cause.OTHER_SCHEDULER, f"is scheduled by {pod.spec.scheduler_name}", "allow.otherSchedulers")
+        if not self.is_served(pod) and pod.spec.tolerates(DRAINING):
+            yield Blocker(Cause.PROTECTED, "tolerates every taint, so its replacement cannot be kept off the node")
 
     def _of_its_workload(self, pod: Pod, allow: Allow, evicts_first: bool) -> Iterator[Blocker]:
         workload = workload_of(pod)

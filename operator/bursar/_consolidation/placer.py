@@ -83,7 +83,7 @@ class Placer:
         with self._cluster.without([pod]):
             fitting = self._filter(self._candidates.replacement_of(pod), among & self._within(pod))
             against = [blocker for blocker, nodes in self._restrictions(pod) if (fitting & ~nodes).any()]
-            is_restricted = not (fitting & self._allowed(pod)).any()
+            is_restricted = not (fitting & self.allowed(pod)).any()
         if not fitting.any():
             return no_room(pod)
         if is_restricted:
@@ -108,9 +108,10 @@ class Placer:
             if candidates.pod_blocker(pod, evicts_first=True):
                 among = starting_first
         self._cluster.drop_pod(pod.uid)
-        return self._filter(replacement, among & self._allowed(pod)), starting_first
+        return self._filter(replacement, among & self.allowed(pod)), starting_first
 
-    def _allowed(self, pod: Pod) -> Mask:
+    def allowed(self, pod: Pod) -> Mask:
+        """By all the rules beyond the filters. Call it with the pod taken off the cluster."""
         allowed = self._within(pod)
         for _, nodes in self._restrictions(pod):
             allowed = allowed & nodes

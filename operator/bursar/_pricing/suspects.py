@@ -17,6 +17,8 @@ from bursar._pricing.terms import confirmations
 
 # Real types differ by up to ten times for their size. A price that is 100 times off is still beyond this.
 _FAR_FROM_ITS_SIZE = 25
+# About what the cheapest cost by the hour. Only a price that is too low is judged by it.
+_LEAST_PER_ACCELERATOR = 0.25
 # Spot costs from a tenth of the on-demand price to all of it.
 _USUAL_SPOT_SHARE = 0.35
 # A live price drifts, which needs no new confirmation.
@@ -45,7 +47,7 @@ class _Offer(NamedTuple):
     kind: str
     price: float
     size: float
-    """What its CPU and memory cost at the usual rates. 0 if it has reported neither."""
+    """What its CPU, memory and accelerators cost at the usual rates. 0 if it has reported none."""
 
 
 class Suspects:
@@ -115,6 +117,7 @@ def _offer(node: Node) -> _Offer | None:
     if math.isnan(price):
         return None
     size = node.capacity.get(CPU, 0) / 1000 * PER_CPU + node.capacity.get(MEMORY, 0) / 2**30 * PER_GIB
+    size += node.accelerators.total * _LEAST_PER_ACCELERATOR
     if node.is_spot:
         size *= _USUAL_SPOT_SHARE
     return _Offer(kind_of(node), price, round(size, 3))

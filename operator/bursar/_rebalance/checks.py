@@ -10,14 +10,18 @@ from bursar._cluster.blockers import Blocker, Cause
 from bursar._cluster.disruption import CLOSED, evictable_pods, is_leaving
 from bursar._cluster.workloads import workload_of
 from bursar._consolidation.candidates import Candidates
+from bursar._consolidation.placer import Placer
 from bursar._consolidation.plan import Move
+from bursar._consolidation.settings import Settings
+from bursar._consolidation.spot import SpotLimits
 from bursar._engine.decision import decide
 from bursar._engine.reservation import placed_on
 from bursar._engine.steering import AVOIDED, DRAINING, held_room
+from bursar._pricing.suspects import Suspects
 from bursar._rebalance.errors import DoesNotFit
 from bursar._rebalance.progress import LiveCommand, LiveMove, Progress
 from bursar._rebalance.run import Run
-from bursar.framework import Mask, Node, Pod
+from bursar.framework import Cluster, Mask, Node, Pod
 
 # cluster-autoscaler takes it off a node that is needed again.
 _UNNEEDED = "DeletionCandidateOfClusterAutoscaler"
@@ -37,6 +41,8 @@ class Checks:
 
     def starts_first(self, move: LiveMove, command: LiveCommand) -> bool:
         """Whether the move starts its replacement first. Raises DoesNotFit if it cannot be made either way."""
+        if move.source not in self._cluster.nodes:
+            raise DoesNotFit(f"{move.source} is gone", "")
         may_start_first = self._candidates().starts_first(move.pod)
         must_start_first = self._must_start_first(move.pod)
         if must_start_first and not may_start_first:
@@ -45,10 +51,17 @@ class Checks:
         self._try(move, command, starts_first=starts_first)
         return starts_first
 
+    def is_room_taken(self, move: LiveMove) -> bool:
+        """Whether other pods are in the way, which waiting will not change."""
+        own = [each for each in self._progress.moves if each.to == move.to and each.is_waiting and each is not move]
+        is_used = bool(settled_pods(move.to, self._cluster))
+        with self._what_if((), own):
+            return is_used and not self._has_room(move.pod, move.to)
+
     def newcomers(self, command: LiveCommand) -> list[Pod]:
         """The pods on its nodes that it has no move for."""
         known = {move.pod.uid for move in command.moves}
-        return [pod for name in command.emptied for pod in self._pods_on(name) if pod.uid not in known]
+        return [pod for name in command.emptied for pod in settled_pods(name, self._cluster) if pod.uid not in known]
 
     def move_for(self, newcomer: Pod, command: LiveCommand) -> Move | None:
         """To a node that stays, in room that no planned move needs."""
@@ -60,6 +73,8 @@ class Checks:
     def redirect(self, source: str, command: LiveCommand) -> bool:
         """Finds other destinations for the node's pods, where new pods have taken theirs. False if one has none."""
         cluster = self._cluster
+        if source not in cluster.nodes:
+            return False
         moves = [move for move in command.waiting if move.source == source and move.pod.uid in cluster.pods]
         homes = []
         with self._after_other_moves(command, moves) as choices:
@@ -80,16 +95,27 @@ class Checks:
         commands = [each for each in self._progress.commands if not each.error]
         waiting = [move for each in commands for move in each.waiting if move not in but]
         own = {move.to for move in command.moves}
-        in_use = cluster.named(name for name in cluster.nodes if name in own or self._pods_on(name))
+        in_use = cluster.named(name for name in cluster.nodes if name in own or settled_pods(name, self._cluster))
         staying = in_use & ~cluster.named(name for each in commands for name in each.emptied)
         with self._what_if(own, [*self._progress.under_way(), *waiting]):
             yield [staying & cluster.named(own), staying & ~cluster.named(command.left)]
 
     def _home(self, pod: Pod, choices: Sequence[Mask], *, starts_first: bool) -> str:
         """In the first of the choices that has a node for it. Empty if none has."""
-        fitting = self._fitting(pod, np.logical_or.reduce(choices), starts_first=starts_first)
+        among = np.logical_or.reduce(choices) & self._as_a_plan_allows(pod)
+        fitting = self._fitting(pod, among, starts_first=starts_first)
         best = next((nodes for choice in choices if (nodes := choice & fitting).any()), None)
         return "" if best is None else self._cluster.node_at(self._cluster.first_by_name(best)).name
+
+    def _as_a_plan_allows(self, pod: Pod) -> Mask:
+        """For a destination that the planner has not chosen: the preferred groups, spot's rules and trusted prices."""
+        cluster, groups = self._cluster, self._run.groups
+        settings = self._settings()
+        candidates = Candidates(cluster, settings, Suspects(cluster, (group.template for group in groups)))
+        in_use = (node for name, node in cluster.nodes.items() if settled_pods(name, cluster))
+        placer = Placer(cluster, candidates, groups, SpotLimits(cluster, settings, in_use))
+        with cluster.without([pod]):
+            return placer.allowed(pod) & candidates.in_service()
 
     def at_risk(self, pod: Pod) -> set[str]:
         """The nodes where this pod would take room that a steered move is still to need."""
@@ -99,14 +125,14 @@ class Checks:
             return {name for name in nodes if not self._has_room(pod, name)}
 
     def _candidates(self) -> Candidates:
-        return Candidates(self._cluster, dataclasses.replace(self._run.settings, memory=self._run.record.memory))
+        return Candidates(self._cluster, self._settings())
+
+    def _settings(self) -> Settings:
+        return dataclasses.replace(self._run.settings, memory=self._run.record.memory)
 
     def _must_start_first(self, pod: Pod) -> bool:
         blockers = self._candidates().pod_blockers(pod, evicts_first=True)
         return any(blocker.cause is Cause.SINGLE_REPLICA for blocker in blockers)
-
-    def _pods_on(self, name: str) -> list[Pod]:
-        return [pod for pod in evictable_pods(name, self._cluster) if pod.uid not in self._cluster.nominees]
 
     def _blockers(self, command: LiveCommand) -> Iterator[tuple[str, Blocker]]:
         cluster = self._cluster
@@ -114,7 +140,7 @@ class Checks:
         for name in command.emptied:
             node = cluster.nodes.get(name)
             # An autoscaler that comes for a node in mid-command does what was planned.
-            if command.started.is_set() and (node is None or is_leaving(node) or not self._pods_on(name)):
+            if command.started.is_set() and (node is None or is_leaving(node) or not settled_pods(name, self._cluster)):
                 continue
             blocker = candidates.node_blocker(node) if node else Blocker(Cause.NOT_IN_SERVICE, f"{name} is gone")
             if blocker and blocker.cause not in _NO_REASON_TO_STOP:
@@ -200,6 +226,11 @@ class Checks:
         self._cluster.drop_pod(move.pod.uid)
         if not (move.replacement and move.replacement.find()):
             self._cluster.put_pod(placed_on(_replacement(move.pod, self._candidates()), move.to, self._cluster))
+
+
+def settled_pods(name: str, cluster: Cluster) -> list[Pod]:
+    """Those that a drain would evict from the node. Room that is only held for a pod is none of them."""
+    return [pod for pod in evictable_pods(name, cluster) if pod.uid not in cluster.nominees]
 
 
 def _replacement(pod: Pod, candidates: Candidates) -> Pod:

@@ -128,6 +128,8 @@ class Commands:
             for move in command.moves:
                 if move.is_waiting and not move.is_leader:
                     tasks.create_task(self._moves.make(move, command, why))
+        if command.missed:
+            command.give_up(*command.missed)
         if command.error:
             raise command.error
 
@@ -174,10 +176,10 @@ class Commands:
         done = dataclasses.replace(command.planned, launches=launches, moves=moves)
         if not command.error and not command.left:
             return done
-        staying = {*command.left, *(move.source for move in command.moves if not move.landed_on)}
+        unmoved = (move for move in command.moves if move.evicted or move.pod.uid in cluster.pods)
+        staying = {*command.left, *(move.source for move in unmoved if not move.landed_on)}
         staying |= {pod.node for pod in self._checks.newcomers(command)}
-        left = {move.pod.node for move in moves} - staying
-        emptied = [node for node in command.planned.emptied if node.name in left]
+        emptied = [node for node in command.planned.emptied if node.name not in staying] if moves else []
         new = [cluster.nodes[launch.name] for launch in launches if launch.name in cluster.nodes]
         before = bill(cluster.nodes.values(), cluster).after(removed=new)
         return dataclasses.replace(done, emptied=emptied, saving=before.total - before.after(emptied, new).total)

@@ -71,21 +71,20 @@ class Moves:
         """Raises if the command cannot be finished. One that has new nodes to fill goes on with what it can."""
         if error := command.error or self._run.halt:
             raise Outdated(str(error))
-        for other in command.counts_on:
-            if other.error:
-                raise Outdated(f"it counts on a node of a command that was given up: {other.error}")
+        if error := command.lost_node:
+            raise Outdated(f"it counts on a node of a command that was given up: {error}")
         for move in command.moves:
             if not move.finished.is_set() and (reason := self._failed.get(move.workload) or self._failed.get(move.to)):
-                raise Outdated(reason)
-        has_bought = any(move.to in self._progress.launched for move in command.moves)
+                self._leave(command, move.source, reason)
         for name, blocker in self._checks.blockers(command):
-            if name in command.left:
-                continue
-            if blocker.cause is Cause.UNSETTLED:
+            if blocker.cause is Cause.UNSETTLED and name not in command.left:
                 raise _Unsettled(blocker.reason)
-            if not has_bought:  # The next plan loses nothing.
-                raise Outdated(blocker.reason)
-            command.leave(name, Outdated(blocker.reason))
+            self._leave(command, name, blocker.reason)
+
+    def _leave(self, command: LiveCommand, name: str, reason: str) -> None:
+        if not self._progress.has_bought(command) and name not in command.left:
+            raise Outdated(reason)
+        command.leave(name, Outdated(reason))
 
     async def until_settled(self, command: LiveCommand) -> None:
         """Like `check`, but a workload that scales or rolls out gets time: giving up would waste a node, or moves."""
@@ -133,7 +132,7 @@ class Moves:
                     raise
                 await self._attempt(move, command, why)
         except DoesNotFit as error:
-            command.leave(move.source, error)
+            command.miss(move, error)
 
     async def _give_way(self, move: LiveMove) -> None:
         if not move.is_steered:
@@ -178,6 +177,12 @@ class Moves:
             with contextlib.suppress(BursarError):  # The first failure is the one to report.
                 await mover.undo()
             raise
+        except Outdated as error:
+            is_over = command.error or run.halt or not self._progress.has_bought(command)
+            if is_over or isinstance(error, DoesNotFit | _Unsettled):
+                raise
+            command.miss(move, error)
+            return
         finally:
             move.is_under_way = False
         if replacement:
@@ -213,7 +218,7 @@ class Moves:
         def is_decided() -> bool:
             with contextlib.suppress(DoesNotFit):
                 is_over = command.error or run.halt or move.source in command.left
-                if not is_over and move.pod.uid in run.cluster.pods:
+                if not is_over and move.source in run.cluster.nodes and move.pod.uid in run.cluster.pods:
                     self._checks.starts_first(move, command)
                 return True
             return False
@@ -222,7 +227,8 @@ class Moves:
             return not any(uid in run.cluster.pods for uid in evicted)
 
         await run.clock.until(lambda: are_gone() or is_decided(), run.timeout, ASK_SECONDS)
-        if move.to in self._progress.launched and move.to not in self._proven:
+        is_new = move.to in self._progress.launched and move.to not in self._proven
+        if is_new and not self._checks.is_room_taken(move):
             await run.clock.until(is_decided, min(run.timeout, _JOINING_SECONDS), ASK_SECONDS)
         elif evicted:
             await run.clock.until(is_decided, _STATUS_SECONDS, ASK_SECONDS)

@@ -67,6 +67,8 @@ class LiveCommand:
     error: BursarError | None = None
     """Why it was given up."""
     culprit: LiveMove | None = None
+    missed: tuple[BursarError, LiveMove] | None = None
+    """The first move of a repair that could not be made. It is given up for that once the others have ended."""
     left: dict[str, str] = field(default_factory=dict)
     """The nodes that it goes on without, each with the reason."""
 
@@ -78,15 +80,30 @@ class LiveCommand:
     def waiting(self) -> list[LiveMove]:
         return [move for move in self.moves if move.is_waiting and move.source not in self.left]
 
+    @property
+    def lost_node(self) -> BursarError | None:
+        """Why an earlier command's new node, which it counts on, was never put to use."""
+        failed = (each for each in self.counts_on if not any(move.landed_on for move in each.moves))
+        return next((each.error for each in failed if each.error), None)
+
     def leave(self, name: str, error: BursarError) -> None:
         """Goes on without this node. Raises the error if the rest is not worth finishing."""
+        if name in self.left:
+            return
         rest = [node for node in self.planned.emptied if node.name in self.emptied and node.name != name]
         price = math.fsum(launch.group.price for launch in self.planned.launches)
         # Once a pod has moved, the new nodes are paid for in any case.
         is_worth_it = any(move.landed_on for move in self.moves) or math.fsum(node.price for node in rest) > price
         if not rest or not is_worth_it:
             raise error
-        self.left.setdefault(name, str(error))
+        self.left[name] = str(error)
+
+    def miss(self, move: LiveMove, error: BursarError) -> None:
+        """Goes on without the move's node or, in a repair, without the move."""
+        if self.planned.repairs:
+            self.missed = self.missed or (error, move)
+        else:
+            self.leave(move.source, error)
 
     def give_up(self, error: BursarError, culprit: LiveMove | None = None) -> None:
         if not self.error:
@@ -118,6 +135,10 @@ class Progress:
         is_steered = move.pod.spec.scheduler_name in self._run.settings.profiles
         is_leader = (move.pod.namespace, move.pod.name) == (self._run.namespace, socket.gethostname())
         return LiveMove(move.pod, move.pod.node, move.to, move.starts_first, is_steered, is_leader)
+
+    def has_bought(self, command: LiveCommand) -> bool:
+        """Whether a node has come for it. Until then, giving it up loses nothing."""
+        return any(move.to in self.launched for move in command.moves)
 
     def under_way(self) -> list[LiveMove]:
         return [move for move in self.moves if move.is_under_way]

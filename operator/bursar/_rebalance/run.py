@@ -1,8 +1,11 @@
 """What the parts of one run share."""
 
+from collections.abc import Sequence
+
 from bursar._api.base import seconds
 from bursar._consolidation.settings import Settings
 from bursar._kube.client import Client
+from bursar._nodegroups.groups import NodeGroup
 from bursar._rebalance.clock import Clock
 from bursar._rebalance.errors import Halt
 from bursar._rebalance.failures import Failures
@@ -30,6 +33,8 @@ class Run:
         self.permission = Permission(client, clock.now)
         self.taints = Taints(client, cluster, clock)
         self.failures = Failures(record, clock)
+        self.groups: Sequence[NodeGroup] = ()
+        """Those that the plan was made with."""
         self.halt: Halt | None = None
         """Why no further move begins. Those under way are seen to their end, or undone."""
         record.memory = settings.memory

@@ -18,6 +18,7 @@ from bursar._engine.profile import Profile
 from bursar._errors import BursarError
 from bursar._kube.resources import POLICIES
 from bursar._nodegroups.discovery.groups import node_groups
+from bursar._nodegroups.groups import NodeGroup
 from bursar._operator.context import Context
 from bursar._operator.rebalancing.memory import MemoryStore
 from bursar._plugins.devices.worth import with_device_capacity
@@ -43,6 +44,7 @@ _NO_BEARING_ON_A_PLAN = {"interval", "paused", "windows", "max_disruptions_per_h
 class Planned(NamedTuple):
     plan: Plan
     settings: Settings
+    groups: Sequence[NodeGroup]
 
 
 class Runner:
@@ -106,7 +108,7 @@ class Runner:
         pricing = owner.profile.spec.pricing if owner else None
         known = context.prices.price_list
 
-        def plan() -> Plan:
+        def plan() -> tuple[Plan, Sequence[NodeGroup]]:
             cluster = copy()
             nodes = list(cluster.nodes.values())
             with_devices = [with_device_capacity(node, cluster) for node in nodes]
@@ -119,16 +121,17 @@ class Runner:
                     if annotated.annotations != node.annotations:
                         cluster.put_node(dataclasses.replace(annotated, capacity=node.capacity))
             own = dataclasses.replace(settings, profiles={name: each.anew() for name, each in profiles.items()})
-            made = planner.plan(cluster, node_groups(cluster, price_list, all_profiles), own)
+            groups = node_groups(cluster, price_list, all_profiles)
+            made = planner.plan(cluster, groups, own)
             if flags and priced.estimated:
                 made.notes.append("No node has a price, so these are estimates from OpenCost's default rates.")
-            return made
+            return made, groups
 
-        made = await asyncio.to_thread(plan)
+        made, groups = await asyncio.to_thread(plan)
         # Read again, since someone may have cleared it meanwhile.
         memory = (await self.memory.load()).model_copy(update={"history": made.history})
         await self.memory.save(memory)
-        return Planned(made, dataclasses.replace(settings, memory=memory))
+        return Planned(made, dataclasses.replace(settings, memory=memory), groups)
 
     def new_record(self, say: Callable[[str], object]) -> Record:
         return Record(self._context.outbox, say, self.memory.save)
@@ -136,6 +139,7 @@ class Runner:
     async def carry_out(self, planned: Planned, record: Record) -> Run:
         context = self._context
         run = Run(context.client, context.cluster, planned.settings, record, context.settings.namespace, Clock())
+        run.groups = planned.groups
 
         def follow_edits() -> None:
             run.halt = run.halt or _halt_for_edits(planned.settings.profiles, context.policies.profiles)

@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
+import math
 import secrets
 from collections.abc import Iterator, Sequence
 
 from bursar._api.base import seconds
 from bursar._api.rebalance import Replace
-from bursar._cluster.disruption import evictable_pods
 from bursar._consolidation.candidates import Candidates
 from bursar._consolidation.plan import Launch
 from bursar._engine.steering import AVOIDED, hold_room, release_room
@@ -16,6 +16,7 @@ from bursar._kube.client import ApiError
 from bursar._kube.resources import NODES
 from bursar._nodegroups.groups import KARPENTER, NodeGroup
 from bursar._rebalance.api import lacks_role, read
+from bursar._rebalance.checks import settled_pods
 from bursar._rebalance.clock import ASK_SECONDS
 from bursar._rebalance.errors import DidNotStart, DoesNotFit, Halt, LaunchFailed, Outdated, Refused
 from bursar._rebalance.launching.claims import Claims
@@ -53,6 +54,8 @@ class Launches:
         self._settings = run.settings.limits.replace or Replace()
         self._placeholders = Placeholders(run.client, run.clock, run.cluster, run.namespace)
         self._claims = Claims(run.client, run.clock)
+        self._is_counted = False
+        """One event may upset many commands, so a run counts as one wrong bill at most."""
         self._prefix = f"bursar-{secrets.token_hex(6)}"
         self._launches: dict[LiveCommand, list[_Launch]] = {command: [] for command in progress.commands}
 
@@ -91,9 +94,13 @@ class Launches:
         """Once the moves to its nodes have ended. Whatever went wrong, the same purchase is not soon made again."""
         run = self._run
         launches = self._launches[command]
+        for launch in launches:
+            if not launch.is_ready:  # Its request could go on buying nodes meanwhile.
+                with contextlib.suppress(ApiError):
+                    await launch.requests.clean_up(launch.name)
         await all_finished(move for launch in launches for move in launch.moves)
-        if command.error:
-            await self._back_off(command, command.error)
+        if error := command.error or self._waste(command):
+            await self._back_off(command, error)
         elif launches:
             for group in {launch.group.name for launch in launches}:
                 await run.failures.clear("groups", group)
@@ -113,7 +120,7 @@ class Launches:
 
     async def _check(self, command: LiveCommand) -> None:
         run = self._run
-        if error := run.halt or next((each.error for each in command.counts_on if each.error), None):
+        if error := run.halt or command.lost_node:
             raise Outdated(str(error))
         candidates = Candidates(run.cluster, run.settings)
         for profile in {candidates.profile_of(move.pod) for move in command.moves}:
@@ -172,11 +179,26 @@ class Launches:
             if move.is_steered:
                 await run.taints.put(move, [name], Wish(AVOIDED))
 
+    def _waste(self, command: LiveCommand) -> Outdated | None:
+        """Of a command that has come to its end."""
+        launches = self._launches[command]
+        lost = math.fsum(node.price for node in command.planned.emptied if node.name in command.left)
+        if any(map(self._is_unused, launches)) or (launches and command.left and lost > command.planned.saving):
+            return Outdated(next(iter(command.left.values()), "its pods have ended or gone elsewhere"))
+        return None
+
+    def _is_unused(self, launch: _Launch) -> bool:
+        has_pods = settled_pods(launch.node, self._run.cluster) or any(m.landed_on == launch.node for m in launch.moves)
+        return bool(launch.node) and not has_pods
+
     async def _back_off(self, command: LiveCommand, error: BursarError) -> None:
         run = self._run
         launches = self._launches[command]
         first = seconds(self._settings.rest_for)
         came = ", ".join(launch.node for launch in launches if launch.node)
+        is_unused = any(map(self._is_unused, launches))
+        if came and command.missed and not is_unused:  # No saving was promised, and nothing was wasted.
+            return
         reason = str(error)
         if came and not isinstance(error, LaunchFailed):
             reason = f"{came} was launched for a command that was then given up: {error}"
@@ -186,11 +208,11 @@ class Launches:
         for group in blamed:
             await run.failures.back_off("groups", group, reason, first)
         # After a refusal or a failed start, the workload has backed off already.
-        is_unused = any(each.node and not any(move.landed_on for move in each.moves) for each in launches)
         if is_unused and not blamed and command.moves and not isinstance(error, Refused | DidNotStart):
             left = command.culprit or next((move for move in command.moves if not move.landed_on), command.moves[0])
             await run.failures.back_off("workloads", str(left.workload), reason, first)
-        if came and not run.halt:
+        if came and not run.halt and not self._is_counted:
+            self._is_counted = True
             await run.failures.count("launches", reason)
 
     def _is_to_blame(self, launch: _Launch, error: BursarError) -> bool:
@@ -201,8 +223,7 @@ class Launches:
             return False
         if isinstance(error, DidNotStart):
             return not any(move.landed_on == launch.node for move in launch.moves)
-        cluster = self._run.cluster
-        there = [pod for pod in evictable_pods(launch.node, cluster) if pod.uid not in cluster.nominees]
+        there = settled_pods(launch.node, self._run.cluster)
         return len(there) <= sum(move.landed_on == launch.node for move in launch.moves)  # No other pod took the room.
 
 
