@@ -150,7 +150,7 @@ def stateful_set(revision, **status):
 
 
 def without_volumes_or_images(objects):
-    """As snapshots used to have a template."""
+    """A template as 0.1.0's snapshots have it."""
     objects[0]["spec"]["template"] = {"spec": {"containers": [{"name": "main"}]}}
     return objects
 
@@ -224,6 +224,7 @@ CAUSES = {
     "an add-on": (shop(**ADD_ON), None),
     "an add-on with replicas and no surge": (shop(2, surge=0, **ADD_ON), None),
     "an add-on that would be down": (shop(surge=0, **ADD_ON), Cause.SINGLE_REPLICA),
+    "an add-on that cannot be steered": (shop(2, tolerations=[{"operator": "Exists"}], **ADD_ON), Cause.PROTECTED),
     "bursar itself": (shop(2, **OWN, **empty_dir("tmp", "/tmp")), None),
     "a StatefulSet in kube-system": (owned_by("StatefulSet", **ADD_ON), Cause.PROTECTED),
     "a third scheduler in kube-system": (shop(**ADD_ON | {"schedulerName": "other"}), Cause.OTHER_SCHEDULER),

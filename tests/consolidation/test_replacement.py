@@ -5,9 +5,12 @@ import random
 
 import pytest
 
+from benchmarks.planner import fleet
 from bursar._api.memory import History, Memory, Sample
 from bursar._cluster.blockers import Cause
+from bursar._consolidation import placer, tuning
 from bursar._consolidation.output import as_json, as_lines
+from bursar._consolidation.placer import filter_nodes
 from bursar.framework import ZONE, Pod
 from tests.consolidation.clusters import carry_out, deploy, in_zones, launched, plan_on, running
 from tests.nodegroups.clusters import TYPE, group
@@ -76,6 +79,32 @@ def test_a_plan_keeps_to_its_limits(small, limits, expected):
     cluster, large = loaded(LARGE, 1, 1, 1, cpu=6, container={"ports": [{"hostPort": 80}]})
     limits = {"replace": {"maxExtraSpend": 9}} | limits
     assert launched(replacing(cluster, [large, small], **limits)) == ["small"] * expected
+
+
+@pytest.mark.parametrize(("preference", "emptied"), [(0, ["dear"]), (-1, [])])
+def test_no_pod_moves_to_a_running_node_of_a_less_preferred_group(preference, emptied):
+    cluster = running(dear=LARGE, cheap=SMALL)
+    deploy(cluster, "web", ["dear"])
+    cluster.put_pod(Pod.parse(pod("bare", nodeName="cheap")))
+    groups = [
+        dataclasses.replace(LARGE, nodes=("dear",)),
+        dataclasses.replace(SMALL, nodes=("cheap",), preference=preference),
+    ]
+    assert [node.name for node in plan_on(cluster, groups).emptied] == emptied
+
+
+def test_no_filter_runs_for_nodes_that_each_have_a_local_volume(monkeypatch):
+    asked = []
+    monkeypatch.setattr(placer, "filter_nodes", lambda *arguments: asked.append(arguments) or filter_nodes(*arguments))
+    plan = plan_on(*fleet("local", 30), replace={})
+    assert ({each.cause for each in plan.kept.values()}, len(plan.kept), asked) == ({Cause.LOCAL_STORAGE}, 30, [])
+    assert plan_on(*fleet("loose", 30)).commands
+    assert asked
+
+
+def test_a_search_that_has_done_its_work_stops_and_says_so(monkeypatch):
+    monkeypatch.setattr(tuning, "WORK", 500)
+    assert Cause.SEARCH_LIMIT in {each.cause for each in plan_on(*fleet("loose", 30)).kept.values()}
 
 
 def test_a_group_keeps_its_minimum_size():

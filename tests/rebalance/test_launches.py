@@ -97,7 +97,7 @@ def test_a_node_that_must_stay_does_not_waste_the_node_that_was_launched(kube, s
     one, other = replacing(executor), replacing(executor, "pinned")
     stage.kubelet.start_up = lambda _: None
     with ClusterAutoscaler(kube.control_plane, [SMALL], boot=0):
-        both = dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied)
+        both = dataclasses.replace(one, moves=one.moves + other.moves, emptied=one.emptied + other.emptied, saving=1.4)
         executor.start(both, replace={})
         [first] = eventually(stage.starting)
     [protected] = stage.pods("api" if first.startswith("web") else "web")
@@ -112,20 +112,16 @@ def test_a_node_that_must_stay_does_not_waste_the_node_that_was_launched(kube, s
     assert (executor.memory.workloads, executor.memory.groups) == ({}, {})
 
 
-def test_a_repair_whose_new_room_was_taken_waits_for_nothing_and_blames_nobody(kube, stage):
-    executor = stage.operator
+def test_a_repair_whose_new_room_was_taken_waits_for_nothing_and_blames_nobody(kube, pooled):
+    executor = pooled.operator
     kube.create(node("old", price=0.8))
-    stage.place("old", web=1)
-    repair = executor.command("old", "new-1", starts_first=True, launches=[Launch("new-1", GROUP)], repairs="zones")
-    with ClusterAutoscaler(kube.control_plane, [SMALL], boot=None) as autoscaler:
-        executor.start(repair, replace={})
-        eventually(lambda: autoscaler.launched)
-        kube.create(pod("intruder", cpu="1800m", nodeName="small-1"))
-        executor.sees(lambda cluster: any(each.name == "intruder" for each in cluster.pods_on("small-1")))
-        autoscaler.boot = 0
-        run = executor.finish()
+    pooled.place("old", web=1)
+    kube.create(pod("intruder", cpu="1800m", nodeName="small-1"))
+    launches = [Launch("new-1", POOL_GROUP)]
+    with Karpenter(kube.control_plane, [POOLED], boot=0):
+        run = executor.carry_out(executor.command("old", "new-1", launches=launches, repairs="zones"), replace={})
     assert any("Gave up mending zones" in line for line in executor.lines)
-    assert (run.problem, stage.leftovers()) == ("", [])
+    assert (run.problem, pooled.fill()) == ("", {"old": 1, "small-1": 1})
     assert (executor.memory.workloads, executor.memory.groups, executor.memory.launches) == ({}, {}, Breaker())
 
 

@@ -97,7 +97,7 @@ class Replace(Model):
         None,
         ge=0,
         description="The most by the hour for new nodes, together with emptied ones that have not gone yet. "
-        "Default: it scales with the bill, and always allows one step.",
+        "Default: a quarter of the bill, which the last step may pass.",
     )
     launch_timeout: Wait = Field("15m", description="How long a new node may take to be Ready.")
     rest_for: Duration = Field("30m", description="How long a group is not bought from after a launch has failed.")

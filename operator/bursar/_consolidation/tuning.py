@@ -1,4 +1,4 @@
-"""Every fitted number of the planner. docs/planner.md says what each does, and how it was fitted."""
+"""Every fitted number of the planner. docs/planner.md says how they were fitted."""
 
 HORIZON_HOURS = 3
 """A saving is counted for this long. By then the pods have changed enough to undo some, and to allow others."""
@@ -25,6 +25,7 @@ MOST_TRIALS = 3
 MOST_FAILED_TRIALS = 6
 """Of all sets, before the search settles for the best that one of those trials came to."""
 MOST_IDLE_NODES = 100
+"""So many empty nodes are weighed as destinations."""
 
 SPEND_SHARE = 0.25
 """With no `maxExtraSpend`, no further launch is planned once this share of the bill is being paid twice."""

@@ -1,6 +1,6 @@
 """What a controller works with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from bursar._cluster.informers import Informers
@@ -12,6 +12,7 @@ from bursar._operator.node_groups import NodeGroups
 from bursar._operator.policies import Policies
 from bursar._operator.prices import Prices
 from bursar._operator.settings import Settings
+from bursar._scheduler.queue import Queue
 from bursar._servers.certificates import Certificates
 from bursar.framework import Cluster
 
@@ -27,6 +28,7 @@ class Context:
     outbox: Outbox
     policies: Policies
     prices: Prices
+    queue: Queue = field(default_factory=Queue)
 
     @cached_property
     def activity(self) -> Activity:

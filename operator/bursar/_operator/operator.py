@@ -47,12 +47,14 @@ class Operator:
         outbox, self.policies = Outbox(self.client), Policies(self.client)
         self._tasks = Tasks()
         self.prices = Prices(self.client, informers, self.policies, settings.namespace, self._tasks)
-        self.context = Context(settings, self.client, cluster, informers, outbox, self.policies, self.prices)
         self.client.fence = self.leader = Leader(self.client, _about(settings))
+        self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
+        self.context = Context(
+            settings, self.client, cluster, informers, outbox, self.policies, self.prices, self.scheduler.queue
+        )
         self._unfenced = Client(credentials)  # For the few writes that a standby makes too.
         self.router = Router(self.client, cluster, settings.namespace, self._names_served)
         self._new_pods = NewPods(self.context, self._names_served)
-        self.scheduler = Scheduler(self.client, cluster, outbox, self.leader.seconds_to_act)
         self.kopf_watch = PendingWatch(self.scheduler.pending.is_news)
         informers.listeners.append(self.scheduler.note_change)
         informers.bind_listeners.append(self.scheduler.others.note_bind)

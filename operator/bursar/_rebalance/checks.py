@@ -51,12 +51,17 @@ class Checks:
         self._try(move, command, starts_first=starts_first)
         return starts_first
 
-    def is_room_taken(self, move: LiveMove) -> bool:
-        """Whether other pods are in the way, which waiting will not change."""
-        own = [each for each in self._progress.moves if each.to == move.to and each.is_waiting and each is not move]
-        is_used = bool(settled_pods(move.to, self._cluster))
-        with self._what_if((), own):
-            return is_used and not self._has_room(move.pod, move.to)
+    def will_fit_once_joined(self, move: LiveMove, command: LiveCommand) -> bool:
+        """Whether all that is missing is what a new node gets as it joins. Room that other pods took stays taken."""
+        cluster, launched = self._cluster, self._progress.launched
+        if move.to in launched and move.pod.spec.has_resource_claims:  # Its devices cannot be foreseen.
+            return True
+        with cluster.transaction(), contextlib.suppress(DoesNotFit):
+            for name in launched.keys() & cluster.nodes.keys():
+                cluster.put_node(_joined(cluster.nodes[name], launched[name]))
+            self.starts_first(move, command)
+            return True
+        return False
 
     def newcomers(self, command: LiveCommand) -> list[Pod]:
         """The pods on its nodes that it has no move for."""
@@ -236,6 +241,17 @@ def settled_pods(name: str, cluster: Cluster) -> list[Pod]:
 def _replacement(pod: Pod, candidates: Candidates) -> Pod:
     """With a UID of its own, so that it can stand beside the pod."""
     return dataclasses.replace(candidates.replacement_of(pod), uid=f"{pod.uid}/replacement")
+
+
+def _joined(node: Node, expected: Node) -> Node:
+    """With its drivers' labels and resources, and without its start-up taints."""
+    reported = {resource: amount for resource, amount in node.allocatable.items() if amount}
+    return dataclasses.replace(
+        node,
+        labels={**expected.labels, **node.labels},
+        allocatable={**expected.allocatable, **reported},
+        taints=tuple(taint for taint in node.taints if taint in expected.taints or taint == DRAINING),
+    )
 
 
 def _without_taints(node: Node, *keys: str) -> Node:

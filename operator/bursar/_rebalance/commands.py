@@ -190,6 +190,6 @@ class Commands:
         refilled = self._progress.destinations()
         total = math.fsum(node.price for node in done.emptied)
         for node in done.emptied:
-            if length and node.name not in refilled:
+            if node.name not in refilled:
                 share = node.price / total if total > 0 else 0
                 await taint_emptied(run.client, node.name, run.clock.now() + length, done.saving * share)

@@ -227,8 +227,7 @@ class Moves:
             return not any(uid in run.cluster.pods for uid in evicted)
 
         await run.clock.until(lambda: are_gone() or is_decided(), run.timeout, ASK_SECONDS)
-        is_new = move.to in self._progress.launched and move.to not in self._proven
-        if is_new and not self._checks.is_room_taken(move):
+        if not is_decided() and self._checks.will_fit_once_joined(move, command):
             await run.clock.until(is_decided, min(run.timeout, _JOINING_SECONDS), ASK_SECONDS)
         elif evicted:
             await run.clock.until(is_decided, _STATUS_SECONDS, ASK_SECONDS)

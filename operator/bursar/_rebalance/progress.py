@@ -14,7 +14,7 @@ from bursar._consolidation.pools import disruptions_left, pool_of
 from bursar._errors import BursarError
 from bursar._rebalance.replacement import Replacement
 from bursar._rebalance.run import Run
-from bursar.framework import Pod
+from bursar.framework import Node, Pod
 
 
 @dataclass(eq=False)
@@ -123,8 +123,8 @@ class Progress:
     def __init__(self, plan: Plan, run: Run) -> None:
         self._run = run
         self.commands = [self._live(command) for command in plan.commands]
-        self.launched: set[str] = set()
-        """The real names of the new nodes that have come."""
+        self.launched: dict[str, Node] = {}
+        """The new nodes that have come, by their real names: what each was expected to be."""
         self._order()
 
     @property

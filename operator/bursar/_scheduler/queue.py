@@ -174,6 +174,11 @@ class Queue:
         now = time.monotonic()
         return max((now - item[-1].queued_at for item in self._untried if item[-1].state is State.ACTIVE), default=0)
 
+    def has_unschedulable(self, within: float) -> bool:
+        """Whether a pod that was first tried within so many seconds still waits for room."""
+        since = time.monotonic() - within
+        return any(each.first_tried > since for waiting in self._waiting.values() for each in waiting.values())
+
     def _next_heap(self) -> _Heap:
         if not self._tried:
             self._lead = 0

@@ -85,7 +85,7 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
     callback=_finite,
     metavar="PRICE",
     help="With --replace: the most by the hour for new nodes, and emptied ones that have not gone yet. "
-    "Default: a quarter of the bill, and always one step.",
+    "Default: a quarter of the bill, which the last step may pass.",
 )
 @click.option(
     "--launch-timeout",

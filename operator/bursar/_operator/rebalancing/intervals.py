@@ -21,6 +21,9 @@ log = logging.getLogger("bursar")
 
 _STOPPED = "Stopped"
 _WINDOW_POLL_SECONDS = 30
+_SCALE_UP_SECONDS = 180
+_SCALE_UP_POLL_SECONDS = 10
+_MOST_INTERVALS_WAITED = 6
 _MOST_SHOWN = 50
 _LONGEST_MESSAGE = 200
 _GAP = " ... "
@@ -98,10 +101,20 @@ class _Interval:
         if not rules.plan_only and not rules.is_in_window(time.time()):
             self._report(False, OUTSIDE_WINDOW, f"no window of the policy {self._name} is open")
             return min(interval, _WINDOW_POLL_SECONDS)  # A long interval could otherwise miss every window.
+        if self._waits_for_scale_up(rules):
+            return min(interval, _SCALE_UP_POLL_SECONDS)
         async with self._runner.turn():
             if self._profile is profile:
                 await self._run(profile, rules)
         return 0
+
+    def _waits_for_scale_up(self, rules: Rebalance) -> bool:
+        """New pods are taking the room that a plan would count on, and its launches would be wasted."""
+        interval = seconds(rules.interval)
+        overdue = time.time() - (self._start or 0) - interval
+        may_wait = overdue < min(_SCALE_UP_SECONDS, _MOST_INTERVALS_WAITED * interval)
+        launches = rules.replace is not None and not rules.plan_only
+        return launches and may_wait and self._context.queue.has_unschedulable(within=_SCALE_UP_SECONDS)
 
     async def _run(self, profile: Profile, rules: Rebalance) -> None:
         self._planned_for = profile

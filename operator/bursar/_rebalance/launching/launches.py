@@ -168,7 +168,7 @@ class Launches:
         """bursar's scheduler keeps the room free. Other schedulers and cluster-autoscaler see only the node."""
         run = self._run
         launch.node = name
-        self._progress.launched.add(name)
+        self._progress.launched[name] = launch.group.template
         candidates = Candidates(run.cluster, run.settings)
         waiting = [move for move in launch.moves if move.is_waiting]
         for move in waiting:
