@@ -103,7 +103,7 @@ def test_no_filter_runs_for_nodes_that_each_have_a_local_volume(monkeypatch):
 
 
 def test_a_search_that_has_done_its_work_stops_and_says_so(monkeypatch):
-    monkeypatch.setattr(tuning, "WORK", 500)
+    monkeypatch.setattr(tuning, "FILTER_WORK", tuning.WORK)
     assert Cause.SEARCH_LIMIT in {each.cause for each in plan_on(*fleet("loose", 30)).kept.values()}
 
 
@@ -236,10 +236,10 @@ def test_once_the_allowance_is_spent_only_gross_waste_is_worth_an_eviction(loads
 @pytest.mark.parametrize(
     ("cpus", "minutes_apart", "keeps_room"),
     [
-        pytest.param([0, 10, 20, 30, 40, 50, 60, 70], 15, True, id="rising"),
+        pytest.param([10, 10, 10, 30, 50, 70], 20, True, id="rising"),
         pytest.param([70] * 6, 20, False, id="steady"),
         pytest.param([20, 40, 60, 80, 100, 120], 20, False, id="fallen"),
-        pytest.param([0, 10, 20, 30, 40, 50, 60, 70], 1, False, id="a-short-burst"),
+        pytest.param([10, 10, 10, 30, 50, 70], 1, False, id="a-short-burst"),
     ],
 )
 @pytest.mark.parametrize("replace", [None, {}])

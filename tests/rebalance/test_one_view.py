@@ -4,7 +4,7 @@ import json
 import time
 
 from tests.nodegroups.clusters import POOL, TYPE, ZONE, autoscaler_status, daemon_set, node_pool
-from tests.support import ROOT, eventually, node, policy, replica
+from tests.support import ROOT, eventually, node, pod, policy, replica
 from tests.support.autoscalers import karpenter_definitions
 from tests.support.kube import condition
 
@@ -106,6 +106,18 @@ def test_the_interval_and_the_memory_outlast_an_edit_and_a_failover(kube, scene,
     eventually(lambda: status(kube)["intervalStart"] > began)
     memory = remembered(kube)
     assert (memory["groups"], memory["history"]["evicted"]) == ({"small": backoff}, 2)
+
+
+def test_a_run_that_may_launch_waits_for_a_scale_up_but_not_for_ever(kube, scene):
+    kube.kubectl("apply", "-f", ROOT / "manifests/optional/rebalancer.yaml")
+    kube.create(pod("huge", cpu=1000))
+    kube.wait_unschedulable("huge")
+    scene.decay(2, ["web"], cpu="1")
+    scene.rebalance(replace={})
+    eventually(lambda: "waits for pending pods" in scene.operator.log())
+    eventually(lambda: "Emptied" in scene.operator.log())
+    log = scene.operator.log()
+    assert log.index("waits for pending pods") < log.index("Moved")
 
 
 def test_status_names_an_unmet_rule_and_a_pool_that_nobody_consolidates(kube, bursar, request):

@@ -102,6 +102,7 @@ class _Interval:
             self._report(False, OUTSIDE_WINDOW, f"no window of the policy {self._name} is open")
             return min(interval, _WINDOW_POLL_SECONDS)  # A long interval could otherwise miss every window.
         if self._waits_for_scale_up(rules):
+            log.info("The rebalance of %s waits for pending pods to get their nodes", self._name)
             return min(interval, _SCALE_UP_POLL_SECONDS)
         async with self._runner.turn():
             if self._profile is profile:
