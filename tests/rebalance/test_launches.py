@@ -89,6 +89,16 @@ def test_a_new_nodes_room_is_held_for_its_moves_and_a_newcomer_on_the_old_node_m
     assert stage.leftovers() == []
 
 
+def test_a_placeholder_leaves_the_room_that_cluster_autoscaler_keeps_for_kube_proxy(kube, stage):
+    executor = stage.operator
+    kube.create(node("old", price=0.8))
+    stage.place("old", web=4)
+    executor.start(replacing(executor, group=dataclasses.replace(GROUP, overhead={"cpu": 400})), replace={})
+    [placeholder] = eventually(lambda: kube.list("pods", labelSelector="bursar.dev/launch"))
+    assert placeholder["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "1500m"
+    executor.cancel()
+
+
 def test_a_node_that_must_stay_does_not_waste_the_node_that_was_launched(kube, stage):
     executor = stage.operator
     kube.create(node("old", price=0.8), node("pinned", price=0.8))

@@ -15,6 +15,8 @@ from bursar._rebalance.launching.request import LAUNCH_LABEL, Requests, as_quant
 from bursar.framework import CPU, HOSTNAME, MEMORY, SPOT_CHOICE, Cluster, Json, Pod
 
 _WATCH_SECONDS = 10
+# cluster-autoscaler expects a static kube-proxy on a group with no node, and buys nothing for a pod that needs its room.
+_KUBE_PROXY_MILLICORES = 100
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # It holds its room once it is bound, and need never run, so no image is pulled.
 _CONTAINER = {
@@ -86,7 +88,11 @@ class Placeholders(Requests):
                     raise LaunchFailed(f"the node that came, {name}, has too little {resource}")
 
     def _spec(self, group: NodeGroup, pods: Sequence[Pod]) -> Json:
-        requests = as_quantities(total_requests(pods))
+        total = total_requests(pods)
+        believed = group.template.allocatable.get(CPU, 0) - group.overhead.get(CPU, 0) - _KUBE_PROXY_MILLICORES
+        if 0 < believed < total[CPU]:
+            total[CPU] = believed
+        requests = as_quantities(total)
         selector = _selector(group)
         limits = {name: value for name, value in requests.items() if name not in (CPU, MEMORY)}
         running = [name for name, node in self._cluster.nodes.items() if selector.items() <= node.labels.items()]
