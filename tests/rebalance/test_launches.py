@@ -99,6 +99,20 @@ def test_a_placeholder_leaves_the_room_that_cluster_autoscaler_keeps_for_kube_pr
     executor.cancel()
 
 
+def test_nothing_is_launched_once_the_room_on_a_running_node_is_taken(kube, stage):
+    executor = stage.operator
+    kube.create(node("old", price=0.8), node("other", price=0.8))
+    stage.place("old", api=1, web=1)
+    command = replacing(executor)
+    command.moves[1] = command.moves[1]._replace(to="other")
+    kube.create(pod("squatter", cpu=4, nodeName="other"))
+    executor.sees(lambda cluster: cluster.pods_on("other"))
+    run = executor.carry_out(command, replace={})
+    assert "no longer fits on other" in run.record.done.kept["old"].reason
+    assert (run.problem, executor.memory.workloads) == ("", {})
+    assert not any("Asked" in line for line in executor.lines)
+
+
 def test_a_node_that_must_stay_does_not_waste_the_node_that_was_launched(kube, stage):
     executor = stage.operator
     kube.create(node("old", price=0.8), node("pinned", price=0.8))

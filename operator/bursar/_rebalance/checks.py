@@ -63,6 +63,18 @@ class Checks:
             return True
         return False
 
+    def check_room(self, command: LiveCommand) -> None:
+        """Raises DoesNotFit if new pods have taken the room that its moves need on running nodes."""
+        with self._what_if((), ()):
+            for move in command.waiting:
+                if move.to in self._cluster.nodes and move.pod.uid in self._cluster.pods:
+                    self._take_room(move)
+
+    def _take_room(self, move: LiveMove) -> None:
+        if not self._has_room(move.pod, move.to):
+            raise DoesNotFit(f"{move.pod.key} no longer fits on {move.to}", move.to)
+        self._place(move)
+
     def newcomers(self, command: LiveCommand) -> list[Pod]:
         """The pods on its nodes that it has no move for."""
         known = {move.pod.uid for move in command.moves}
@@ -180,9 +192,7 @@ class Checks:
             # The node's other pods may need moves that are still to come, so only their room is checked.
             for each in command.waiting:
                 if each is not move and each.source == move.source and each.pod.uid in cluster.pods:
-                    if not self._has_room(each.pod, each.to):
-                        raise DoesNotFit(f"{each.pod.key} no longer fits on {each.to}", each.to)
-                    self._place(each)
+                    self._take_room(each)
 
     def _why_not(self, move: LiveMove, there: Mask) -> str:
         if there.any():

@@ -66,6 +66,8 @@ class Commands:
                     command.give_up(error, move)
                     await self._moves.fail(error, move)
                     raise
+        if command.planned.launches and not command.after:  # An earlier command may still free room.
+            self._checks.check_room(command)
         # Softly, so that a pod that has nowhere else to go need not wait for a node to boot.
         await run.taints.put(command, command.emptied, Wish(AVOIDED))
         await self._launches.launch(command)

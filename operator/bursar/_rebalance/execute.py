@@ -2,8 +2,7 @@
 
 import asyncio
 
-from bursar._api.base import seconds
-from bursar._api.rebalance import LAUNCHES_STOPPED, Rebalance
+from bursar._api.rebalance import LAUNCHES_STOPPED
 from bursar._consolidation.plan import Plan
 from bursar._errors import BursarError
 from bursar._rebalance.commands import Commands
@@ -38,9 +37,7 @@ async def execute(plan: Plan, run: Run) -> None:
 
 
 async def _close_nodes(plan: Plan, run: Run) -> None:
-    limits = run.settings.limits
-    interval = seconds(limits.interval) if isinstance(limits, Rebalance) else 0
-    lifetime = max(_LEAST_CLOSED_SECONDS, 3 * interval)  # The next runs renew it.
+    lifetime = max(_LEAST_CLOSED_SECONDS, 3 * run.interval)  # The next runs renew it.
     try:
         await close_only(run.client, run.cluster, set(plan.closed), run.clock.now(), lifetime)
     except BursarError as error:

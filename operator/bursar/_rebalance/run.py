@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bursar._api.base import seconds
+from bursar._api.rebalance import Rebalance
 from bursar._consolidation.settings import Settings
 from bursar._kube.client import Client
 from bursar._nodegroups.groups import NodeGroup
@@ -30,6 +31,8 @@ class Run:
         self.namespace = namespace
         self.clock = clock
         self.timeout = seconds(settings.limits.timeout)
+        self.interval = seconds(settings.limits.interval) if isinstance(settings.limits, Rebalance) else 0
+        """0 for a run that someone has asked for."""
         self.permission = Permission(client, clock.now)
         self.taints = Taints(client, cluster, clock)
         self.failures = Failures(record, clock)

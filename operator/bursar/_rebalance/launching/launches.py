@@ -29,6 +29,7 @@ from bursar._rebalance.taints import Wish
 
 # A node may cost a little more than its group was thought to, as spot prices move.
 _PRICE_TOLERANCE = 1.1
+_RUNS_MISSED = 6
 
 
 @dataclasses.dataclass(eq=False)
@@ -210,6 +211,8 @@ class Launches:
         # After a refusal or a failed start, the workload has backed off already.
         if is_unused and not blamed and command.moves and not isinstance(error, Refused | DidNotStart):
             left = command.culprit or next((move for move in command.moves if not move.landed_on), command.moves[0])
+            if isinstance(error, Outdated) and run.interval:  # Nothing has failed, so it need only miss a few runs.
+                first = min(first, _RUNS_MISSED * run.interval)
             await run.failures.back_off("workloads", str(left.workload), reason, first)
         if came and not run.halt and not self._is_counted:
             self._is_counted = True

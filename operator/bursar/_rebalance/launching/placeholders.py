@@ -15,7 +15,7 @@ from bursar._rebalance.launching.request import LAUNCH_LABEL, Requests, as_quant
 from bursar.framework import CPU, HOSTNAME, MEMORY, SPOT_CHOICE, Cluster, Json, Pod
 
 _WATCH_SECONDS = 10
-# cluster-autoscaler expects a static kube-proxy on a group with no node, and buys nothing for a pod that needs its room.
+# cluster-autoscaler expects a static kube-proxy in a group with no node, and refuses a pod that needs its room.
 _KUBE_PROXY_MILLICORES = 100
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # It holds its room once it is bound, and need never run, so no image is pulled.
