@@ -71,7 +71,7 @@ BUGS = {
         {
             "_rebalance.replacement.Replacement.until_available": _once_placed,
             "_rebalance.move.is_confirmed": _done,
-            "_rebalance.checks.Checks.blocker": _returning(),
+            "_rebalance.checks.Checks.blockers": _returning([]),
         }
     ),
     "evict-before-boot": _replacing(
