@@ -586,7 +586,7 @@ spec:
                       maxExtraSpend:
                         type: number
                         description: 'The most by the hour for new nodes, together with emptied ones that have not gone yet.
-                          Default: it scales with the bill, and always allows one step.'
+                          Default: a quarter of the bill, which the last step may pass.'
                       launchTimeout:
                         type: string
                         description: How long a new node may take to be Ready.

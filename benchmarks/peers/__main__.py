@@ -32,7 +32,7 @@ _ISOLATED = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo 
 @click.option("--spot/--no-spot", default=None, help="Default: without, and Karpenter's first seed also with.")
 @click.option("--services", default=SERVICES, type=click.IntRange(3, SERVICES), help="Fewer, for a trial.")
 @click.option("--quiet", default=35, type=click.IntRange(1), help="A phase has settled after so many quiet seconds.")
-@click.option("--limit", default=420, type=click.IntRange(1), help="The most seconds to wait for that.")
+@click.option("--limit", default=900, type=click.IntRange(1), help="The most seconds to wait for that.")
 @click.option("--jobs", default=1, type=click.IntRange(1), help="How many runs at once.")
 @click.option("--out", default="build/peers", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
 @click.option("--table", "table_only", is_flag=True, help="Run nothing, and print the results that are in --out.")
