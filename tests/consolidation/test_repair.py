@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from bursar._api.memory import Backoff, Memory
 from bursar._cluster.disruption import CLOSED
 from bursar._consolidation.output import as_json
 from bursar.framework import ZONE
@@ -48,6 +49,18 @@ def test_nodes_are_launched_in_the_missing_zones_and_shared_and_their_price_stan
     carry_out(cluster, plan)
     assert all({node.labels[ZONE] for node in homes(cluster, app)} == set("abc") for app in ("web", "api", "cart"))
     assert not plan_on(cluster, [A, B, C], replace={}).commands
+
+
+@pytest.mark.parametrize(
+    ("node", "seconds", "expected"), [("gone", 60, []), ("gone", -1, ["small-b"]), ("a", 60, ["small-b"])]
+)
+def test_a_repair_whose_node_the_autoscaler_removed_is_not_soon_bought_again(node, seconds, expected):
+    cluster = anchored(a=A, other=A)
+    deploy(cluster, "web", ["a", "other"])
+    memory = Memory(repairs={"Deployment default/web": Backoff(until=cluster.now + seconds, reason=node)})
+    plan = plan_on(cluster, [A, B], replace={"maxExtraSpend": 1}, memory=memory)
+    assert launched(plan) == expected
+    assert ["then removed" in each.reason for each in plan.unmet] == ([] if expected else [True])
 
 
 def test_a_workload_is_taken_off_spot_as_far_as_its_rule_asks():

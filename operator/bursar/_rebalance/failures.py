@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-from typing import Literal
+from typing import Literal, get_args
 
 from bursar._api.memory import Backoff, Breaker
 from bursar._kube.client import ApiError
 from bursar._rebalance.clock import Clock
 from bursar._rebalance.record import Record
 
-Kind = Literal["groups", "nodes", "workloads"]
+Kind = Literal["groups", "nodes", "workloads", "repairs"]
 BreakerName = Literal["moves", "launches"]
 
 FIRST_BACKOFF_SECONDS = 1800
@@ -41,9 +41,7 @@ class Failures:
         await self.update(**{kind: {key: each for key, each in self._recent(kind).items() if key != name}})
 
     async def drop_old(self) -> None:
-        await self.update(
-            groups=self._recent("groups"), nodes=self._recent("nodes"), workloads=self._recent("workloads")
-        )
+        await self.update(**{kind: self._recent(kind) for kind in get_args(Kind)})
 
     async def count(self, name: BreakerName, reason: str) -> None:
         breaker: Breaker = getattr(self._record.memory, name)

@@ -105,6 +105,7 @@ class Launches:
         elif launches:
             for group in {launch.group.name for launch in launches}:
                 await run.failures.clear("groups", group)
+            await self._note_repairs(command)
             emptied = [node for node in command.planned.emptied if node.name not in command.left]
             done = dataclasses.replace(command.planned, emptied=emptied)
             await note_purchase(run, done, [Launch(each.node, each.group) for each in launches])
@@ -179,6 +180,13 @@ class Launches:
         for move in waiting:
             if move.is_steered:
                 await run.taints.put(move, [name], Wish(AVOIDED))
+
+    async def _note_repairs(self, command: LiveCommand) -> None:
+        """cluster-autoscaler drains a node that is little used, which breaks the rule again."""
+        for launch in self._launches[command] if command.planned.repairs else ():
+            if launch.group.autoscaler != KARPENTER:
+                for workload in {move.workload for move in command.moves if move.landed_on == launch.node}:
+                    await self._run.failures.back_off("repairs", str(workload), launch.node)
 
     def _waste(self, command: LiveCommand) -> Outdated | None:
         """Of a command that has come to its end."""
