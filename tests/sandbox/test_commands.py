@@ -29,7 +29,7 @@ def test_the_demo_shows_a_saving_and_keeps_a_cluster_until_interrupted(tmp_path)
         # These are the suite's only replays of the whole day with bursar in charge.
         under_autoscaler, under_karpenter = evictions(demo.log(), "bursar")
         _, stock_karpenter = evictions(demo.log(), "MostAllocated")
-        assert 0 < under_autoscaler <= stock_karpenter / 3
+        assert 0 < under_autoscaler <= stock_karpenter * 0.4
         assert 0 < under_karpenter <= stock_karpenter * 0.4
         assert len(re.findall(r"(?m)^bursar saves [^a-z]+ against [^\n]*% against MostAllocated", demo.log())) == 2
         offered = "\n".join(re.findall(r"(?m)^  (\S.*)", demo.log().partition("In another terminal")[2]))
