@@ -1,14 +1,11 @@
-import contextlib
-import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
-import urllib3
 
-from bursar._sandbox.process import Process, free_port
 from bursar._sandbox.programs import conda_program
+from tests.support.prometheus import running_prometheus
 
 
 @pytest.fixture
@@ -60,23 +57,6 @@ def prometheus(serve, tmp_path):
         headers={"Content-Type": "text/plain; version=0.0.4"},
     )
     job = {"job_name": "opencost", "scrape_interval": "500ms", "static_configs": [{"targets": [exporter.address]}]}
-    (tmp_path / "prometheus.yaml").write_text(json.dumps({"scrape_configs": [job]}))
-    address = f"127.0.0.1:{free_port()}"
-    command = [
-        conda_program("prometheus"),
-        f"--config.file={tmp_path / 'prometheus.yaml'}",
-        f"--storage.tsdb.path={tmp_path / 'data'}",
-        f"--web.listen-address={address}",
-    ]
-    process = Process(command, tmp_path / "prometheus.log")
-
-    def has_scraped():
-        with contextlib.suppress(urllib3.exceptions.HTTPError):
-            url = f"http://{address}/api/v1/query?query=node_total_hourly_cost"
-            return b"0.096" in urllib3.request("GET", url, retries=False).data
-
-    try:
-        process.wait_until(has_scraped, "its first scrape")
-        yield SimpleNamespace(url=f"http://{address}", stop=process.kill)
-    finally:
-        process.kill()
+    scraped = "/api/v1/query?query=node_total_hourly_cost", b"0.096"
+    with running_prometheus(conda_program("prometheus"), tmp_path, {"scrape_configs": [job]}, until=scraped) as server:
+        yield server

@@ -3,9 +3,7 @@
 import contextlib
 import subprocess
 
-import urllib3
-
-from bursar._sandbox.process import Process, free_port
+from tests.support.prometheus import running_prometheus
 
 CPU = "container_cpu_usage_seconds_total"
 MEMORY = "container_memory_working_set_bytes"
@@ -25,23 +23,5 @@ def backfill(folder, series, block="18h"):
 
 @contextlib.contextmanager
 def serving(folder, *flags):
-    (folder / "prometheus.yaml").write_text("{}")
-    address = f"127.0.0.1:{free_port()}"
-    command = [
-        "prometheus",
-        f"--config.file={folder / 'prometheus.yaml'}",
-        f"--storage.tsdb.path={folder / 'data'}",
-        f"--web.listen-address={address}",
-        *flags,
-    ]
-    process = Process(command, folder / "prometheus.log")
-
-    def is_ready():
-        with contextlib.suppress(urllib3.exceptions.HTTPError):
-            return urllib3.request("GET", f"http://{address}/-/ready", retries=False).status == 200
-
-    try:
-        process.wait_until(is_ready, "it to be ready")
-        yield f"http://{address}"
-    finally:
-        process.kill()
+    with running_prometheus("prometheus", folder, {}, *flags) as server:
+        yield server.url

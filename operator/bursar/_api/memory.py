@@ -94,15 +94,27 @@ def backing_off(backoffs: Mapping[str, Backoff], now: float) -> dict[str, Backof
     return {name: each for name, each in backoffs.items() if each.until > now}
 
 
+def recent(backoffs: Mapping[str, Backoff], now: float) -> dict[str, Backoff]:
+    """A back-off that has run out still makes the next one longer, for a day."""
+    return backing_off(backoffs, now - _DAY)
+
+
+def after_failure(
+    backoffs: Mapping[str, Backoff], name: str, now: float, first: float, longest: float, most: int, reason: str = ""
+) -> dict[str, Backoff]:
+    """For `first` seconds, and twice as long after each further failure, up to `longest`. The `most` latest stay."""
+    kept = recent(backoffs, now)
+    failures = kept.pop(name).failures + 1 if name in kept else 1
+    length = min(first * 2 ** min(failures - 1, 32), max(first, longest))
+    kept[name] = Backoff(until=now + length, failures=failures, reason=reason)
+    return dict(list(kept.items())[-most:])
+
+
 def after_interruption(backoffs: dict[str, Backoff], market: str, now: float, first: float) -> dict[str, Backoff]:
-    """For `first` seconds, and twice as long each time that it recurs within a day. Its nodes count as one."""
+    """A market's nodes count as one failure."""
     if not first or market in backing_off(backoffs, now):
         return backoffs
-    recent = backing_off(backoffs, now - _DAY)
-    failures = recent.pop(market).failures + 1 if market in recent else 1
-    length = min(first * 2 ** min(failures - 1, 32), max(first, _DAY))
-    recent[market] = Backoff(until=now + length, failures=failures)
-    return dict(list(recent.items())[-_MOST_MARKETS:])
+    return after_failure(backoffs, market, now, first, _DAY, _MOST_MARKETS)
 
 
 def as_data(memory: Memory) -> dict[str, str]:

@@ -91,6 +91,11 @@ class Allow(Model):
     spot: bool = Field(False, description="Move pods from on-demand nodes to spot ones, within Availability's limits.")
     other_accelerators: bool = Field(False, description="Move pods to another model of accelerator.")
 
+    def __or__(self, other: "Allow") -> "Allow":
+        """What either allows."""
+        switches = {name: True for name, value in other if value is True}
+        return self.model_copy(update=switches | {"controllers": (*self.controllers, *other.controllers)})
+
 
 class Replace(Model):
     max_extra_spend: float | None = Field(
@@ -152,12 +157,10 @@ class Flags(Model):
 
     def over(self, limits: RebalanceLimits) -> RebalanceLimits:
         given = self.model_dump(exclude_none=True, exclude={"allow", "replace"})
-        allow = limits.allow.model_copy(update=self.allow.model_dump(exclude_defaults=True))
-        allow = allow.model_copy(update={"controllers": (*limits.allow.controllers, *self.allow.controllers)})
         replace = None
         if self.replace:
             replace = (limits.replace or Replace()).model_copy(update=self.replace.model_dump(exclude_none=True))
-        return limits.model_copy(update={**given, "allow": allow, "replace": replace})
+        return limits.model_copy(update={**given, "allow": limits.allow | self.allow, "replace": replace})
 
 
 class _Unmet(Model):

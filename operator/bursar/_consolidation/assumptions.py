@@ -12,7 +12,7 @@ from bursar.framework import Cluster, Node
 
 def on_commitments(plan: Plan, cluster: Cluster) -> Iterator[str]:
     """Work that leaves a family would strand a reservation of which bursar was not told."""
-    nodes = {**cluster.nodes, **{launch.name: launch.group.template for launch in plan.launches}}
+    nodes = plan.with_launches(cluster.nodes)
     left: set[str] = set()
     for command in () if declared_commitments(cluster) else plan.commands:
         homes = {_family(nodes[move.to]) for move in command.moves}

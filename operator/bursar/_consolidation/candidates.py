@@ -224,10 +224,6 @@ class Candidates:
             reason = f"{pod.key} fits only on another model of accelerator"
             yield Blocker(Cause.PREFERENCE, reason, "allow.otherAccelerators"), alike
 
-    def may_move_to_spot(self, pod: Pod) -> bool:
-        """From an on-demand node. Availability's limits still hold."""
-        return self._spot_blocker(pod) is None
-
     def _spot_blocker(self, pod: Pod) -> Blocker | None:
         if self.is_served(pod) and any(plugin.name == "SpotShare" for plugin in self.profile_of(pod).plugins):
             return None
@@ -242,7 +238,7 @@ class Candidates:
         """What the run or the pod's own policy allows."""
         if (name := pod.spec.scheduler_name) not in self._allows:
             rules = self.profile_of(pod).spec.rebalance
-            self._allows[name] = _either(self._settings.limits.allow, rules.allow if rules else Allow())
+            self._allows[name] = self._settings.limits.allow | (rules.allow if rules else Allow())
         return self._allows[name]
 
 
@@ -275,8 +271,3 @@ def _named(blocker: Blocker, pod: Pod) -> Blocker:
 
 def selects(selector: LabelSelector | None, labels: Labels) -> bool:
     return selector is None or Selector.parse(selector.model_dump(by_alias=True)).matches(labels)
-
-
-def _either(one: Allow, other: Allow) -> Allow:
-    switches = {name: True for name, value in other if value is True}
-    return one.model_copy(update=switches | {"controllers": (*one.controllers, *other.controllers)})

@@ -91,3 +91,7 @@ class Plan:
     @property
     def emptied(self) -> list[Node]:
         return [node for command in self.commands for node in command.emptied]
+
+    def with_launches(self, nodes: Mapping[str, Node]) -> dict[str, Node]:
+        """These nodes and the new ones, by the names that `moves` use."""
+        return {**nodes, **{name: group.template for name, group in self.launches}}

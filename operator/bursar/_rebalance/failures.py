@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from typing import Literal, get_args
 
-from bursar._api.memory import Backoff, Breaker
+from bursar._api.memory import Backoff, Breaker, after_failure, recent
 from bursar._kube.client import ApiError
 from bursar._rebalance.clock import Clock
 from bursar._rebalance.record import Record
@@ -14,8 +14,6 @@ BreakerName = Literal["moves", "launches"]
 
 FIRST_BACKOFF_SECONDS = 1800
 LONGEST_BACKOFF_SECONDS = 86_400
-# A back-off that has run out still makes the next one longer, for this long.
-_REMEMBERED_SECONDS = 86_400
 _MOST_BACKOFFS = 200
 _LONGEST_REASON = 300
 MOST_FAILED_MOVES = 5
@@ -31,11 +29,11 @@ class Failures:
     async def back_off(self, kind: Kind, name: str, reason: str, first: float | None = None) -> None:
         """For `first` seconds, and twice as long after each further failure."""
         first = FIRST_BACKOFF_SECONDS if first is None else first
-        backoffs = self._recent(kind)
-        failures = backoffs.pop(name).failures + 1 if name in backoffs else 1
-        length = min(first * 2 ** min(failures - 1, 32), max(first, LONGEST_BACKOFF_SECONDS))
-        backoffs[name] = Backoff(until=self._clock.now() + length, failures=failures, reason=reason[:_LONGEST_REASON])
-        await self.update(**{kind: dict(list(backoffs.items())[-_MOST_BACKOFFS:])})
+        before = getattr(self._record.memory, kind)
+        backoffs = after_failure(
+            before, name, self._clock.now(), first, LONGEST_BACKOFF_SECONDS, _MOST_BACKOFFS, reason[:_LONGEST_REASON]
+        )
+        await self.update(**{kind: backoffs})
 
     async def clear(self, kind: Kind, name: str) -> None:
         await self.update(**{kind: {key: each for key, each in self._recent(kind).items() if key != name}})
@@ -65,5 +63,4 @@ class Failures:
                     await record.remember(record.memory)
 
     def _recent(self, kind: Kind) -> dict[str, Backoff]:
-        backoffs: dict[str, Backoff] = getattr(self._record.memory, kind)
-        return {name: each for name, each in backoffs.items() if each.until + _REMEMBERED_SECONDS > self._clock.now()}
+        return recent(getattr(self._record.memory, kind), self._clock.now())

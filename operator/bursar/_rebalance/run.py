@@ -32,7 +32,7 @@ class Run:
         self.clock = clock
         self.timeout = seconds(settings.limits.timeout)
         self.interval = seconds(settings.limits.interval) if isinstance(settings.limits, Rebalance) else 0
-        """0 for a run that someone has asked for."""
+        """0 if no policy has `rebalance`."""
         self.permission = Permission(client, clock.now)
         self.taints = Taints(client, cluster, clock)
         self.failures = Failures(record, clock)

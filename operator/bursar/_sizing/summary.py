@@ -108,10 +108,6 @@ class Summary:
         bucket = int(totals.searchsorted(wanted))
         return float(_GROWTH ** (bucket + 1 - (totals[bucket] - wanted) / self.cpu_weights[bucket]))
 
-    def cpu_mean(self) -> float:
-        total = self.cpu_weights.sum()
-        return float(self.cpu_weights @ _GROWTH ** (np.arange(_BUCKETS) + 0.5) / total) if total else 0.0
-
     def to_json(self) -> Json:
         """Under 1,600 bytes, and often half of that."""
         scale = float(self.cpu_weights.max()) or 1.0

@@ -34,8 +34,4 @@ def nodes_after(plan: Plan, cluster: Cluster, empty: Collection[str]) -> list[No
     for command in plan.commands:
         off -= {move.to for move in command.moves}
         off |= {node.name for node in command.emptied}
-    return [node for name, node in with_launches(plan, cluster).items() if name not in off]
-
-
-def with_launches(plan: Plan, cluster: Cluster) -> dict[str, Node]:
-    return cluster.nodes | {name: group.template for name, group in plan.launches}
+    return [node for name, node in plan.with_launches(cluster.nodes).items() if name not in off]

@@ -89,7 +89,7 @@ class Placeholders(Requests):
 
     def _spec(self, group: NodeGroup, pods: Sequence[Pod]) -> Json:
         total = total_requests(pods)
-        believed = group.template.allocatable.get(CPU, 0) - group.overhead.get(CPU, 0) - _KUBE_PROXY_MILLICORES
+        believed = group.usable.get(CPU, 0) - _KUBE_PROXY_MILLICORES
         if 0 < believed < total[CPU]:
             total[CPU] = believed
         requests = as_quantities(total)
