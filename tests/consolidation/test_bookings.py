@@ -2,6 +2,8 @@
 
 import pytest
 
+from bursar._consolidation.bookings import book_room
+from bursar._engine.profile import Profile
 from tests.consolidation.clusters import deploy, plan_on, running
 from tests.nodegroups.clusters import group
 from tests.support import pod, replica
@@ -86,3 +88,14 @@ def test_a_pod_that_kueue_has_admitted_stays():
     plan = plan_on(cluster)
     assert not plan.moves
     assert "Kueue" in plan.kept["a"].reason
+
+
+def test_pod_sets_that_share_a_template_each_get_their_room():
+    cluster = running(dear=LARGE, first=SMALL, second=SMALL)
+    deploy(cluster, "web", ["dear"], cpu="1")
+    thrice = request("Provisioned")
+    thrice["spec"]["podSets"] *= 3
+    put(cluster, template("3"), thrice)
+    with cluster.transaction():
+        book_room(cluster, Profile())
+        assert sorted(cluster.pods[uid].node for uid in cluster.nominees) == ["dear", "first", "second"]

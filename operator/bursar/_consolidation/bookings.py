@@ -32,12 +32,12 @@ def book_room(cluster: Cluster, profile: Profile) -> list[str]:
     notes = []
     consumers = [pod for pod in cluster.pods.values() if PROVISIONING_REQUEST in pod.annotations]
     of_requests = {pod.node for pod in consumers}
-    for booking in _bookings(cluster, consumers):
+    for number, booking in enumerate(_bookings(cluster, consumers)):
         named = f"the {booking.kind} {booking.namespace}/{booking.name}"
         if f"{booking.namespace}/{booking.template}" not in cluster.objects["PodTemplate"]:
             notes.append(f"No room is kept for {named}, whose PodTemplate {booking.template} was not found.")
             continue
-        nodes = _nominate(booking, cluster, profile)
+        nodes = _nominate(booking, number, cluster, profile)
         notes.append(f"Room for {len(nodes):,} of {booking.pods:,} pod(s) is kept for {named}.")
         if booking.kind == _REQUEST:
             of_requests.update(nodes)
@@ -65,8 +65,8 @@ def _bookings(cluster: Cluster, consumers: list[Pod]) -> Iterator[_Booking]:
             yield _Booking(_BUFFER, namespace, name, status["podTemplateRef"]["name"], status["replicas"])
 
 
-def _nominate(booking: _Booking, cluster: Cluster, profile: Profile) -> list[str]:
-    """Returns the node of each pod that has found room."""
+def _nominate(booking: _Booking, number: int, cluster: Cluster, profile: Profile) -> list[str]:
+    """Returns the node of each pod that has found room. `number` tells apart pod sets that share a template."""
     template = cluster.objects["PodTemplate"][f"{booking.namespace}/{booking.template}"]["template"]
     name = f"{booking.name} ({booking.kind})"
     metadata = template.get("metadata", {}) | {"namespace": booking.namespace, "name": name}
@@ -75,7 +75,7 @@ def _nominate(booking: _Booking, cluster: Cluster, profile: Profile) -> list[str
     first = _empty_nodes(cluster) if booking.kind == _REQUEST else None
     nodes: list[str] = []
     while len(nodes) < booking.pods:
-        pod = dataclasses.replace(model, uid=f"{model.key}/{booking.template}/{len(nodes)}")
+        pod = dataclasses.replace(model, uid=f"{model.key}/{number}/{len(nodes)}")
         node = decide(profile, pod, cluster, among=first).node
         if node:
             cluster.put_pod(dataclasses.replace(pod, node=node.name), nominated=True)
