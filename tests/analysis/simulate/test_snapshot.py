@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.analysis.report.clusters import ZONE, deployed
+from tests.consolidation.test_bookings import buffer, request, template
 from tests.support import node, pod, policy
 
 MOVABLE = {"owner": "Job", "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
@@ -50,6 +52,25 @@ def test_an_empty_node_that_is_being_removed_is_off_the_bill(run):
     going = node("going", price=5, taints=[{"key": "bursar.dev/emptied", "effect": "PreferNoSchedule"}])
     answer = json.loads(run("simulate", "-o", "json", snapshot=scattered(going, pods=4, price=1)).stdout)
     assert (answer["now"]["bill"], answer["withoutEmptyNodes"]["bill"]) == (9, 4)
+
+
+@pytest.mark.parametrize("booking", [buffer(1), request("Provisioned")], ids=["buffer", "request"])
+def test_an_empty_node_whose_room_is_booked_is_no_saving(run, booking):
+    nodes = [node("busy", cpu=4, price=1), node("booked", cpu=8, price=2), node("idle", cpu=4, price=4)]
+    snapshot = {"kind": "List", "items": [*nodes, pod(cpu=1, nodeName="busy"), template("6"), booking]}
+    answer = json.loads(run("simulate", "-o", "json", snapshot=snapshot).stdout)
+    assert [answer[key]["bill"] for key in ("now", "withoutEmptyNodes", "rebalance")] == [7, 3, 3]
+    assert json.loads(run("report", "-o", "json", snapshot=snapshot).stdout)["headline"]["saving"] == 4
+
+
+def test_a_node_that_a_repair_vacates_is_off_the_bill(run):
+    nodes = [node(name, price=1, labels={ZONE: name[0]}) for name in ("a1", "a2", "b1")]
+    anchors = [pod(f"on-{name}", nodeName=name) for name in ("a2", "b1")]
+    only_repairs = policy(rebalance={"interval": "5m", "minSaving": 5})
+    snapshot = {"kind": "List", "items": [*nodes, *anchors, *deployed("web", "a1", "a2"), only_repairs]}
+    answer = json.loads(run("simulate", "-o", "json", snapshot=snapshot).stdout)
+    assert [each["vacated"] for each in answer["plan"]["repairs"]] == [["a1"]]
+    assert (answer["rebalance"]["nodes"], answer["rebalance"]["bill"]) == (2, 2)
 
 
 def test_it_says_what_handing_pods_over_would_give(run):
