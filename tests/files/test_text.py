@@ -31,6 +31,7 @@ def test_gzip_is_unpacked():
         pytest.param(b"x" * (MIB + 1), "larger than the limit of 1 MiB", id="large"),
         pytest.param(gzip.compress(b"x" * 2 * MIB), "unpacked, is larger than the limit", id="large-unpacked"),
         pytest.param(gzip.compress(b"x" * 99)[:-9], "damaged gzip", id="cut-gzip"),
+        pytest.param(gzip.compress(gzip.compress(TEXT.encode())), "not a text file", id="unpacked-only-once"),
         pytest.param(b"PK\x03\x04...", "save the sheet as CSV", id="xlsx"),
         pytest.param(TEXT.encode() * 9 + b"a\0,1", "not a text file", id="nul-in-a-cell"),
         pytest.param(b"\x7fELF\0\0\0\0\x01", "not a text file", id="binary"),

@@ -20,22 +20,12 @@ def display_name(path: str | os.PathLike[str]) -> str:
 
 
 def read_text(path: str | os.PathLike[str], *, limit: int) -> str:
-    return decode(read_bytes(path, limit=limit), display_name(path), limit=limit)
+    return decode(_read(path, limit), display_name(path), limit=limit)
 
 
 def read_bytes(path: str | os.PathLike[str], *, limit: int) -> bytes:
     """Of a file, or of standard input for `-`. It may be gzipped; `limit` holds for both forms."""
-    name = display_name(path)
-    try:
-        if os.fspath(path) == "-":
-            data = sys.stdin.buffer.read(limit + 1)
-        else:
-            with Path(path).open("rb") as file:
-                check_size(os.fstat(file.fileno()).st_size, name, limit)
-                data = file.read(limit + 1)
-    except OSError as error:
-        raise BursarError(f"cannot read {name}: {error.strerror or error}") from error
-    return _unpacked(data, name, limit)
+    return _unpacked(_read(path, limit), display_name(path), limit)
 
 
 def decode(data: bytes, name: str, *, limit: int) -> str:
@@ -58,6 +48,17 @@ def quoted(value: object, width: int = 60) -> str:
     """Someone's text, made fit for a message: quoted, short, and with control characters spelled out."""
     text = str(value)
     return repr(text if len(text) <= width else text[:width] + "...")
+
+
+def _read(path: str | os.PathLike[str], limit: int) -> bytes:
+    try:
+        if os.fspath(path) == "-":
+            return sys.stdin.buffer.read(limit + 1)
+        with Path(path).open("rb") as file:
+            check_size(os.fstat(file.fileno()).st_size, os.fspath(path), limit)
+            return file.read(limit + 1)
+    except OSError as error:
+        raise BursarError(f"cannot read {display_name(path)}: {error.strerror or error}") from error
 
 
 def _unpacked(data: bytes, name: str, limit: int) -> bytes:
