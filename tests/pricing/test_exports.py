@@ -60,6 +60,12 @@ def test_some_regional_reservations_cover_one_size(run, changes, covered):
     assert run([REGIONAL | changes])[0][0][0][TYPE] == covered
 
 
+@pytest.mark.parametrize("spelling", ["COMPUTE", " compute "])
+def test_a_plans_type_is_read_in_any_case(run, spelling):
+    pools, _ = run([PLAN | {"savingsPlanType": spelling}], flags=("--share", "50%", "--discount", "30%"))
+    assert pools == [({}, 4, 30)]
+
+
 def test_plans_take_their_discount_from_their_rates_or_the_flag(run):
     family = PLAN | {"savingsPlanId": "p2", "savingsPlanType": "EC2Instance", "ec2InstanceFamily": "c6g"}
     plans = {"savingsPlans": [PLAN, family | {"region": "eu-west-1"}]}

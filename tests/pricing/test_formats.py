@@ -11,6 +11,7 @@ from bursar._pricing.formats.aws_offers import OfferStream
 from bursar._pricing.formats.detection import parse_table
 from bursar._pricing.formats.file import read_table
 from bursar._pricing.money import parse_price
+from tests.pricing.clouds import spot_list
 
 SAMPLES = Path(__file__).parent / "samples"
 OPENCOST = "EndTimestamp,InstanceID,Region,AssetClass,InstanceIDField,InstanceType,MarketPriceHourly,Version\n"
@@ -55,6 +56,44 @@ def test_what_is_no_price_is_never_read_as_one(text):
 )
 def test_spreadsheet_reads_as_the_clean_one(text):
     assert rows(text) == [({"instanceType": "m5.large"}, 0.096), ({"instanceType": "g5.xlarge"}, 1.006)]
+
+
+@pytest.mark.parametrize(
+    ("clean", "total"),
+    [
+        pytest.param("name,region,hour,hourSpot\ne9,r1,2,1\n", "Total,,2,1\n", id="gcp"),
+        pytest.param("hour,hourSpot,name,region\n2,1,e9,r1\n", "2,1,Grand Total:,\n", id="gcp-prices-first"),
+        pytest.param("InstanceType,AcceleratorName,AcceleratorCount,Price\na9,,,2\n", "TOTAL,,,2\n", id="skypilot"),
+        pytest.param(OPENCOST + ",n1,,node,metadata.name,,2,\n", ",Total,,,,,2,\n", id="opencost"),
+        pytest.param("type,price\nm5,2\n", "Subtotal,2\nTotal,2\n", id="own-sheet"),
+    ],
+)
+def test_a_total_is_left_out_of_every_sheet_with_a_note(clean, total):
+    assert rows(clean + total) == rows(clean)
+    assert parse_table(clean + total, "f").notes[-1].startswith("left out the total on line 3")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        ('"linux"', '"linx"', "'linx' is neither linux nor mswin"),
+        ('"USD"', '"UDS"', "no prices.USD"),
+        ('"5"', '"five"', "'five' is not a price"),
+        *((f'"{key}"', '"other"', f"no {key}") for key in ("region", "instanceTypes", "sizes", "size", "valueColumns")),
+    ],
+)
+def test_a_misspelling_in_the_spot_list_is_named_and_the_other_prices_count(right, wrong, cause):
+    table = parse_table(spot_list().decode().replace(right, wrong, 1), "f")
+    [warning] = table.warnings
+    assert cause in warning
+    assert [row.price for row in table.rows if row.price != 5] == [0.07, 0.21]
+    assert len(table.rows) < 4
+
+
+def test_the_spot_list_reads_the_same_in_another_case():
+    clean = spot_list().decode()
+    assert rows(clean.replace('"linux"', '" Linux"')) == rows(clean)
+    assert parse_table(clean, "f").warnings == []
 
 
 def test_two_columns_need_no_header():
@@ -157,10 +196,21 @@ def test_bad_value_in_json_is_named_by_its_line(sample, old, line, prices):
         ("type,list price,our price\na,1,2\n", "both 'list price' and 'our price' could be the price"),
         ('{"prices": []}', "neither OpenCost's rates"),
         ('// ours\n/* per\nhour */ {"CPU": "0.03"}', "line 1: not valid JSON"),
+        ('```json\n{"CPU": "0.03"}\n```\n', "line 1: not valid JSON"),
         ("[" * 5000, "nested deeper"),
         ("label,price\n" + "".join(f"k{n}=v,1\n" for n in range(300)), "limit of 256"),
     ],
-    ids=["empty", "header-only", "other-columns", "two-prices", "other-json", "comment", "deep", "many-labels"],
+    ids=[
+        "empty",
+        "header-only",
+        "other-columns",
+        "two-prices",
+        "other-json",
+        "comment",
+        "fence",
+        "deep",
+        "many-labels",
+    ],
 )
 def test_what_is_no_price_table_is_refused_with_its_cause(text, cause):
     with pytest.raises(BursarError, match=cause):

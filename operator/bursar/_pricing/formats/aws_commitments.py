@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_pascal
 
 from bursar._api.base import Model
 from bursar._api.pricing import MAX_PRICE
 from bursar._errors import BursarError
 from bursar._files.documents import load_documents
+from bursar._files.sheet import column_key
 from bursar._files.text import MIB, display_name, quoted, read_text
 
 MAX_SIZE = 256 * MIB
@@ -32,6 +33,8 @@ _State = Annotated[
     ],
     BeforeValidator(lambda text: str(text).strip().lower()),
 ]
+_PLAN_TYPES = {"compute": "Compute", "ec2instance": "EC2Instance"}
+_PlanType = Annotated[str, AfterValidator(lambda text: _PLAN_TYPES.get(column_key(text), text))]
 _EntryT = TypeVar("_EntryT", bound=Model)
 _COMMANDS = "`aws ec2 describe-reserved-instances` or `aws savingsplans describe-savings-plans`"
 
@@ -80,7 +83,7 @@ class Reservation(_OfEc2):
 class SavingsPlan(_OfPlans):
     savings_plan_id: _Word
     state: _State
-    savings_plan_type: str
+    savings_plan_type: _PlanType
     commitment: _Amount
     region: _Word = ""
     ec2_instance_family: _Word = Field("", alias="ec2InstanceFamily")

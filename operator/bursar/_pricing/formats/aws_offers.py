@@ -3,10 +3,11 @@
 import csv
 from typing import Any
 
+from bursar._cluster.types import Json
 from bursar._errors import BursarError
 from bursar._files.numbers import NumberStyle
 from bursar._files.sheet import MAX_COLUMNS, MAX_LINE, Sheet, column_key
-from bursar._files.text import MIB, check_size
+from bursar._files.text import MIB, check_size, quoted
 from bursar._pricing.formats.columns import Record, add_shape, records, style_of
 from bursar._pricing.money import parse_price
 from bursar._pricing.table import ON_DEMAND, SPOT, PriceRow, Table, match_of
@@ -30,6 +31,7 @@ _NOTE = "read only on-demand prices for shared Linux and Windows instances with 
 _SPOT_SYSTEMS = {"linux": "linux", "mswin": "windows"}
 _MOST_LINES_ABOVE_HEADER = 50
 _MOST_OFFERS = 50_000
+_MOST_WARNINGS = 5
 
 
 def is_header(keys: list[str]) -> bool:
@@ -113,26 +115,51 @@ class OfferStream:
 
 
 def read_spot_list(document: Any, only_region: str | None = None) -> Table:
-    """`spot.json`. It is undocumented, so whatever has another form is passed over."""
+    """`spot.json`. It is undocumented, so whatever has another form is passed over, with a warning."""
     table = Table("AWS spot prices")
-    for region in _objects(document.get("config") if isinstance(document, dict) else None, "regions"):
+    for region in _entries(document.get("config") if isinstance(document, dict) else None, "regions", table):
         if only_region in (None, region.get("region")):
-            for size in (size for family in _objects(region, "instanceTypes") for size in _objects(family, "sizes")):
-                for column in _objects(size, "valueColumns"):
-                    with table.reading(1):
-                        _add_spot_price(table, str(region.get("region")), str(size.get("size")), column)
-    table.problems.clear()  # A missing price is N/A*. Types are listed more than once, and the first price counts.
+            for family in _entries(region, "instanceTypes", table):
+                for size in _entries(family, "sizes", table):
+                    for column in _entries(size, "valueColumns", table):
+                        try:
+                            _add_spot_price(table, region, size, column)
+                        except ValueError as error:
+                            _pass_over(table, str(error))
+    table.problems.clear()  # Types are listed more than once, and the first price counts.
     return table
 
 
-def _add_spot_price(table: Table, region: str, instance_type: str, column: dict[str, Any]) -> None:
+def _add_spot_price(table: Table, region: Json, size: Json, column: Json) -> None:
+    name = _text(column, "name")
+    if not (system := _SPOT_SYSTEMS.get(column_key(name))):
+        raise ValueError(f"the name {quoted(name)} is neither linux nor mswin")
+    match = match_of(instanceType=_text(size, "size"), capacityType=SPOT, os=system, region=_text(region, "region"))
     match column:
-        case {"name": str(name), "prices": {"USD": text}} if name in _SPOT_SYSTEMS:
+        case {"prices": {"USD": "N/A*" | "N/A" | ""}}:
+            return
+        case {"prices": {"USD": text}}:
             if price := parse_price(str(text)):
-                match = match_of(instanceType=instance_type, capacityType=SPOT, os=_SPOT_SYSTEMS[name], region=region)
                 table.add(PriceRow(1, match, price, is_lowest=True))
+        case _:
+            raise ValueError("an entry has no prices.USD")
 
 
-def _objects(parent: Any, key: str) -> list[dict[str, Any]]:
+def _text(entry: Json, key: str) -> str:
+    if not isinstance(text := entry.get(key), str) or not text.strip():
+        raise ValueError(f"an entry has no {key}")
+    return text.strip()
+
+
+def _entries(parent: Any, key: str, table: Table) -> list[Json]:
     items = parent.get(key) if isinstance(parent, dict) else None
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+    if not isinstance(items, list):
+        _pass_over(table, f"an entry has no {key}")
+        return []
+    return [item for item in items if isinstance(item, dict)]
+
+
+def _pass_over(table: Table, cause: str) -> None:
+    warning = f"left out some spot prices: {cause}"
+    if warning not in table.warnings and len(table.warnings) < _MOST_WARNINGS:
+        table.warnings.append(warning)

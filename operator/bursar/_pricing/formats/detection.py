@@ -1,18 +1,21 @@
 """Tells the format of a price table from its content."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from bursar._errors import BursarError
 from bursar._files.documents import load_json_values
-from bursar._files.sheet import column_key, parse_sheet
+from bursar._files.sheet import Row, Sheet, column_key, parse_sheet
 from bursar._files.text import MIB
 from bursar._pricing.formats import aws_offers, aws_spot_history, azure, gcp, opencost, spreadsheet
 from bursar._pricing.table import MAX_ROWS, Table
 
 MAX_SIZE = 32 * MIB
-# Comments are not JSON, but the JSON reader has the better message for them.
-_LOOKS_LIKE_JSON = re.compile(r'(?:\s|(?://|#).*|/\*(?s:.*?)\*/)*+(?:\{|\[\s*[\[\]{"])')
+# Comments and ``` lines are not JSON, but the JSON reader has the better message for them.
+_LOOKS_LIKE_JSON = re.compile(r'(?:\s|(?://|#|```).*|/\*(?s:.*?)\*/)*+(?:\{|\[\s*[\[\]{"])')
+_LETTER = re.compile("[a-zA-Z]")
+_TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "summe", "gesamt")
 # How to know each sheet with fixed columns by its header, and how to read it. Any other is a spreadsheet.
 _FIXED_COLUMNS = (
     (opencost.is_header, opencost.read_csv),
@@ -34,7 +37,7 @@ def parse_table(text: str, name: str, hours: float = 1) -> Table:
 
 def checked(table: Table, name: str) -> Table:
     if not table.rows and not table.problems:
-        raise BursarError("; ".join([f"{name} holds no prices", *table.notes]))
+        raise BursarError("; ".join([f"{name} holds no prices", *table.warnings, *table.notes]))
     table.problems.sort()
     return table
 
@@ -78,6 +81,20 @@ def _parse_sheet(text: str, name: str, hours: float) -> Table:
         is_first_row=lambda cells: opencost.is_row(cells) or spreadsheet.is_row(cells),
         max_rows=MAX_ROWS,
     )
+    totals = {row.line for row in sheet.rows if _is_total(row)}
+    table = _read_sheet(replace(sheet, rows=[row for row in sheet.rows if row.line not in totals]), hours)
+    if totals:
+        more = f", and {len(totals) - 1:,} more" if len(totals) > 1 else ""
+        table.notes.append(f"left out the total on line {min(totals)}{more}")
+    return table
+
+
+def _is_total(row: Row) -> bool:
+    """By its first cell with a letter, since the sums may stand before it."""
+    return column_key(next(filter(_LETTER.search, row.cells), "")) in _TOTALS
+
+
+def _read_sheet(sheet: Sheet, hours: float) -> Table:
     if not sheet.header_line:
         return spreadsheet.read_pairs(sheet, hours) if len(sheet.header) == 2 else opencost.read_csv(sheet)
     keys = [column_key(cell) for cell in sheet.header]

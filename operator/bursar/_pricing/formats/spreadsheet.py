@@ -44,7 +44,6 @@ _OTHER_PRICE = re.compile(
     r"|interrupt|center|centre|perv?cpu|pergi?b|percore|period|perform|percent"
 )
 _LABEL_KEY = re.compile(r"[\w-]+(?:\.[\w-]+)+/[\w.-]+")
-_TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
 _NO_PRICE = ("", "unavailable", "n/a", "na", "-", "\u2013", "\u2014")
 
 
@@ -94,9 +93,6 @@ def read(sheet: Sheet, hours: float) -> Table:
     unavailable = 0
     keys = [column_key(heading) for heading in sheet.header]
     for row in _without_other_systems(sheet, columns, table):
-        if row is sheet.rows[-1] and column_key(row.cells[0]) in _TOTALS:
-            table.notes.append(f"left out the total on line {row.line}")
-            continue
         try:
             match = _match(row, columns)
         except ValueError as error:
