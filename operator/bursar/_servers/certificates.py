@@ -57,11 +57,14 @@ class Certificates:
         """Raises BursarError if BURSAR_TLS_DIR is set and cannot be used."""
         if self._folder is None:
             return
-        problem = "cannot use tls.crt and tls.key in BURSAR_TLS_DIR"
+        from bursar._servers import x509  # Slow to import, and most replicas have no listener.
+
+        problem = f"cannot use {x509.CERTIFICATE} and {x509.KEY} in BURSAR_TLS_DIR"
         try:
-            certificate = (self._folder / "tls.crt").read_bytes()
-            key = (self._folder / "tls.key").read_bytes()
-            authority = (self._folder / "ca.crt").read_bytes() if (self._folder / "ca.crt").exists() else b""
+            certificate = (self._folder / x509.CERTIFICATE).read_bytes()
+            key = (self._folder / x509.KEY).read_bytes()
+            authority_file = self._folder / x509.AUTHORITY
+            authority = authority_file.read_bytes() if authority_file.exists() else b""
             self._use(KeyPair(certificate, key, authority or certificate))
         except ssl.SSLError as error:
             raise BursarError(f"{problem}: they are not a PEM certificate and its unencrypted key") from error
@@ -98,7 +101,7 @@ class Certificates:
             self.ready.set()
 
     async def _from_secret(self, client: Client) -> KeyPair:
-        from bursar._servers import x509  # Slow to import, and most replicas have no listener.
+        from bursar._servers import x509
 
         secret = await client.find(SECRETS, TLS_SECRET, self._namespace)
         found = {name: base64.b64decode(value) for name, value in ((secret or {}).get("data") or {}).items()}

@@ -48,7 +48,8 @@ class Router:
 
     def _affinity_off_spot(self, pod: Json, namespace: str, profile: Profile) -> Json | None:
         """The pod's whole affinity, if it gains a term."""
-        if not pod["metadata"].get("annotations"):  # Only these can protect a pod, so the usual one is not parsed.
+        # Only an annotation protects a pod, and only Karpenter reads the term, so the usual pod is not parsed.
+        if not (pod["metadata"].get("annotations") and self._cluster.objects["NodePool"]):
             return None
         named = pod | {"metadata": pod["metadata"] | {"name": "new", "namespace": namespace}}
         if not (added := on_demand_affinity(profile, Pod.parse(named), self._cluster)):
