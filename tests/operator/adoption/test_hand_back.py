@@ -2,8 +2,15 @@
 
 import json
 
+import pytest
+
 from bursar._cluster.disruption import REPAIR_NODE, SCALE_DOWN_DISABLED
 from bursar._consolidation.pools import take_over_command
+from bursar._kube.client import with_client
+from bursar._kube.resources import NODES
+from bursar._operator.hand_back.run import HandBack
+from bursar._operator.hand_back.steps import Change, Scope
+from bursar._rebalance.api import guarded
 from tests.manual.pages import Reader
 from tests.nodegroups.clusters import node_pool
 from tests.support import controller, eventually, node, pod, policy
@@ -132,3 +139,25 @@ def test_the_autoscalers_get_their_work_back_and_what_an_operator_owns_is_left(k
     assert [raw["metadata"].get("annotations") for raw in kube.list("nodes")] == [None, {SCALE_DOWN_DISABLED: "true"}]
     reader.run(left["nodepool/unknown"])
     assert disruption("unknown")["consolidationPolicy"] == "WhenEmptyOrUnderutilized"
+
+
+@pytest.mark.parametrize(("conflicts", "failures"), [(3, 0), (4, 1)])
+def test_a_conflict_is_tried_again_and_stops_no_other_step(kube, conflicts, failures):
+    kube.create(node("busy"), node("calm"))
+    passes = []
+
+    async def label_nodes(scope):
+        passes.append(raws := kube.list("nodes"))
+        if len(passes) <= conflicts:
+            kube.patch("nodes", "busy", {"metadata": {"labels": {"pass": str(len(passes))}}})
+        for raw in raws:
+            yield Change(NODES, raw, "labelled", guarded({"metadata": {"labels": {"done": "yes"}}}, raw))
+
+    said = []
+    hand_back = HandBack(said.append, [], dry_run=False)
+    with_client(
+        str(kube.kubeconfig), None, lambda client: hand_back._take_all(label_nodes, Scope(client, [], set(), []))
+    )
+    assert said == ["node/calm: labelled", "node/busy: labelled"][: 2 - failures]
+    assert [line.startswith("Failed: node/busy: ") for line in hand_back.left] == [True] * failures
+    assert len(passes) == 4

@@ -10,6 +10,7 @@ from bursar._kube.client import ApiError, Client
 from bursar._kube.resources import NAMESPACES
 from bursar._operator.hand_back import autoscalers, leader, sizes, workloads
 from bursar._operator.hand_back.steps import Change, Left, Scope, Steps
+from bursar._plumbing.retry import retry
 from bursar._rebalance.cleanup import clean_up_launches
 
 _TRIES = 4
@@ -34,6 +35,10 @@ _IN_CLUSTER = (
     leader.clear_nodes,
     leader.delete_lease,
 )
+
+
+class _Conflicts(BursarError):
+    """Its arguments are a line for each step that met one."""
 
 
 class HandBack:
@@ -71,20 +76,26 @@ class HandBack:
 
     async def _take_all(self, phase: Callable[[Scope], Steps], scope: Scope) -> None:
         """Controllers and kubelets change the same objects meanwhile, so after a conflict it looks again."""
-        for tries_left in reversed(range(_TRIES)):
-            has_conflicts = False
-            for step in [step async for step in phase(scope) if _line(step) not in self._done]:
-                try:
-                    await self._take(step, scope)
-                except ApiError as error:
-                    if error.status == 409 and tries_left:
-                        has_conflicts = True
-                        continue
-                    if error.status != 404:
-                        self.left.append(f"Failed: {_title(step)}: {error}")
-                self._done.add(_line(step))
-            if not has_conflicts:
-                return
+        try:
+            await retry(lambda: self._take_each_once(phase, scope), _Conflicts, tries=_TRIES)
+        except _Conflicts as conflicts:
+            self.left += conflicts.args
+
+    async def _take_each_once(self, phase: Callable[[Scope], Steps], scope: Scope) -> None:
+        conflicts = []
+        for step in [step async for step in phase(scope) if _line(step) not in self._done]:
+            try:
+                await self._take(step, scope)
+            except ApiError as error:
+                failure = f"Failed: {_title(step)}: {error}"
+                if error.status == 409:
+                    conflicts.append(failure)
+                    continue
+                if error.status != 404:
+                    self.left.append(failure)
+            self._done.add(_line(step))
+        if conflicts:
+            raise _Conflicts(*conflicts)
 
     async def _take(self, step: Change | Left, scope: Scope) -> None:
         if isinstance(step, Left):
