@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from bursar._errors import BursarError
+from bursar._kube import oidc
 from bursar._kube.exec_plugin import run_plugin
 from bursar._kube.objects import Json
 
@@ -58,7 +59,14 @@ def log_in(kubeconfig: str | None, context: str | None, *, afresh: bool = False)
             credential = run_plugin(plugin, cluster, Path(entry.path).parent if entry else Path())
             user.update(credential.as_user())
             expires = credential.expires
-        config.kube_config.KubeConfigLoader(merged, chosen["name"], config_base_path=None).load_and_set(configuration)
+        save = None
+        if entry and (provider := user.get("auth-provider", {}).get("config")):
+            oidc.fill_in_defaults(provider)
+            save = oidc.token_saver(provider, entry.path, name)
+        loader = config.kube_config.KubeConfigLoader(
+            merged, chosen["name"], config_base_path=None, config_persister=save
+        )
+        loader.load_and_set(configuration)
         if "auth-provider" in user and not configuration.api_key:
             raise BursarError("its auth-provider gave no token; use an exec plugin")
         login = Login(configuration, cluster.get("proxy-url"), chosen["name"], _impersonation(user), expires)
@@ -88,6 +96,9 @@ def _read(path: str, context: str | None) -> tuple[Any, Json]:
     from kubernetes.config.kube_config import KubeConfigMerger
 
     merged = KubeConfigMerger(path).config
+    for section in ("clusters", "contexts", "users"):
+        for entry in merged.value[section]:
+            entry.name = f"{section}/{entry['name']}"  # The library's errors would quote all of it, with its secrets.
     return merged, merged["contexts"].get_with_name(context or merged["current-context"]).value
 
 
