@@ -5,14 +5,13 @@ import subprocess
 
 import pytest
 
-from bursar._api.installation import WEBHOOK_CONFIGURATION
 from bursar._sandbox.control_plane import ControlPlane
 from bursar._sandbox.process import free_port
 from tests.support import ROOT, eventually
 from tests.support.checkpoint import Checkpoint
 from tests.support.kube import Kube
 from tests.support.kubelet import Kubelet
-from tests.support.operator import SCRIPTS, Operator, install
+from tests.support.operator import SCRIPTS, Operator, call_webhook_at, install
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -106,25 +105,14 @@ def operator(start_operator):
 
 
 @pytest.fixture
-def call_webhook_at(kube):
-    def call_at(address):
-        config = {"name": "route.bursar.dev", "clientConfig": {"service": None, "url": f"https://{address}/route"}}
-        kube.patch(
-            "mutatingwebhookconfigurations", WEBHOOK_CONFIGURATION, {"webhooks": [config]}, kind="strategic-merge"
-        )
-
-    return call_at
-
-
-@pytest.fixture
-def start_webhook(kube, start_operator, call_webhook_at):
-    """Installs the webhook and starts a replica. There is no pod network, so the API server calls it on loopback."""
+def start_webhook(kube, start_operator):
+    """Installs the webhook and starts a replica."""
 
     def start(env=None, *, called=True):
         address = f"127.0.0.1:{free_port()}"
         kube.kubectl("apply", "-f", ROOT / "manifests/optional/webhook.yaml")
         if called:
-            call_webhook_at(address)
+            call_webhook_at(kube, address)
         replica = start_operator({"BURSAR_ADMISSION_ADDRESS": address, **(env or {})})
         replica.webhook = address
         return replica

@@ -2,9 +2,9 @@
 
 import itertools
 
-from bursar._api.installation import WEBHOOK_CONFIGURATION
 from tests.chaos.checker import MAY_GET
 from tests.support import ROOT, eventually, namespace, pod
+from tests.support.operator import call_webhook_at
 
 _LABEL, _KUBE_SCHEDULER = "bursar.dev/scheduler", "default-scheduler"
 
@@ -14,10 +14,7 @@ class Routing:
         self._kube, self._numbers, self._live = kube, itertools.count(), []
         kube.create(namespace("routed", {_LABEL: "bursar"}))
         kube.kubectl("apply", "-f", ROOT / "manifests/optional/webhook.yaml")
-        config = {"name": "route.bursar.dev", "clientConfig": {"service": None, "url": f"https://{address}/route"}}
-        kube.patch(
-            "mutatingwebhookconfigurations", WEBHOOK_CONFIGURATION, {"webhooks": [config]}, kind="strategic-merge"
-        )
+        call_webhook_at(kube, address)
 
     def churn(self):
         """With no answer from the webhook, a pod is created all the same, and stays with kube-scheduler."""

@@ -3,23 +3,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
-from click.testing import CliRunner
 
-from bursar._cli.main import main
 from bursar._sandbox.programs import conda_program
+from tests.support.in_process import bursar  # noqa: F401
 from tests.support.prometheus import running_prometheus
-
-
-@pytest.fixture
-def offline():
-    """Runs a command that needs no cluster, in this process."""
-
-    def run(*arguments, status=0, stdin=None):
-        result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return run
 
 
 @pytest.fixture

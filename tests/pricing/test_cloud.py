@@ -57,12 +57,12 @@ def test_both_clouds_price_every_kind_of_node_and_are_asked_once(clouds):
     assert result.price_list.quote(Node.parse(typed("not-running", "g1.huge"))).price == 30
 
 
-def test_network_is_used_only_when_asked_and_the_estimate_says_to_ask(clouds, offline, tmp_path):
+def test_network_is_used_only_when_asked_and_the_estimate_says_to_ask(clouds, bursar, tmp_path):
     (tmp_path / "nodes.json").write_text(json.dumps({"kind": "List", "items": AWS_NODES}))
     arguments = "snapshot", "--snapshot", tmp_path / "nodes.json"
-    assert "add --prices cloud" in offline("report", *arguments[1:], "-o", "json").stderr
+    assert "add --prices cloud" in bursar("report", *arguments[1:], "-o", "json").stderr
     assert clouds.paths == []
-    items = json.loads(offline(*arguments, "--prices", "cloud").stdout)["items"]
+    items = json.loads(bursar(*arguments, "--prices", "cloud").stdout)["items"]
     assert [float(item["metadata"]["annotations"]["bursar.dev/cost"]) for item in items] == AWS_PRICES
 
 
@@ -154,12 +154,12 @@ def test_local_zone_and_china_have_offer_files_of_their_own(clouds):
 
 
 @pytest.mark.parametrize("accepted", [False, True])
-def test_regions_lowest_spot_price_starts_no_launch_unless_it_is_accepted(clouds, offline, tmp_path, accepted):
+def test_regions_lowest_spot_price_starts_no_launch_unless_it_is_accepted(clouds, bursar, tmp_path, accepted):
     pooled = {"karpenter.sh/nodepool": "default", "topology.kubernetes.io/zone": "xx-west-1a"}
     pool = node_pool(requirements={"karpenter.sh/capacity-type": ["spot"]})
     items = [typed("a", spot=True, labels=pooled), pool, policy(pricing={"launchAtLowestSpotPrice": accepted})]
     (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
-    taken = offline("snapshot", "--snapshot", tmp_path / "cluster.json", "--prices", "cloud")
+    taken = bursar("snapshot", "--snapshot", tmp_path / "cluster.json", "--prices", "cloud")
     assert "for a, the spot price is the lowest of the region's zones" in taken.stderr
     (tmp_path / "priced.json").write_text(taken.stdout)
     [group] = build_state(read_snapshot(str(tmp_path / "priced.json"))).node_groups()

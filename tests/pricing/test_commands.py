@@ -11,17 +11,17 @@ def overrides(kube):
     return {n["metadata"]["name"]: n["metadata"].get("annotations", {}).get(OVERRIDE) for n in kube.list("nodes")}
 
 
-def test_check_prints_the_good_rows_names_the_bad_and_exits_1(offline, tmp_path):
+def test_check_prints_the_good_rows_names_the_bad_and_exits_1(bursar, tmp_path):
     text = "Preise;\r\nInstance Type;Price\r\nm5.large;0,096 €\r\nc5.large;ask\r\n"
     (tmp_path / "p.csv").write_bytes(text.encode("utf-16"))
-    result = offline("prices", "check", tmp_path / "p.csv", "-o", "json", status=1)
+    result = bursar("prices", "check", tmp_path / "p.csv", "-o", "json", status=1)
     assert json.loads(result.stdout) == [{"line": 3, "instanceType": "m5.large", "price": 0.096, "per": "node"}]
     assert "p.csv, line 4: 'ask' is not a price" in result.stderr
 
 
-def test_check_reads_standard_input_and_keeps_control_characters_from_the_terminal(offline):
+def test_check_reads_standard_input_and_keeps_control_characters_from_the_terminal(bursar):
     title = "Prices" * 20  # With a larger share of control characters, it would be refused as no text.
-    result = offline("prices", "check", "-", stdin=f"{title}\ntype,zone,price\nm5.large,\x1b[2J,$70.08 monthly\n")
+    result = bursar("prices", "check", "-", stdin=f"{title}\ntype,zone,price\nm5.large,\x1b[2J,$70.08 monthly\n")
     assert result.stdout.split()[-2:] == ["0.096", "node"]
     assert "\\x1b[2J" in result.stdout
 
@@ -41,8 +41,8 @@ def test_set_then_list(kube, bursar):
 
 
 @pytest.mark.parametrize(("price", "cause"), [("-1", "is negative"), ("nan", "is not a price")])
-def test_set_refuses_what_is_no_price(offline, price, cause):
-    assert cause in offline("prices", "set", "a", price, status=2).stderr
+def test_set_refuses_what_is_no_price(bursar, price, cause):
+    assert cause in bursar("prices", "set", "a", price, status=2).stderr
 
 
 def test_randomize_overwrites_no_price_without_force(kube, bursar):

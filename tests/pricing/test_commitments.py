@@ -68,10 +68,10 @@ def test_prepaid_takes_no_new_node_for_free(tmp_path):
     assert plan_of(state).commands == []
 
 
-def test_snapshot_keeps_commitments_and_confirmations(tmp_path, offline):
+def test_snapshot_keeps_commitments_and_confirmations(tmp_path, bursar):
     pricing = reserved(2, end="2090-01-01") | {"confirmed": [{"type": "m5.xlarge", "price": 0.2}]}
     state_of(tmp_path, fleet(1, "m5.xlarge", 1), pricing)
-    items = json.loads(offline("snapshot", "--snapshot", tmp_path / "cluster.json").stdout)["items"]
+    items = json.loads(bursar("snapshot", "--snapshot", tmp_path / "cluster.json").stdout)["items"]
     [kept] = [raw["spec"]["pricing"] for raw in items if raw["kind"] == "SchedulingPolicy"]
     assert kept.items() >= pricing.items()
 

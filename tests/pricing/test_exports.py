@@ -27,14 +27,14 @@ def rate(kind, price, system="Linux/UNIX", region="eu-west-1"):
 
 
 @pytest.fixture
-def run(tmp_path, offline):
+def run(tmp_path, bursar):
     (tmp_path / "prices.csv").write_text("type,price\nm5.xlarge,0.2\ng5.xlarge,1\n")
 
     def convert(*documents, flags=("--share", "50%", "--region", "eu-west-1"), status=0):
         paths = [tmp_path / f"{at}.json" for at in range(len(documents))]
         for path, document in zip(paths, documents, strict=True):
             path.write_bytes(document if isinstance(document, bytes) else json.dumps(document).encode())
-        result = offline("prices", "commitments", *paths, "--prices", tmp_path / "prices.csv", *flags, status=status)
+        result = bursar("prices", "commitments", *paths, "--prices", tmp_path / "prices.csv", *flags, status=status)
         spec = yaml.safe_load(result.stdout)["spec"] if result.stdout else {"pricing": {}}
         pools = Profile(spec).spec.pricing.commitments
         return [(each.node_selector, each.per_hour, each.discount_percent) for each in pools], result

@@ -142,6 +142,6 @@ def test_virtual_node_has_no_price_and_an_idle_adjustment_is_named():
     assert "billed by the pod" in notes
 
 
-def test_check_says_what_to_do_with_a_sheet_that_kubectl_cannot_apply(offline):
+def test_check_says_what_to_do_with_a_sheet_that_kubectl_cannot_apply(bursar):
     text = "type,price\n" + "".join(f"{n:060},1\n" for n in range(4200))
-    assert "--server-side" in offline("prices", "check", "-", stdin=text).stderr
+    assert "--server-side" in bursar("prices", "check", "-", stdin=text).stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 import urllib3
 import yaml
 
+from bursar._api.installation import WEBHOOK_CONFIGURATION
 from bursar._sandbox.control_plane import answers_http
 from bursar._sandbox.process import free_port
 from tests.support import ROOT
@@ -32,6 +33,12 @@ def install(control_plane):
         control_plane.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
     control_plane.kubectl("apply", "-f", ROOT / "manifests")
     return control_plane.service_account_kubeconfig("bursar-system", "bursar")
+
+
+def call_webhook_at(kube, address):
+    """There is no pod network, so the API server calls the installed webhook on loopback, not through its Service."""
+    config = {"name": "route.bursar.dev", "clientConfig": {"service": None, "url": f"https://{address}/route"}}
+    kube.patch("mutatingwebhookconfigurations", WEBHOOK_CONFIGURATION, {"webhooks": [config]}, kind="strategic-merge")
 
 
 class Operator:

@@ -16,7 +16,7 @@ from bursar._servers import x509
 from tests.support import eventually, pod, policy
 from tests.support.autoscalers import karpenter_definitions
 from tests.support.objects import namespace
-from tests.support.operator import IN_POD
+from tests.support.operator import IN_POD, call_webhook_at
 
 LABEL, KUBE = "bursar.dev/scheduler", "default-scheduler"
 NOW = datetime.now(UTC)
@@ -79,11 +79,11 @@ def test_new_pods_follow_the_label_and_go_to_kube_scheduler_when_bursar_cannot_p
     standby.kill()
 
 
-def test_a_planned_handover_routes_every_pod(kube, start_webhook, call_webhook_at, scheduler_of):
+def test_a_planned_handover_routes_every_pod(kube, start_webhook, scheduler_of):
     kube.create(namespace("shop", {LABEL: "bursar"}))
     leader = start_webhook(IN_POD, called=False)
     standby = start_webhook(called=False)
-    call_webhook_at(leader.webhook)
+    call_webhook_at(kube, leader.webhook)
     scheduler_of.wait(plain(), "bursar")
     given = []
 
@@ -92,7 +92,7 @@ def test_a_planned_handover_routes_every_pod(kube, start_webhook, call_webhook_a
 
     leader.process.send_signal(signal.SIGTERM)
     create_pods_until(lambda: "Leading, as" in standby.log())
-    call_webhook_at(standby.webhook)  # As the endpoint goes, late.
+    call_webhook_at(kube, standby.webhook)  # As the endpoint goes, late.
     create_pods_until(lambda: leader.process.returncode is not None)
     assert set(given) == {"bursar"}
     assert leader.process.returncode == 0

@@ -13,7 +13,7 @@ from tests.manual.pages import blocks
 from tests.support import ROOT, eventually, node, pod, policy
 from tests.support.kube import Kube, condition
 from tests.support.objects import namespace
-from tests.support.operator import shipped_objects
+from tests.support.operator import call_webhook_at, shipped_objects
 
 RELEASED = Path(__file__).with_name("released")
 LABEL, KUBE = "bursar.dev/scheduler", "default-scheduler"
@@ -117,8 +117,7 @@ def test_status_and_explain_name_what_is_wrong(kube, bursar, start_webhook):
         "create", "clusterrolebinding", "reader", "--clusterrole=bursar-reader", "--serviceaccount=default:reader"
     )
     kube.kubectl("create", "serviceaccount", "reader")
-    closed = {"name": "route.bursar.dev", "clientConfig": {"service": None, "url": f"https://127.0.0.1:{free_port()}/"}}
-    kube.patch("mutatingwebhookconfigurations", WEBHOOK_CONFIGURATION, {"webhooks": [closed]}, kind="strategic-merge")
+    call_webhook_at(kube, f"127.0.0.1:{free_port()}")  # Nothing listens there.
     reader = kube.control_plane.service_account_kubeconfig("default", "reader")
 
     def missed():
