@@ -11,6 +11,7 @@ from collections import defaultdict
 
 import click
 
+from benchmarks.markdown import detail, table
 from bursar._api.rebalance import RebalanceLimits
 from bursar._consolidation import planner
 from bursar._consolidation.settings import Settings
@@ -42,6 +43,7 @@ _ZONE_SPREAD = {
         "defaultConstraints": [{"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}],
     },
 }
+_BURSAR = "**bursar**"
 _PEERS = {
     "kube-scheduler": [],
     "MostAllocated": [_MOST_ALLOCATED],
@@ -85,13 +87,11 @@ class Fleet:
 
         used = [self.nodes[name]["metadata"] for name in sorted(set(placements.values()))]
         return {
-            "services": count("service", bool),
-            "in all three zones": count("service", lambda labels: len({each[ZONE] for each in labels}) == 3),
-            "entirely on spot": count("service", lambda labels: all(spot(labels))),
+            "services in all three zones": count("service", lambda labels: len({each[ZONE] for each in labels}) == 3),
+            "services entirely on spot": count("service", lambda labels: all(spot(labels))),
             "databases with a pod on spot": count("database", lambda labels: any(spot(labels))),
             "single replicas on spot": count("single", lambda labels: any(spot(labels))),
-            "nodes": len(used),
-            "bill an hour": round(sum(float(each["annotations"]["bursar.dev/cost-override"]) for each in used), 2),
+            "dollars an hour": round(sum(float(each["annotations"]["bursar.dev/cost-override"]) for each in used), 2),
         }
 
 
@@ -122,14 +122,20 @@ def main(nodes: int, seed: int) -> None:
     """Print how many services are spread and how many are all on spot, with the bill, as Markdown."""
     fleet = Fleet(nodes, seed)
     results = {name: _under_kube_scheduler(fleet, plugins) for name, plugins in _PEERS.items()}
-    results["bursar"], results["after a rebalance"] = under_bursar(fleet)
-    results["bursar without Availability"], _ = under_bursar(
+    results[_BURSAR], results["after a rebalance"] = under_bursar(fleet)
+    results["without `Availability`"], _ = under_bursar(
         fleet, {"adjustScores": [{"name": "Availability", "enabled": False}]}
     )
-    columns = [fleet.figures(placements) for placements in results.values()]
-    click.echo(f"| | {' | '.join(results)} |\n{'| --- ' * (len(results) + 1)}|")
-    for row in columns[0]:
-        click.echo(f"| {row} | {' | '.join(str(column[row]) for column in columns)} |")
+    columns = {name: fleet.figures(placements) for name, placements in results.items()}
+    for name, placements in results.items():
+        detail(f"{name}: {len(set(placements.values()))} nodes hold a pod")
+    rows = [[row, *(_cell(name, column[row]) for name, column in columns.items())] for row in columns[_BURSAR]]
+    click.echo(table(["", *columns], rows))
+
+
+def _cell(column: str, figure: float) -> str:
+    text = f"{figure:.2f}" if isinstance(figure, float) else str(figure)
+    return f"**{text}**" if column == _BURSAR else text
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import dataclasses
 import time
 from random import Random
 
-from benchmarks.markdown import table
+from benchmarks.markdown import detail, table
 from bursar._engine.profile import Profile
 from bursar._nodegroups.discovery.groups import node_groups
 from bursar._nodegroups.groups import NodeGroup
@@ -73,19 +73,22 @@ def main() -> None:
     arguments = parser.parse_args()
     cluster, groups = fleet(arguments.nodes, arguments.groups)
     profiles = {"bursar": Profile()}
-    print(f"{len(cluster.nodes):,} nodes, {len(cluster.pods):,} pods, {len(groups)} groups; CPU seconds\n")
+    detail(f"The cluster has {len(cluster.pods):,} pods.")
 
     data = expander_request(groups, arguments.pods)
     rows = []
-    for call in ("first", "next"):
+    for call in ("the first answer", "a later answer"):
         began = time.process_time()
         wire.offered(data)
         asked = wire.read_request(data)
         parsed = time.process_time()
         known = node_groups(cluster, PriceList(), profiles.values(), asked.templates)
         result = choose(asked.offers, known, cluster, profiles, Growth()).result
-        rows.append([call, f"{parsed - began:.2f}", f"{time.process_time() - parsed:.2f}", result])
-    print(table([f"the expander's call for {arguments.pods:,} pods", "to parse", "on the event loop", "result"], rows))
+        ended = time.process_time()
+        detail(f"{call}: {result}")
+        rows.append([call, f"{ended - began:.2f}", f"{ended - parsed:.2f}"])
+    title = f"the expander, for {len(groups):,} groups and {arguments.pods:,} pods on {arguments.nodes:,} nodes"
+    print(table([title, "CPU seconds", "of those, on the event loop"], rows))
 
 
 if __name__ == "__main__":

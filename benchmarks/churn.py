@@ -3,6 +3,7 @@
 import click
 import psutil
 
+from benchmarks.markdown import detail, table
 from benchmarks.speed.arena import BURSAR, Arena
 from bursar._sandbox.control_plane import ControlPlane
 from tests.support import eventually, node, pod
@@ -28,18 +29,28 @@ def _come_and_go(arena: Arena, numbers: range) -> None:
 @click.command(context_settings={"show_default": True})
 @click.option("--pods", default=300_000, type=click.IntRange(12 * _BATCH, 900_000))
 def main(pods: int) -> None:
-    """Print the operator's resident memory after each twelfth of the pods."""
+    """Print the operator's resident memory after a third of the pods, and after all."""
     with ControlPlane() as control_plane:
-        arena, sizes = Arena(control_plane), []
+        arena, sizes = Arena(control_plane), {}
         arena.etcd = Etcd(control_plane, batch=1)
         arena.kube.create_many([node(f"node-{number}", cpu="64", memory="256Gi", price=1) for number in range(50)])
         with arena.running(BURSAR) as operator:
             for done in range(_BATCH, pods + 1, _BATCH):
                 _come_and_go(arena, range(done - _BATCH, done))
                 if done * 12 // pods > len(sizes):
-                    sizes.append(psutil.Process(operator.pid).memory_info().rss / 2**20)
-                    click.echo(f"{done:>9,} pods  {sizes[-1]:6.1f} MiB  {sizes[-1] / sizes[0]:.2f} of the first")
-            click.echo(f"{operator.log().count('Successfully assigned default/pod-'):,} were bound")
+                    sizes[done] = psutil.Process(operator.pid).memory_info().rss / 2**20
+                    detail(f"{done:>9,} pods  {sizes[done]:6.1f} MiB")
+            detail(f"{operator.log().count('Successfully assigned default/pod-'):,} were bound")
+    click.echo(_table(sizes))
+
+
+def _table(sizes: dict[int, float]) -> str:
+    """`sizes` has the MiB after each twelfth of the pods. The first third is the warm-up."""
+    counts = list(sizes)[3:]
+    warm = [sizes[count] for count in counts]
+    header = [f"MiB after {counts[0]:,} pods", f"after {counts[-1]:,}", "ratio", "range between them"]
+    row = [f"{warm[0]:.1f}", f"{warm[-1]:.1f}", f"{warm[-1] / warm[0]:.2f}", f"{min(warm):.1f} to {max(warm):.1f}"]
+    return table(header, [row])
 
 
 if __name__ == "__main__":

@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.markdown import table
+from benchmarks.markdown import AUTOSCALER_NAMES, detail, grouped, table
 from bursar._analysis.simulate.bill import HOUR
 from bursar._analysis.simulate.comparison import replay_of, stock_replay
 from bursar._analysis.simulate.files import read_trace
 from bursar._analysis.simulate.fleets import Fleet
 from bursar._analysis.simulate.generated import WORKLOADS
-from bursar._analysis.simulate.policies import BASELINES
+from bursar._analysis.simulate.policies import BALANCED, BASELINES, KUBE_DEFAULT
 from bursar._analysis.simulate.trace import Trace
 from bursar._engine.profile import Profile
 from bursar._errors import BursarError
@@ -30,6 +30,11 @@ from bursar._nodegroups.linear_program import cheapest_fractions
 PERIOD = 600
 IN_CHARGE = "bursar"
 POLICIES = {fleet: (*baselines, IN_CHARGE) for fleet, baselines in BASELINES.items()}
+_LABELS = {
+    KUBE_DEFAULT: "LeastAllocated, kube-scheduler's default",
+    BALANCED: "MostAllocated, consolidating as `Balanced`",
+    IN_CHARGE: "**bursar, buying and replacing**",
+}
 
 
 class Source(NamedTuple):
@@ -64,18 +69,14 @@ def lower_bound(trace: Trace) -> float:
 def _trace(source: Source) -> Trace:
     if source.folder is None:
         return WORKLOADS[source.name](source.seed)
-    grouped = (source.folder / "groups.csv").exists()
-    supply = source.folder / ("groups.csv" if grouped else "nodes.csv")
-    return read_trace(str(supply), str(source.folder / "pods.csv"), _log, grouped=grouped)
+    has_groups = (source.folder / "groups.csv").exists()
+    supply = source.folder / ("groups.csv" if has_groups else "nodes.csv")
+    return read_trace(str(supply), str(source.folder / "pods.csv"), detail, grouped=has_groups)
 
 
 @functools.cache
 def _bound(source: Source) -> float:
     return lower_bound(_trace(source))
-
-
-def _log(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 def _cell(source: Source, fleet: Fleet, policy: str) -> str:
@@ -86,19 +87,23 @@ def _cell(source: Source, fleet: Fleet, policy: str) -> str:
     else:
         outcome = stock_replay(trace, policy, fleet).run()
     ratio = outcome.bill.total / bound if bound else math.nan
-    _log(
+    detail(
         f"{source}, {fleet}, {policy}: {outcome.bill.total:,.2f} is {ratio:.4f} of {bound:,.2f}, with "
         f"{outcome.evictions:,} evictions and {outcome.launches:,} launches, in {time.process_time() - began:.1f} CPU s"
     )
-    cell = f"{ratio:.3f} ({outcome.evictions:,})"
+    figure = f"**{ratio:.3f}**" if policy == IN_CHARGE else f"{ratio:.3f}"
+    cell = f"{figure} ({outcome.evictions:,})"
     return f"{cell}, {outcome.unplaced:,} unplaced" if outcome.unplaced else cell
 
 
 def print_table(sources: list[Source], rows: list[tuple[Fleet, str]], jobs: int) -> None:
     with ProcessPoolExecutor(jobs) as pool:
         cells = {row: [pool.submit(_cell, source, *row) for source in sources] for row in rows}
-        lines = [[*row, *(cell.result() for cell in cells[row])] for row in rows]
-    print(table(["autoscaler", "policy", *map(str, sources)], lines))
+    lines = [
+        [AUTOSCALER_NAMES[fleet], _LABELS.get(policy, policy), *(cell.result() for cell in cells[fleet, policy])]
+        for fleet, policy in rows
+    ]
+    print(table(["autoscaler", "scheduler", *map(str, sources)], grouped(lines)))
 
 
 def _traces_in(data: Path) -> list[Source]:

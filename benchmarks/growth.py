@@ -8,6 +8,7 @@ from collections import defaultdict
 
 import click
 
+from benchmarks.markdown import table
 from bursar._cluster.cluster import Cluster
 from bursar._cluster.node import Node
 from bursar._cluster.pod import Pod
@@ -16,7 +17,7 @@ from bursar._engine.profile import Profile
 from bursar._engine.reservation import reserve, unreserve
 from tests.support import node, pod
 
-KINDS = ("plain", "varied", "zone-spread", "anti-affinity", "preferred-affinity")
+KINDS = ("plain", "varied", "zone spread", "anti-affinity", "preferred affinity")
 _ZONE, _HOSTNAME = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
 _SHAPES = (("16", "64Gi", 0.75), ("32", "128Gi", 1.6), ("64", "256Gi", 3.0))
 _REPLICAS = 50
@@ -24,18 +25,18 @@ _APPS_ARRIVING = 10
 
 
 def _pod(kind: str, app: int, number: int, **spec: object) -> Pod:
-    labels = {"app": f"{kind}-{app}"}
+    labels = {"app": f"{KINDS.index(kind)}-{app}"}
     same_app = {"labelSelector": {"matchLabels": dict(labels)}}
     same_host = {"topologyKey": _HOSTNAME, **same_app}
     if kind == "varied":
         spec |= {"cpu": f"{100 + number % 211}m", "memory": f"{100 + number % 997}Mi"}
         labels["job"] = str(number)
-    elif kind == "zone-spread":
+    elif kind == "zone spread":
         rule = {"maxSkew": 1, "topologyKey": _ZONE, "whenUnsatisfiable": "DoNotSchedule", **same_app}
         spec["topologySpreadConstraints"] = [rule]
     elif kind == "anti-affinity":
         spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [same_host]}}
-    elif kind == "preferred-affinity":
+    elif kind == "preferred affinity":
         terms = [{"weight": 50, "podAffinityTerm": same_host}]
         spec["affinity"] = {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}
     return Pod.parse(pod(f"pod-{number}", labels=labels, **spec))
@@ -82,10 +83,8 @@ def main(nodes: int, decisions: int, rounds: int) -> None:
     for _, kind, size in itertools.product(range(rounds), KINDS, sizes):
         _milliseconds(clusters[size], kind, 1)  # builds the indexes, which a running scheduler does once
         times[size, kind] += _milliseconds(clusters[size], kind, decisions)
-    click.echo(f"Milliseconds of CPU to decide and reserve: median (99th percentile) of {decisions * rounds:,}.\n")
-    click.echo(f"| nodes | bound pods | {' | '.join(KINDS)} |\n{'| --- ' * (len(KINDS) + 2)}|")
-    for size in sizes:
-        click.echo(f"| {size[0]:,} | {size[1]:,} | {' | '.join(_cell(times[size, kind]) for kind in KINDS)} |")
+    rows = [[f"{size[0]:,}", f"{size[1]:,}", *(_cell(times[size, kind]) for kind in KINDS)] for size in sizes]
+    click.echo(table(["nodes", "bound pods", *KINDS], rows))
 
 
 def _cell(times: list[float]) -> str:

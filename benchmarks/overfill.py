@@ -5,14 +5,16 @@ from collections import Counter
 
 import click
 
-from benchmarks.speed.arena import BURSAR, SCHEDULERS, Arena
+from benchmarks.markdown import detail, table
+from benchmarks.speed.arena import BURSAR, PEER, Arena
 from bursar._sandbox.control_plane import ControlPlane
 from tests.support import eventually, node, pod
 from tests.support.kube import condition
 
 _NODES, _CPUS, _PODS = 50, 8, 500
 _STOCK = "default-scheduler"
-_CONNECTIONS = {"tuned": {}, "stock": {"qps": 50, "burst": 100}}
+_CONNECTIONS = {"its default": {"qps": 50, "burst": 100}, "5000": {}}
+_NEIGHBOURS = {BURSAR: "beside bursar", PEER: "beside a second kube-scheduler"}
 
 
 def _overfilled(arena: Arena, second: str, connection: dict) -> tuple[int, int, float]:
@@ -38,23 +40,23 @@ def _overfilled(arena: Arena, second: str, connection: dict) -> tuple[int, int, 
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--rounds", default=10, type=click.IntRange(1))
+@click.option("--rounds", default=4, type=click.IntRange(1))
 def main(rounds: int) -> None:
     """500 pods of 1 CPU, half for each scheduler, are created at once on 50 nodes of 8 CPUs."""
-    click.echo(
-        "| kube-scheduler's rate limit | beside | nodes overfilled, by round | share | fewest bound | most seconds |"
-    )
-    click.echo("|---|---|---|---|---|---|")
     with ControlPlane() as control_plane:
         arena = Arena(control_plane)
         arena.kube.create_many([node(f"n{number}", cpu=_CPUS, price=1) for number in range(_NODES)])
-        for limit, connection in _CONNECTIONS.items():
-            for second in SCHEDULERS:
-                over, bound, took = zip(*(_overfilled(arena, second, connection) for _ in range(rounds)), strict=True)
-                share = f"{sum(over) / (_NODES * rounds):.1%}"
-                click.echo(
-                    f"| {limit} | {second} | {' '.join(map(str, over))} | {share} | {min(bound)} | {max(took):.1f} |"
-                )
+        rows = [[limit, *(_share(arena, second, limit, rounds) for second in _NEIGHBOURS)] for limit in _CONNECTIONS]
+    click.echo(table(["kube-scheduler's rate limit", *_NEIGHBOURS.values()], rows))
+
+
+def _share(arena: Arena, second: str, limit: str, rounds: int) -> str:
+    overfilled = 0
+    for _ in range(rounds):
+        over, bound, took = _overfilled(arena, second, _CONNECTIONS[limit])
+        detail(f"rate limit {limit}, beside {second}: {over} nodes overfilled, {bound} pods bound in {took:.1f} s")
+        overfilled += over
+    return f"{overfilled / (_NODES * rounds):.1%}"
 
 
 if __name__ == "__main__":

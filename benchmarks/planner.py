@@ -10,6 +10,7 @@ import gc
 import time
 from random import Random
 
+from benchmarks.markdown import detail, grouped, table
 from bursar._api.rebalance import RebalanceLimits
 from bursar._consolidation import planner
 from bursar._consolidation.settings import Settings
@@ -22,10 +23,11 @@ from tests.support import controller, replica
 PODS_A_NODE = 30
 REPLICAS = 15
 SIZES = (125, 250, 375, 500, 625, 750, 875, 1000)
+KINDS = {"loose": "20 to 80% full", "tight": "nearly full", "local": "held by a local volume"}
 LIMITS = {
-    "plain": RebalanceLimits(),
-    "--replace": RebalanceLimits(replace={}),
-    "no limits": RebalanceLimits(max_moves=1_000_000, replace={"maxExtraSpend": 1e9}),
+    "a plan": RebalanceLimits(),
+    "with `--replace`": RebalanceLimits(replace={}),
+    "and no limit on moves or spend": RebalanceLimits(max_moves=1_000_000, replace={"maxExtraSpend": 1e9}),
 }
 
 
@@ -70,22 +72,25 @@ def fleet(kind: str, nodes: int) -> tuple[Cluster, list[NodeGroup]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--nodes", type=int, nargs="+", default=[1250, 5000])
-    parser.add_argument("--kind", nargs="+", choices=["loose", "tight", "local"], default=["loose", "tight", "local"])
+    parser.add_argument("--kind", nargs="+", choices=KINDS, default=list(KINDS))
     arguments = parser.parse_args()
-    print("CPU seconds, with the moves planned in brackets. Each plan has a fresh copy, as in the operator.\n")
-    print(f"| cluster | nodes | copying the cluster | {' | '.join(LIMITS)} |\n|{'---|' * (3 + len(LIMITS))}")
-    for kind in arguments.kind:
-        for nodes in arguments.nodes:
-            cluster, groups = fleet(kind, nodes)
-            gc.freeze()
-            cells = []
-            for limits in LIMITS.values():
-                began = time.process_time()
-                copy = cluster.copier()()
-                copied = time.process_time()
-                plan = planner.plan(copy, groups, Settings({"bursar": Profile()}, limits))
-                cells.append(f"{time.process_time() - copied:.1f} ({len(plan.moves):,})")
-            print(f"| {kind} | {nodes:,} | {copied - began:.1f} | {' | '.join(cells)} |", flush=True)
+    rows = [_row(kind, nodes) for kind in arguments.kind for nodes in arguments.nodes]
+    print(table(["the planner, on nodes that are", "nodes", "copying the cluster", *LIMITS], grouped(rows)))
+
+
+def _row(kind: str, nodes: int) -> list[str]:
+    """CPU seconds, with the moves planned in brackets. Each plan has a fresh copy, as in the operator."""
+    detail(f"{kind}, {nodes:,} nodes")
+    cluster, groups = fleet(kind, nodes)
+    gc.freeze()
+    cells = []
+    for limits in LIMITS.values():
+        began = time.process_time()
+        copy = cluster.copier()()
+        copied = time.process_time()
+        plan = planner.plan(copy, groups, Settings({"bursar": Profile()}, limits))
+        cells.append(f"{time.process_time() - copied:.1f} ({len(plan.moves):,})")
+    return [KINDS[kind], f"{nodes:,}", f"{copied - began:.1f}", *cells]
 
 
 if __name__ == "__main__":

@@ -1,39 +1,36 @@
-"""How long `bursar report` takes on a generated cluster, with and without `--exact`."""
+"""How long `bursar report` takes, with and without `--exact`, beside merely parsing the snapshot."""
 
-import argparse
 import json
-import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
+import click
+
+from benchmarks.commands import timed
 from benchmarks.markdown import table
 from tests.analysis.report.clusters import company
-from tests.support.operator import SCRIPTS
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=2000)
-    parser.add_argument("--beside", action="append", default=[], help="A checkout of another commit.")
-    options = parser.parse_args()
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--nodes", default=2000, type=click.IntRange(1), help="Of the generated cluster.")
+@click.option("--snapshot", type=_FILE, help="A .json or .json.gz, in place of the generated cluster.")
+@click.option("--prices", type=_FILE, help="A price sheet.")
+@click.option("--rounds", default=3, type=click.IntRange(1))
+@click.option(
+    "--beside", "checkouts", multiple=True, type=click.Path(exists=True), help="A checkout of another commit."
+)
+def main(nodes: int, snapshot: Path | None, prices: Path | None, rounds: int, checkouts: tuple[str, ...]) -> None:
+    label = snapshot.name if snapshot else f"{nodes:,} generated nodes"
+    report = ("report", "--prices", prices) if prices else ("report",)
     with tempfile.TemporaryDirectory() as folder:
-        snapshot = Path(folder, "cluster.json")
-        snapshot.write_text(json.dumps(company(options.nodes)))
-
-        report = [SCRIPTS / "bursar", "report", "--snapshot", snapshot]
-        commands = {"report": report, "report --exact": [*report, "--exact"]}
-        commands |= {f"report in {each}": ["env", f"PYTHONPATH={each}/operator", *report] for each in options.beside}
-        rounds = [{name: _seconds(command) for name, command in commands.items()} for _ in range(3)]
-    rows = [[name, f"{statistics.median(each[name] for each in rounds):.1f}"] for name in commands]
-    print(table([f"on {options.nodes:,} nodes", "seconds, the median of three"], rows))
-
-
-def _seconds(command):
-    began = time.perf_counter()
-    subprocess.run(command, capture_output=True, check=True)
-    return time.perf_counter() - began
+        if not snapshot:
+            snapshot = Path(folder, "cluster.json")
+            snapshot.write_text(json.dumps(company(nodes)))
+        cells = timed(snapshot, [report, (*report, "--exact")], rounds, checkouts)
+    header = ["`bursar report` on", "seconds", "ratio to `json.load`", "seconds with `--exact`", "ratio to `json.load`"]
+    click.echo(table(header, [[label, *cells]]))
 
 
 if __name__ == "__main__":

@@ -8,12 +8,13 @@ import argparse
 import csv
 import gzip
 import lzma
+import re
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.markdown import table
+from benchmarks.markdown import detail, grouped, table
 from bursar._cluster.quantity import amount
 from bursar._sizing.rule import advised_cpu, advised_memory
 from bursar._sizing.summary import DAY, Summary
@@ -93,16 +94,23 @@ def score(rule, cpu, memory):
 
 
 def compare(path):
+    """The rows of a trace, which is named by the first word of its file's name."""
     cpu, memory = read(path)
     days = (np.isfinite(cpu).any(axis=0).nonzero()[0][-1] + 1) // A_DAY
     cpu, memory = cpu[:, : days * A_DAY], memory[:, : days * A_DAY]
     # Every rule needs samples on each day.
     whole = np.isfinite(daily_peaks(cpu + memory)).all(axis=1)
     scores = {name: score(rule, cpu[whole], memory[whole]) for name, rule in RULES.items()}
-    print(f"\n{path.name}: {whole.sum()} of {len(whole)} jobs, days {FIRST_DAY + 1} to {days}")
-    header = ["rule", "CPU requested / used", "node samples over", "memory requested / used", "job days over"]
-    rows = [[name, f"{a:.3f}", f"{b:.2%}", f"{c:.3f}", f"{d:.1%}"] for name, (a, b, c, d) in scores.items()]
-    print(f"\n{table(header, rows)}")
+    detail(f"{path.name}: {whole.sum()} of {len(whole)} jobs, days {FIRST_DAY + 1} to {days}")
+    judge(scores)
+    trace = re.split(r"[-.]", path.name)[0].capitalize()
+    return [
+        [trace, "**bursar**" if rule == "bursar" else rule, f"{a:.3f}", f"{b:.2%}", f"{c:.3f}", f"{d:.1%}"]
+        for rule, (a, b, c, d) in scores.items()
+    ]
+
+
+def judge(scores):
     ours = scores["bursar"]
     targets = {
         "CPU at most 3% above VPA's": ours[0] <= 1.03 * scores["VPA"][0],
@@ -111,15 +119,18 @@ def compare(path):
         "at most half of VPA's overruns": ours[3] <= scores["VPA"][3] / 2,
     }
     for target, is_met in targets.items():
-        print(f"{'met' if is_met else 'MISSED':8}{target}")
+        detail(f"{'met' if is_met else 'MISSED':8}{target}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA")
+    rows = []
     for path in parser.parse_args().data:
         for each in sorted(path.glob("*.csv*")) if path.is_dir() else [path]:
-            compare(each)
+            rows += compare(each)
+    header = ["trace", "rule", "CPU requested ÷ used", "overloaded nodes", "memory requested ÷ used", "overruns"]
+    print(table(header, grouped(rows)))
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ the days. Each replay's details go to standard error.
 
 import argparse
 import statistics
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
+from benchmarks.markdown import AUTOSCALER_NAMES, detail, grouped, table
 from bursar._analysis.simulate import generated
 from bursar._analysis.simulate.comparison import replay_of, stock_replay
 from bursar._analysis.simulate.fleets import Fleet
@@ -23,6 +23,13 @@ _SPECS = {"bursar": _DEFAULTS} | {
     for most in (99, 100)
 }
 POLICIES = (CHEAPEST, MOST_ALLOCATED, *_SPECS)
+_SHOWN = ("bursar", "spotPercent=100")
+_LABELS = {
+    CHEAPEST: "`Cheapest`",
+    "bursar": "**bursar**",
+    "spotPercent=99": "bursar with `spotPercent: 99`",
+    "spotPercent=100": "bursar with `spotPercent: 100`",
+}
 
 
 class Day(NamedTuple):
@@ -42,7 +49,7 @@ def replay(seed: int, fleet: Fleet, policy: str) -> Day:
         outcome = stock_replay(trace, policy, fleet).run()
     harm = outcome.longest_outage, sum(outcome.outages), outcome.interrupted
     day = Day(round(outcome.bill.total, 2), *harm, outcome.evictions, outcome.unplaced)
-    print(f"{seed}, {fleet}, {policy}: {day}", file=sys.stderr, flush=True)
+    detail(f"{seed}, {fleet}, {policy}: {day}")
     return day
 
 
@@ -51,30 +58,34 @@ def _mean(days: list[Day]) -> Day:
 
 
 def _cells(day: Day, cheapest: Day) -> list[str]:
-    harm = f"{day.longest_outage / cheapest.longest_outage:.2f}" if cheapest.longest_outage else "-"
-    counts = (f"{count:,.0f}" for count in (day.all_outages, day.interrupted, day.evictions))
-    bill = f"{day.bill:,.2f} ({day.bill / cheapest.bill - 1:+.1%})"
-    return [bill, f"{day.longest_outage:,.0f} ({harm})", *counts, f"{day.unplaced:g}"]
+    bill = f"{day.bill:,.2f}"
+    if day is not cheapest:
+        bill += f" ({day.bill / cheapest.bill - 1:+.0%})"
+    if day.unplaced:
+        bill += f", {day.unplaced:g} pods unplaced"
+    return [bill, f"{day.longest_outage:,.0f} s", f"{day.all_outages:,.0f} s"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=3, help="days to replay; default: 3")
+    parser.add_argument("--seeds", type=int, default=2, help="days to replay; default: 2")
     parser.add_argument("--fleet", action="append", choices=list(map(str, Fleet)), help="default: both")
-    parser.add_argument("--policy", action="append", choices=POLICIES[1:], help="beside Cheapest; default: all")
+    parser.add_argument(
+        "--policy", action="append", choices=POLICIES[1:], help=f"beside Cheapest; default: {', '.join(_SHOWN)}"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="replays at once; default: 1")
     arguments = parser.parse_args()
-    policies = [CHEAPEST, *(arguments.policy or POLICIES[1:])]
+    policies = [CHEAPEST, *(arguments.policy or _SHOWN)]
     rows = [(fleet, policy) for fleet in map(Fleet, arguments.fleet or Fleet) for policy in policies]
     seeds = range(max(arguments.seeds, 1))
     with ProcessPoolExecutor(max(arguments.jobs, 1)) as pool:
         days = {row: [pool.submit(replay, seed, *row) for seed in seeds] for row in rows}
         means = {row: _mean([day.result() for day in each]) for row, each in days.items()}
-    figures = ["bill", "longest outage, s", "all outages, s", "pods interrupted", "evictions", "unplaced"]
-    lines = [["autoscaler", "policy", *figures], ["---"] * (len(figures) + 2)]
-    lines += [[fleet, policy, *_cells(day, means[fleet, CHEAPEST])] for (fleet, policy), day in means.items()]
-    for line in lines:
-        print(f"| {' | '.join(line)} |")
+    lines = [
+        [AUTOSCALER_NAMES[fleet], _LABELS.get(policy, policy), len(seeds), *_cells(day, means[fleet, CHEAPEST])]
+        for (fleet, policy), day in means.items()
+    ]
+    print(table(["autoscaler", "policy", "days", "bill", "longest outage", "all outages"], grouped(lines)))
 
 
 if __name__ == "__main__":

@@ -7,12 +7,13 @@ import re
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import urllib3
 
-from benchmarks.markdown import table
+from benchmarks.markdown import detail, table
 from bursar._sizing.summary import DAY, DAYS, HOUR
 from tests.analysis.report.clusters import deployed
 from tests.sizing.backfill import CPU, MEMORY, backfill, serving
@@ -21,25 +22,42 @@ from tests.support.operator import SCRIPTS
 
 BLOCK = 18 * HOUR
 PODS_ON_A_NODE = 30
+MEAN_CORES = 0.2
+# Each holds a block's text on disk, which is half a GB at the default size.
+FILLERS = min(os.cpu_count(), 4)
 
 
 def fill(folder, containers, interval):
-    dice = np.random.default_rng(0)
+    """promtool parses every sample as text, twice and on one core, so the blocks are made side by side."""
     now = int(time.time())
-    totals = np.zeros(containers)
+    first = (now - DAYS * DAY) // BLOCK * BLOCK
+    # It goes an hour ahead, so that the history is still current once it is written.
+    spans = [range(at + 7, min(at + BLOCK, now + HOUR + 8), interval) for at in range(first, now + HOUR, BLOCK)]
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, ProcessPoolExecutor(FILLERS) as pool:
+        made = [pool.submit(fill_block, Path(scratch, str(times.start)), containers, times, first) for times in spans]
+        for number, each in enumerate(made, start=1):
+            each.result()
+            detail(f"block {number} of {len(made)}")
+        (folder / "data").mkdir()
+        for block in Path(scratch).glob("*/data/*/meta.json"):
+            block.parent.rename(folder / "data" / block.parent.name)
 
-    def series(times):
-        stamps = list(map(str, times))
+
+def fill_block(folder, containers, times, first):
+    dice = np.random.default_rng(times.start - first)
+    stamps = list(map(str, times))
+    elapsed = np.array(times) - first
+
+    def series():
         for number in range(containers):
             labels = f'{{namespace="default",pod="app{number}-x-0",container="main"}}'
-            seconds = totals[number] + dice.uniform(0, 0.4 * interval, len(times)).cumsum()
-            totals[number] = seconds[-1]
+            # The noise is less than a step, so the counter never falls, in a block or between two.
+            seconds = MEAN_CORES * (elapsed + dice.uniform(0, times.step, len(times)))
             yield CPU + labels, stamps, seconds.astype(int).tolist()
             yield MEMORY + labels, stamps, (dice.integers(50_000, 60_000, len(times)) * 4096).tolist()
 
-    # It goes an hour ahead, so that the history is still current once it is written.
-    for start in range((now - DAYS * DAY) // BLOCK * BLOCK, now + HOUR, BLOCK):
-        backfill(folder, series(range(start + 7, min(start + BLOCK, now + HOUR + 8), interval)))
+    folder.mkdir()
+    backfill(folder, series())
 
 
 def cluster(containers):
@@ -70,9 +88,12 @@ def main():
         if status:
             raise SystemExit("bursar resize failed")
         advised = len(json.loads((folder / "advice.json").read_text())["containers"])
-    figures = (seconds, used.ru_utime + used.ru_stime, server, used.ru_maxrss / 1024)
-    row = [f"{advised:,} of {options.containers:,}", *(f"{each:.0f}" for each in figures)]
-    print(table(["containers with advice", "seconds", "CPU seconds", "Prometheus' CPU seconds", "peak MiB"], [row]))
+    cpu = used.ru_utime + used.ru_stime
+    label = f"{options.containers:,} containers, {DAYS} days, a scrape every {options.interval} s"
+    if advised < options.containers:
+        label += f"; only {advised:,} got advice"
+    row = [label, f"{seconds:.0f}", f"{cpu:.0f} / {server:.0f}", f"{cpu / server:.2f}", f"{used.ru_maxrss / 1024:.0f}"]
+    print(table(["`bursar resize` on", "seconds", "CPU seconds, bursar / Prometheus", "ratio", "peak MiB"], [row]))
 
 
 if __name__ == "__main__":

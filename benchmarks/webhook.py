@@ -9,13 +9,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.markdown import table
-from bursar._api.installation import WEBHOOK_CONFIGURATION
 from bursar._sandbox.control_plane import ControlPlane
 from bursar._sandbox.process import free_port
 from tests.support import ROOT, eventually, node, pod
 from tests.support.kube import Kube
 from tests.support.objects import namespace
-from tests.support.operator import Operator, install
+from tests.support.operator import Operator, call_webhook_at, install
 
 
 def main():
@@ -27,10 +26,7 @@ def main():
     with ControlPlane() as control_plane:
         kubeconfig, kube, address = install(control_plane), Kube(control_plane), f"127.0.0.1:{free_port()}"
         kube.kubectl("apply", "-f", ROOT / "manifests/optional/webhook.yaml")
-        config = {"name": "route.bursar.dev", "clientConfig": {"service": None, "url": f"https://{address}/route"}}
-        kube.patch(
-            "mutatingwebhookconfigurations", WEBHOOK_CONFIGURATION, {"webhooks": [config]}, kind="strategic-merge"
-        )
+        call_webhook_at(kube, address)
         kube.create(namespace("routed", {"bursar.dev/scheduler": "bursar"}))
         kube.create_many([node(f"node-{n}", cpu=64, memory="256Gi") for n in range(options.burst // 100 + 1)])
         operator = Operator(control_plane, kubeconfig, env={"BURSAR_ADMISSION_ADDRESS": address}).wait_elected()
@@ -45,7 +41,12 @@ def main():
         eventually(lambda: try_out("routed")[1] == "bursar")
         pairs = [(try_out("routed")[0], try_out("default")[0]) for _ in range(options.pairs)]
         routed, plain = map(statistics.median, zip(*pairs, strict=True))
-        rows = [["the median time to create a pod", f"{routed:.1f} ms routed, {plain:.1f} ms not"]]
+        rows = [
+            [
+                "the median time to create a pod",
+                f"{routed:.1f} ms routed, {plain:.1f} ms not: {routed / plain:.1f} times",
+            ]
+        ]
 
         bodies = [pod(f"burst-{n}", namespace="routed", schedulerName=None) for n in range(options.burst)]
         began = time.perf_counter()

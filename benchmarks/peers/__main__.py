@@ -12,9 +12,10 @@ from pathlib import Path
 
 import click
 
+from benchmarks.markdown import detail
 from benchmarks.peers.options import AUTOSCALERS, BURSAR, CLUSTER_AUTOSCALER, KARPENTER, SCHEDULERS, Options
 from benchmarks.peers.results import load
-from benchmarks.peers.table import markdown
+from benchmarks.peers.table import details, summary
 from benchmarks.peers.targets import SEEDS, judge
 from benchmarks.peers.workload import SERVICES
 from bursar._sandbox.programs import kubernetes_program
@@ -62,7 +63,8 @@ def main(autoscalers, schedulers, seeds, spot, services, quiet, limit, jobs, out
                 pool.shutdown(cancel_futures=True)
     results = load(out)
     if results:
-        click.echo("\n".join(markdown(results)))
+        detail("\n".join(details(results)))
+        click.echo(summary(results))
     if missing := sorted(each.name for each in set(runs) - {result.options for result in results}):
         raise click.ClickException(f"these runs left no results: {', '.join(missing)}")
     if not results:

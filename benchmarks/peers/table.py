@@ -1,7 +1,8 @@
-"""The results as Markdown, for docs/measurements.md."""
+"""The results as Markdown."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
+from benchmarks.markdown import AUTOSCALER_NAMES, grouped, table
 from benchmarks.peers.options import AUTOSCALERS
 from benchmarks.peers.results import Result, pairs, saving
 from benchmarks.peers.targets import judge
@@ -10,13 +11,37 @@ from benchmarks.peers.workload import PHASES, SERVICES
 _MET = {True: "met", False: "**missed**", None: "not judged"}
 
 
-def markdown(results: list[Result]) -> Iterator[str]:
+def summary(results: list[Result]) -> str:
+    """The table of docs/measurements.md. Pairs read with bursar / without."""
+    rows = []
+    for spot in (False, True):
+        for autoscaler in AUTOSCALERS:
+            fleet, compared = _fleet(autoscaler, spot), pairs(results, autoscaler, spot)
+            rows += [[fleet, *_pair_cells(stock, ours)] for stock, ours in compared]
+            if len(compared) > 1:
+                rows.append([fleet, "all", "", f"**{saving(compared):.1%}**", "", "", ""])
+    header = ["autoscaler", "seed", "dollars an hour", "saving", "evictions", "outages", "most services in one zone"]
+    return table(header, grouped(rows))
+
+
+def _pair_cells(stock: Result, ours: Result) -> list[str]:
+    counts = (f"{mine} / {theirs}" for mine, theirs in zip(_counts(ours), _counts(stock), strict=True))
+    return [_seed(ours), f"{ours.bill:.2f} / {stock.bill:.2f}", f"{saving([(stock, ours)]):.1%}", *counts]
+
+
+def _counts(result: Result) -> tuple[int, int, int]:
+    phases = result.phases.values()
+    evictions = sum(phase["evictions"] for phase in phases)
+    in_one_zone = max(len(phase["one_zone"]) for phase in phases)
+    return evictions, len(result.listed("outages")), in_one_zone
+
+
+def details(results: list[Result]) -> Iterator[str]:
     yield "Dollars an hour once settled, with the ratio to the bound in brackets. Counts are for each phase in turn.\n"
     counts = ["evictions", "outages", "services in one zone", "rules of Availability broken"]
-    yield from _table(["autoscaler", "seed", "scheduler", *PHASES, "mean", *counts], map(_row, results))
-    yield from _table(["autoscaler", "seeds", "saving with bursar", "by seed", *counts[:2]], _summaries(results))
+    yield table(["autoscaler", "seed", "scheduler", *PHASES, "mean", *counts], map(_row, results))
     verdicts = ([each.target, each.measured, _MET[each.met]] for each in judge(results))
-    yield from _table(["target", "measured", "verdict"], verdicts)
+    yield table(["target", "measured", "verdict"], verdicts)
     versions = sorted({f"{name} {version}" for result in results for name, version in result.versions.items()})
     yield f"Versions: {', '.join(versions)}."
     if sound := [result for result in results if not result.void]:
@@ -34,7 +59,7 @@ def _row(result: Result) -> list[str]:
     bills = [f"{phase['bill']:.2f} ({phase['bill'] / phase['bound']:.2f})" for phase in phases]
     return [
         _fleet(options.autoscaler, options.spot),
-        str(options.seed) if options.services == SERVICES else f"{options.seed} ({options.services} services)",
+        _seed(result),
         options.scheduler,
         *bills,
         *[""] * (len(PHASES) - len(bills)),
@@ -44,30 +69,11 @@ def _row(result: Result) -> list[str]:
     ]
 
 
-def _summaries(results: list[Result]) -> Iterator[list[str]]:
-    for autoscaler in AUTOSCALERS:
-        for spot in (False, True):
-            if not (compared := pairs(results, autoscaler, spot)):
-                continue
-            sides = [[phase for run in side for phase in run.phases.values()] for side in zip(*compared, strict=True)]
-            evictions = [sum(phase["evictions"] for phase in side) for side in sides]
-            outages = [sum(len(phase["outages"]) for phase in side) for side in sides]
-            yield [
-                _fleet(autoscaler, spot),
-                str(len(compared)),
-                f"{saving(compared):.1%}",
-                ", ".join(f"{saving([pair]):.1%}" for pair in compared),
-                *(f"{ours}, against {stock}" for stock, ours in (evictions, outages)),
-            ]
+def _seed(result: Result) -> str:
+    options = result.options
+    return str(options.seed) if options.services == SERVICES else f"{options.seed} ({options.services} services)"
 
 
 def _fleet(autoscaler: str, spot: bool) -> str:
-    return f"{autoscaler} with spot" if spot else autoscaler
-
-
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    yield f"| {' | '.join(head)} |"
-    yield f"|{'---|' * len(head)}"
-    for row in rows:
-        yield f"| {' | '.join(row)} |"
-    yield ""
+    name = AUTOSCALER_NAMES[autoscaler]
+    return f"{name}, spot allowed" if spot else name

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.markdown import detail
 from benchmarks.speed import devices, report, workloads
 from benchmarks.speed.arena import PEER, SCHEDULERS, Arena
 from benchmarks.speed.turns import Turn, api_server_limit
@@ -35,18 +36,28 @@ WORKLOADS = {
 @click.option("--nodes", default=5000, type=click.IntRange(30, 50_000), help="Pod counts scale with this.")
 @click.option("--rounds", default=3, type=click.IntRange(1), help="Turns for each scheduler; the median is reported.")
 @click.option(
-    "--seconds", default=120.0, type=click.FloatRange(1), help="Cut a turn short this long after its first bind."
+    "--seconds", default=15.0, type=click.FloatRange(1), help="Cut a turn short this long after its first bind."
 )
 @click.option("--only", type=click.Choice(SCHEDULERS), help="Run one scheduler, while tuning.")
-@click.option("--out", default="build/speed", type=click.Path(path_type=Path), help="Write OUT.md and OUT.json.")
+@click.option("--out", default="build/speed", type=click.Path(path_type=Path), help="Save the results as OUT.json.")
+@click.option(
+    "--table",
+    "saved",
+    multiple=True,
+    type=click.File(),
+    help="Run nothing, and print the results in this OUT.json. Repeat it to join runs; a later one's workload wins.",
+)
 @click.option(
     "--beside", "checkouts", multiple=True, type=click.Path(exists=True), help="A checkout of another commit."
 )
-def main(names, nodes, rounds, seconds, only, out, checkouts) -> None:
+def main(names, nodes, rounds, seconds, only, out, saved, checkouts) -> None:
     """Race bursar against kube-scheduler on the named workloads (default: all). Linux only.
 
     For another kube-scheduler, set KUBEBUILDER_ASSETS to a folder that holds it.
     """
+    if saved:
+        _print(_joined([json.load(file) for file in saved]))
+        return
     schedulers = (*((only,) if only else SCHEDULERS), *checkouts)
     method = {"nodes": nodes, "rounds": rounds, "seconds": seconds, "cores": len(os.sched_getaffinity(0))}
     version = subprocess.run([kubernetes_program(PEER), "--version"], capture_output=True, text=True, check=True)
@@ -66,11 +77,23 @@ def main(names, nodes, rounds, seconds, only, out, checkouts) -> None:
             continue
         # After every workload, so that an interrupted run keeps what it measured.
         Path(f"{out}.json").write_text(json.dumps(results, indent=2))
-        Path(f"{out}.md").write_text(report.markdown(results))
-    if results["workloads"]:
-        click.echo(report.markdown(results))
+    _print(results)
     if failed:
         raise click.ClickException(f"not measured: {', '.join(failed)}")
+
+
+def _print(results: dict) -> None:
+    if beside := report.beside_checkouts(results):
+        detail(beside)
+    click.echo(report.markdown(results))
+
+
+def _joined(runs: list[dict]) -> dict:
+    for setting in ("nodes", "peer"):
+        if len({run["method"][setting] for run in runs}) > 1:
+            raise click.ClickException(f"these runs differ in their {setting}, so one table cannot hold them")
+    joined = {name: result for run in runs for name, result in run["workloads"].items()}
+    return {"method": runs[0]["method"], "workloads": joined}
 
 
 def _race(arena: Arena, name: str, schedulers: tuple[str, ...], method: dict) -> dict:
@@ -93,7 +116,7 @@ def _race(arena: Arena, name: str, schedulers: tuple[str, ...], method: dict) ->
 
 
 def _progress(message: str) -> None:
-    click.echo(f"{time.strftime('%X')} {message}", err=True)
+    detail(f"{time.strftime('%X')} {message}")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def nominated():
         cluster.put_pod(placed_on(nominee, f"n{number}", cluster), nominated=True)
     for rank, priority in (("the same", 5), ("a higher", 9)):
         took = _milliseconds(cluster, pod(priority=priority, **spread))
-        yield f"ms a decision with spread, at {rank} priority than 500 nominated pods", took, "none nominated", without
+        yield f"a decision with spread at {rank} priority, ms", took, "none nominated", without
 
 
 def volumes():
@@ -38,7 +38,7 @@ def volumes():
     }
     for what, change in changes.items():
         took = _milliseconds(cluster, incoming, change)
-        yield f"ms to add {what} to 10,000 volumes, and decide", took, "nothing added", unchanged
+        yield f"adding {what} and deciding, ms", took, "nothing added", unchanged
 
 
 def _cluster() -> Cluster:

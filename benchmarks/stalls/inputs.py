@@ -36,7 +36,7 @@ def extender(arena: Arena):
         status, reply = served.post("filter", {"Pod": pod(), "Nodes": {"items": [whole(n) for n in range(size)]}})
         assert (status, len(reply["Nodes"]["items"])) == (200, size), reply.get("Error")
         peaks.append(peak_mib(served.process))
-    yield f"peak MiB for a request of 105 MiB, with {count:,} nodes", peaks[1], "10 nodes", peaks[0]
+    yield "peak MiB", peaks[1], "with 10 nodes", peaks[0]
 
 
 def gzip_snapshot():
@@ -49,4 +49,4 @@ def gzip_snapshot():
             ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
             peaks.append(int(ended.stdout) / 1024)
     assert "limit" in ended.stderr, ended.stderr
-    yield "peak MiB to refuse a snapshot that unpacks to 2 GiB", peaks[1], "1 MiB", peaks[0]
+    yield "peak MiB until it is refused", peaks[1], "one of 1 MiB", peaks[0]

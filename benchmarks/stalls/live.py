@@ -15,7 +15,6 @@ _GONE_AT_ONCE = {"terminationGracePeriodSeconds": 0}
 
 
 def cannot_preempt(arena: Arena):
-    """300 pods of 8 sizes do not fit even after preemption, on 500 nodes, while a small pod ends every 0.5 s."""
     add_nodes(arena, 500, shapes=SHAPES[:1])
     arena.kube.create(priority_class("high", 1000), priority_class("highest", 2000))
     add_bound(arena, 500)
@@ -36,11 +35,11 @@ def cannot_preempt(arena: Arena):
         ):
             time.sleep(_SECONDS)
         slowest[scheduler] = max(waits)
-    yield "slowest bind of a new pod (s)", slowest[BURSAR], PEER, slowest[PEER]
+    yield "slowest bind of a new pod, s", slowest[BURSAR], PEER, slowest[PEER]
 
 
 def gang(arena: Arena):
-    """A gang of 1,000 with zone affinity must preempt on 2,500 full nodes. kube-scheduler 1.34 has no gangs."""
+    """There is no peer, since kube-scheduler 1.34 has no gangs."""
     add_nodes(arena, 2500, shapes=SHAPES[:1])
     arena.kube.create(priority_class("high", 1000), node("spare", cpu=1, pods=1000, memory="999Gi"))
     add_bound(arena, 2500, cpu="4", **_GONE_AT_ONCE)
@@ -66,13 +65,13 @@ def gang(arena: Arena):
         began = time.monotonic()
         eventually(lambda: sum(name.startswith("member") for name in binds.times.copy()) == 1000, timeout=300)
         took = time.monotonic() - began
-    yield "until the gang is bound (s)", took, "", 0
-    yield "slowest answer of /healthz meanwhile (s)", max(pauses), "", 0
-    yield "slowest bind of another pod meanwhile (s)", max(waits), "", 0
+    yield "until it is bound, s", took, "", 0
+    yield "slowest answer of `/healthz` meanwhile, s", max(pauses), "", 0
+    yield "slowest bind of another pod meanwhile, s", max(waits), "", 0
 
 
 def provisioner(arena: Arena):
-    """4,000 pods wait for a provisioner that never answers."""
+    """The provisioner never answers."""
     add_nodes(arena, 500)
     arena.kube.create(storage_class("made", DRIVER))
     arena.kube.create_many([claim(f"claim-{number:06}", storageClassName="made") for number in range(4000)])
@@ -91,7 +90,7 @@ def provisioner(arena: Arena):
             began, cpu = time.monotonic(), cpu_seconds(process)
             time.sleep(30)
             share[scheduler] = 100 * (cpu_seconds(process) - cpu) / (time.monotonic() - began)
-    yield "CPU (% of a core)", share[BURSAR], PEER, share[PEER]
+    yield "% of a core", share[BURSAR], PEER, share[PEER]
 
 
 def _started(arena: Arena, scheduler: str):

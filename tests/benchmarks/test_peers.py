@@ -197,5 +197,6 @@ def test_the_table_judges_each_target(tmp_path, run, fault, line):
             (tmp_path / options.name).mkdir()
             (tmp_path / options.name / "results.json").write_text(json.dumps(results))
     result = CliRunner().invoke(main, ["--table", "--out", str(tmp_path)])
-    assert line in result.output
+    assert line in result.stderr
+    assert "| Karpenter, spot allowed | 1 | 8.00 / 10.00 | 20.0% | 20 / 20 | 0 / 0 | 0 / 0 |" in result.stdout
     assert result.exit_code == (1 if fault else 0)

@@ -55,6 +55,10 @@ def plan(count, random):
     return [next(quick if number % (_QUICK_FAULTS_A_SLOW_ONE + 1) else slow) for number in range(1, count + 1)]
 
 
+def has_karpenter(seed):
+    return seed % 2 == 0
+
+
 def run(*, seed, pods, faults, nodes, bugs=(), waiting=(), patience=90, say=print):
     """`faults` are names. `patience` is how many seconds the calm may take. An even seed has Karpenter.
 
@@ -66,7 +70,7 @@ def run(*, seed, pods, faults, nodes, bugs=(), waiting=(), patience=90, say=prin
         since = kube.request("GET", kube.path("nodes"))["metadata"]["resourceVersion"]
         workload = Workload(kube, Random(seed), nodes)
         workload.set_up()
-        services = Services(kube, karpenter=seed % 2 == 0)
+        services = Services(kube, karpenter=has_karpenter(seed))
         controller = control_plane.start_controller_manager(*_CONTROLLERS)
         kube.create(*refuse_binds("banned"), *waiting)
         kube.kubectl("delete", "-f", ROOT / "crds")

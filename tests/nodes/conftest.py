@@ -8,11 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.markdown import table
 from tests.nodes import images
 from tests.nodes.cluster import NODES, Cluster, Node
+from tests.nodes.figures import FIGURES
 from tests.nodes.installation import PATIENCE, Installation
 from tests.support.kube import Kube
 from tests.support.waiting import eventually
+
+
+def pytest_terminal_summary(terminalreporter):
+    if FIGURES:
+        terminalreporter.write_line("\n" + table(["what", "figure"], FIGURES.items()))
 
 
 @pytest.fixture(scope="session")

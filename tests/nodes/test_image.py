@@ -4,6 +4,7 @@ import json
 import tarfile
 
 from tests.nodes import images
+from tests.nodes.figures import FIGURES
 
 # Loads what bursar imports only when needed too, and prints each module that would be compiled at every start.
 _IMPORT_EVERYTHING = """
@@ -22,7 +23,8 @@ def test_the_image_is_under_450_mb_unpacked():
         [manifest] = json.load(archive.extractfile("manifest.json"))
         megabytes = [archive.getmember(layer).size / 1e6 for layer in manifest["Layers"]]
 
-    print(f"{sum(megabytes):.0f} MB, in layers of", ", ".join(f"{size:.0f}" for size in megabytes))
+    FIGURES["the image, as the sum of its uncompressed layers"] = f"{sum(megabytes):.0f} MB"
+    print("The layers' MB:", ", ".join(f"{size:.0f}" for size in megabytes))
     assert sum(megabytes) < 450
 
 

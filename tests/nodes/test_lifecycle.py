@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.nodes import images
+from tests.nodes.figures import FIGURES
 from tests.nodes.installation import (
     NAMESPACE,
     PATIENCE,
@@ -43,7 +44,7 @@ def test_every_pod_is_routed_during_an_upgrade_from_the_last_release(administrat
     bursar.install(nodes[0].run_in_image(images.RELEASED, *command))
     assert images_of(bursar) == {images.RELEASED}
 
-    with every_pod_routed(kube):
+    with every_pod_routed(kube, "an upgrade from 0.1.0"):
         bursar.apply(manifests)
         bursar.wait_ready()
         kube.kubectl("delete", "mutatingwebhookconfiguration", "bursar")  # as the changelog says
@@ -71,7 +72,7 @@ def test_an_only_replica_is_moved_off_an_expensive_node_and_is_never_down(bursar
 def test_every_pod_is_routed_while_the_leader_is_deleted(bursar, kube, cluster):
     deleted = []
 
-    with every_pod_routed(kube):
+    with every_pod_routed(kube, "three deletes of the leader, with endpoints that lag by 3 s"):
         for _ in range(3):  # The API server may happen to be calling only the standby.
             deleted.append(bursar.leader())
             with cluster.controllers_frozen():  # On a busy cluster, an endpoint outlives its pod by seconds.
@@ -88,7 +89,7 @@ def test_every_pod_is_routed_while_the_leader_is_deleted(bursar, kube, cluster):
 def test_the_leaders_node_drains_with_no_flags(bursar, kube):
     node = bursar.leader()["spec"]["nodeName"]
 
-    with every_pod_routed(kube):
+    with every_pod_routed(kube, "a drain of the leader's node"):
         kube.kubectl("drain", node, f"--timeout={PATIENCE}s")
         bursar.wait_ready()
 
@@ -144,7 +145,7 @@ def test_an_outage_of_the_api_server_is_waited_out(bursar, kube, nodes):
     kube.wait_bound("waiting", timeout=PATIENCE)
     seconds = time.monotonic() - returned
 
-    print(f"Bound {seconds:.1f} s after the API server's return")
+    FIGURES[f"the first bind after the API server's return from {_OUTAGE_SECONDS} s away"] = f"{seconds:.1f} s"
     assert (restarts(kube, leader), restarts(kube, standby)) == (0, 1)
     assert seconds < 20
 
@@ -182,7 +183,7 @@ def test_every_pod_is_routed_while_buying_is_turned_on(bursar, kube):
     before = set(map(name_of, bursar.replicas()))
     manifests = bursar.manifests("webhook", "expander", "rebalancer", "replacer")
 
-    with every_pod_routed(kube):
+    with every_pod_routed(kube, "a rollout"):
         bursar.apply(manifests)
         bursar.wait_ready()
 
@@ -245,7 +246,7 @@ def repeating(action):
 
 
 @contextlib.contextmanager
-def every_pod_routed(kube):
+def every_pod_routed(kube, during):
     """Creates pods while the block runs. A gate keeps them from starting, and they are deleted at once."""
 
     def create():
@@ -258,6 +259,6 @@ def every_pod_routed(kube):
         yield
     created = [pod for burst in bursts for pod in burst]
     missed = [pod["metadata"]["creationTimestamp"] for pod in created if pod["spec"]["schedulerName"] != "bursar"]
-    print(f"{len(created) - len(missed)} of {len(created)} pods were routed")
+    FIGURES[f"pods routed during {during}"] = f"{len(created) - len(missed)} of {len(created)}"
     assert len(bursts) >= 10
     assert missed == []

@@ -153,7 +153,7 @@ def test_a_wrong_adjustment_is_named(spec, said):
 def test_a_generated_fleet_is_safe_before_and_after_a_rebalance():
     fleet = Fleet(60, seed=2)
     for figures in map(fleet.figures, under_bursar(fleet)):
-        assert figures["in all three zones"] == figures["services"] == 59
+        assert figures["services in all three zones"] == 59
         assert not any(count for name, count in figures.items() if "on spot" in name)
 
 
