@@ -87,7 +87,9 @@ class Taints:
 
 
 def has_run_taints(node: Node) -> bool:
-    return not _shows(node, set())
+    """Every node is asked every few seconds, so this builds no patch."""
+    is_tainted = any(taint.key == DRAINING.key for taint in node.taints)
+    return is_tainted or any(key.startswith(_PREFIX) for key in node.annotations)
 
 
 def patch_for(raw: Json, wishes: set[Wish]) -> Json | None:

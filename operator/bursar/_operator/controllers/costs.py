@@ -29,6 +29,10 @@ class _Costs(Collector):
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
+    def describe(self) -> Iterator[GaugeMetricFamily]:
+        """Without this, registering would collect, and so delay a new leader's first bind."""
+        return iter(())
+
     def collect(self) -> Iterator[GaugeMetricFamily]:
         cluster = self._cluster
         by_node = GaugeMetricFamily("bursar_node_price_per_hour", "A node's price, if it is known.", labels=["node"])

@@ -78,7 +78,7 @@ class Runner:
             if self.memory.has_stopped:
                 async with self._lock:
                     await self.memory.load()  # So that the alert ends once someone has resumed it.
-            if not self.is_busy and shows_leftovers(self._context.cluster):
+            if not self._untidy.is_set() and not self.is_busy and shows_leftovers(self._context.cluster):
                 self._untidy.set()
             if not self._untidy.is_set():
                 continue
