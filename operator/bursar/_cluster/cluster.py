@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import time
 from collections import defaultdict
@@ -112,9 +113,9 @@ class Cluster:
         return self.allocatable[resource] - self.requested[resource]
 
     def named(self, names: Iterable[str]) -> Mask:
-        mask = np.zeros(self.size, np.bool_)
-        mask[[self.row_of[name] for name in names if name in self.row_of]] = True
-        return mask
+        mask = np.zeros(self.size + 1, np.bool_)  # The last entry takes the names that have no row.
+        mask[np.fromiter(map(self.row_of.get, names, itertools.repeat(-1)), np.intp)] = True
+        return mask[:-1]
 
     def label(self, key: str) -> Domains[str]:
         def build() -> Domains[str]:

@@ -38,6 +38,7 @@ class Image(NamedTuple):
     size: int
 
 
+@functools.lru_cache(maxsize=4096)
 def annotated_price(text: str) -> float:
     """An annotation's hourly price. One that is negative or not a number is NaN: unknown, and never free."""
     return float(text) if _PRICE.fullmatch(text.strip()) else math.nan
