@@ -153,7 +153,14 @@ def test_null_reads_as_absent(load):
 
 @pytest.mark.parametrize(
     ("kind", "meant"),
-    [("pod", "Pod"), ("Pdo", "Pod"), ("Nodes", "Node"), ("PodDisruptionBuget", "PodDisruptionBudget")],
+    [
+        ("pod", "Pod"),
+        ("Pdo", "Pod"),
+        ("Nodes", "Node"),
+        (" Node ", "Node"),
+        ("\uff2e\uff4f\uff44\uff45", "Node"),
+        ("PodDisruptionBuget", "PodDisruptionBudget"),
+    ],
 )
 def test_misspelt_kind_is_named_and_other_kinds_are_passed_over(load, kind, meant):
     others = ("Job", "CronJob", "Secret", "ServiceAccount", "Endpoints", "Ingress", "Event", "Role", "PodMetrics")

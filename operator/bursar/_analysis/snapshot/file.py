@@ -2,6 +2,7 @@
 
 import datetime
 import time
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from difflib import SequenceMatcher
@@ -110,7 +111,8 @@ def _add(kind: str, raw: Json, snapshot: Snapshot) -> None:
 
 def _misspelt_kind(kind: str) -> str | None:
     """The kind with nearly the same letters. Other kinds, such as the Jobs of `kubectl get all`, are no mistake."""
-    likeness, meant = max((SequenceMatcher(None, kind.lower(), each.lower()).quick_ratio(), each) for each in KINDS)
+    letters = unicodedata.normalize("NFKC", kind).strip().lower()
+    likeness, meant = max((SequenceMatcher(None, letters, each.lower()).quick_ratio(), each) for each in KINDS)
     return meant if likeness > 0.85 and kind != POD_METRICS.kind else None
 
 
