@@ -61,6 +61,7 @@ def command(
     check_destination(file, snapshot, baseline, usage, prices, nodes, pods, kubeconfig, *policies)
 
     import msgspec
+    from rich.console import Console
 
     from bursar._analysis.report.baseline import priced_like
     from bursar._analysis.report.command_lines import Given
@@ -87,7 +88,8 @@ def command(
         if history is None and snapshot is None:
             history = policies_history(state, kubeconfig, context)
         state.notes.extend(history.notes if history else ())
-        report = ClusterReport.of(state, by=by or "workload", then=then, history=history, exact=exact, given=given)
+        with Console(stderr=True).status("Planning the savings"):
+            report = ClusterReport.of(state, by=by or "workload", then=then, history=history, exact=exact, given=given)
         warn(state.notes[known:])
         profiles = list(state.policies.tried or [state.policies.default])
         currency = "$" if state.estimated else currency
