@@ -64,13 +64,15 @@ class Arena:
         else:
             # No turn changes the running pods, and they are most of the bytes.
             self._checkpoint = Checkpoint(self.control_plane, ignore=("/registry/pods/default/running-",))
-        servers = (self.control_plane.api_server, self.control_plane.etcd)
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:
-            before = sum(map(cpu_seconds, servers))
+            before = self.servers_cpu_seconds()
             time.sleep(0.25)
-            if sum(map(cpu_seconds, servers)) - before < 0.04:
+            if self.servers_cpu_seconds() - before < 0.04:
                 return
+
+    def servers_cpu_seconds(self) -> float:
+        return cpu_seconds(self.control_plane.api_server) + cpu_seconds(self.control_plane.etcd)
 
     @contextlib.contextmanager
     def running(self, scheduler: str) -> Iterator[Process]:

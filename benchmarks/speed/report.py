@@ -35,7 +35,8 @@ def markdown(results: dict) -> str:
     tables = []
     if rates := [_rate_row(name, workloads[name], nodes) for name in _RATES if name in workloads]:
         speeds = ["binds/s", "ratio", "pods/s with Events written", "ratio to the API server's own binds/s"]
-        header = [f"on {nodes:,} nodes, bursar / {peer}", "turns", *speeds, "CPU ms a pod", "peak MiB"]
+        costs = ["CPU ms a pod", "the servers' CPU ms a bind", "peak MiB"]
+        header = [f"on {nodes:,} nodes, bursar / {peer}", "turns", *speeds, *costs]
         tables.append(table(header, rates))
     others = [
         [label, _turns(workloads[name]), _pair(workloads[name], figure), _ratio(workloads[name], figure)]
@@ -77,6 +78,7 @@ def _rate_row(name: str, result: dict, nodes: int) -> list[object]:
         _pair(result, "with_events_per_second"),
         "-" if ours is None else f"{ours / limit:.2f} of {_number(limit)}",
         _pair(result, "cpu_ms_per_pod"),
+        _cell(result, BURSAR, "servers_ms_per_bind"),
         _pair(result, "peak_mib"),
     ]
 

@@ -41,6 +41,7 @@ class Turn:
         """From the starter's bind to the last, or to the time limit. CPU runs on until the Events are written too."""
         with self.started() as (process, binds, startup):
             began, cpu = binds.first, cpu_seconds(process)
+            servers_cpu = self.arena.servers_cpu_seconds()
 
             def wait(finished: Callable[[], bool], interval: float) -> bool:
                 while not finished():
@@ -53,6 +54,7 @@ class Turn:
 
             if wait(lambda: len(binds.times) > self.pods, 0.05):
                 figures = {"bound": self.pods, "pods_per_second": self.pods / (max(binds.times.values()) - began)}
+                figures["servers_ms_per_bind"] = (self.arena.servers_cpu_seconds() - servers_cpu) * 1000 / self.pods
                 if wait(lambda: self._events() >= self.pods, 0.2):
                     figures["with_events_per_second"] = self.pods / (time.monotonic() - began)
             else:
