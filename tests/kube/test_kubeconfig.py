@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import json
+import os
 import select
 import socket
 import socketserver
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -19,6 +21,7 @@ from bursar._kube.client import Client, with_client
 from bursar._kube.credentials import Credentials
 from bursar._kube.kubeconfig import log_in
 from bursar._sandbox.process import free_port
+from bursar._sandbox.programs import kubernetes_program
 from tests.support import node
 
 REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
@@ -162,3 +165,38 @@ def test_proxies_are_chosen_as_kubectl_chooses_them(kubeconfig, socks_proxy, mon
     assert (with_client(path, None, who_is)["username"], socks_proxy.used) == ("admin", True)
     with pytest.raises(BursarError, match="the socks5 proxy failed"):
         with_client(kubeconfig(cluster={"proxy-url": f"socks5://{closed}"}), None, who_is)
+
+
+def with_context(name, current):
+    cluster = {"name": name, "cluster": {"server": f"http://{name}.invalid"}}
+    context = {"name": name, "context": {"cluster": name}}
+    return json.dumps({"clusters": [cluster], "contexts": [context], "current-context": current})
+
+
+def merged(tmp_path, texts):
+    for number, text in enumerate(texts):
+        (tmp_path / str(number)).write_text(text)
+    return os.pathsep.join(str(tmp_path / str(number)) for number in range(len(texts) + 1))  # The last is missing.
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        pytest.param([with_context("a", "a"), with_context("b", "b")], id="two"),
+        pytest.param([with_context("a", "a"), with_context("b", "")], id="none in the last"),
+        pytest.param([with_context("b", ""), with_context("a", "a")], id="none in the first"),
+        pytest.param(["", with_context("a", "a"), ""], id="empty files"),
+    ],
+)
+@pytest.mark.cluster
+def test_of_several_files_the_current_context_is_kubectls(tmp_path, texts):
+    path = merged(tmp_path, texts)
+    kubectl = [kubernetes_program("kubectl"), "config", "current-context"]
+    assert subprocess.check_output(kubectl, env={"KUBECONFIG": path}, text=True) == "a\n"
+    assert log_in(path, None).configuration.host == "http://a.invalid"
+
+
+@pytest.mark.parametrize(("text", "cause"), [("", "it is empty"), (with_context("a", ""), "no current-context")])
+def test_a_kubeconfig_that_names_no_context_is_refused(tmp_path, text, cause):
+    with pytest.raises(BursarError, match=cause):
+        log_in(merged(tmp_path, [text]), None)

@@ -5,6 +5,8 @@ import http.server
 import json
 import os
 import ssl
+import subprocess
+import sys
 import threading
 import time
 from urllib.parse import parse_qs
@@ -15,6 +17,7 @@ import yaml
 
 from bursar._errors import BursarError
 from bursar._kube.kubeconfig import log_in
+from bursar._sandbox.programs import kubernetes_program
 
 
 def id_token(seconds_left):
@@ -125,11 +128,31 @@ def test_an_issuer_that_is_not_trusted_is_asked_nothing(issuer, path, tmp_path):
     assert not issuer.was_asked
 
 
-def test_tokens_that_cannot_be_saved_are_used_with_a_warning(issuer, path, tmp_path, monkeypatch, caplog):
-    def refuse(*_):
-        raise OSError("Read-only file system")  # A mode would not stop root.
+def test_a_save_that_fails_halfway_leaves_the_file_whole(issuer, path, tmp_path):
+    text = json.dumps(users(issuer))
+    (tmp_path / "users").write_text(text)
+    files = sorted(tmp_path.iterdir())
+    # The limit on a file's size stands in for a full disk.
+    script = (
+        "import resource, sys; from bursar._kube.kubeconfig import log_in;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); print(log_in(sys.argv[1], None).configuration.api_key)"
+    )
+    ended = subprocess.run([sys.executable, "-B", "-c", script, path], capture_output=True, text=True, check=True)
+    assert issuer.tokens["id-token"] in ended.stdout
+    assert "Cannot save the refreshed tokens" in ended.stderr
+    assert ((tmp_path / "users").read_text(), sorted(tmp_path.iterdir())) == (text, files)
 
-    monkeypatch.setattr("kubernetes.config.kube_config.KubeConfigMerger.save_config", refuse)
-    (tmp_path / "users").write_text(json.dumps(users(issuer)))
-    assert bearer(path) == issuer.tokens["id-token"]
-    assert "Read-only file system" in caplog.text
+
+@pytest.mark.cluster
+def test_kubectl_reads_the_saved_file_as_it_did(issuer, path, tmp_path):
+    def others_arguments():
+        view = [kubernetes_program("kubectl"), "config", "view", "--kubeconfig", tmp_path / "link", "-o", "json"]
+        return json.loads(subprocess.check_output(view))["users"][-1]["user"]["exec"]["args"]
+
+    arguments = ["089123456789", "1e5", "0o17", "y", "é"]
+    config = users(issuer)
+    config["users"][0]["user"] = {"exec": {"command": "login", "args": arguments}}
+    (tmp_path / "users").write_text(json.dumps(config))
+    bearer(path)
+    assert "first+" in (tmp_path / "users").read_text()
+    assert others_arguments() == arguments

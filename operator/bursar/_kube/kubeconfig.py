@@ -95,11 +95,18 @@ def _find(kubeconfig: str | None) -> str | None:
 def _read(path: str, context: str | None) -> tuple[Any, Json]:
     from kubernetes.config.kube_config import KubeConfigMerger
 
-    merged = KubeConfigMerger(path).config
+    # kubectl passes over an empty file, and takes the first current context. The library does neither.
+    files = (Path(part).expanduser() for part in path.split(os.pathsep))
+    merger = KubeConfigMerger(os.pathsep.join(str(file) for file in files if file.is_file() and file.stat().st_size))
+    if (merged := merger.config) is None:
+        raise BursarError("it is empty")
+    current = (each.get("current-context") for each in merger.config_files.values())
+    if not (context := context or next(filter(None, current), None)):
+        raise BursarError("it has no current-context; set one with `kubectl config use-context`, or pass --context")
     for section in ("clusters", "contexts", "users"):
         for entry in merged.value[section]:
             entry.name = f"{section}/{entry['name']}"  # The library's errors would quote all of it, with its secrets.
-    return merged, merged["contexts"].get_with_name(context or merged["current-context"]).value
+    return merged, merged["contexts"].get_with_name(context).value
 
 
 @contextlib.contextmanager
