@@ -74,6 +74,18 @@ def test_a_total_is_left_out_of_every_sheet_with_a_note(clean, total):
 
 
 @pytest.mark.parametrize(
+    ("text", "prices"),
+    [
+        pytest.param("team,type,price\nTotal,m5.large,1\nweb,c5.large,2\n", [1, 2], id="a team"),
+        pytest.param("node,price\nsum,1\nb,2\n", [1, 2], id="a node"),
+        pytest.param("type,price\nm5.large,1\nSubtotal,1\nc5.large,2\ntotal,3 USD\n", [1, 2], id="a subtotal"),
+    ],
+)
+def test_amid_the_prices_only_a_subtotal_is_left_out(text, prices):
+    assert [price for _, price in rows(text)] == prices
+
+
+@pytest.mark.parametrize(
     ("right", "wrong", "cause"),
     [
         ('"linux"', '"linx"', "'linx' is neither linux nor mswin"),

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from bursar._errors import BursarError
@@ -81,7 +82,8 @@ def _parse_sheet(text: str, name: str, hours: float) -> Table:
         is_first_row=lambda cells: opencost.is_row(cells) or spreadsheet.is_row(cells),
         max_rows=MAX_ROWS,
     )
-    totals = {row.line for row in sheet.rows if _is_total(row)}
+    totals = {row.line for row in takewhile(_starts_as_total, reversed(sheet.rows))}
+    totals |= {row.line for row in sheet.rows if _is_subtotal(row)}
     table = _read_sheet(replace(sheet, rows=[row for row in sheet.rows if row.line not in totals]), hours)
     if totals:
         more = f", and {len(totals) - 1:,} more" if len(totals) > 1 else ""
@@ -89,9 +91,15 @@ def _parse_sheet(text: str, name: str, hours: float) -> Table:
     return table
 
 
-def _is_total(row: Row) -> bool:
+def _starts_as_total(row: Row) -> bool:
     """By its first cell with a letter, since the sums may stand before it."""
     return column_key(next(filter(_LETTER.search, row.cells), "")) in _TOTALS
+
+
+def _is_subtotal(row: Row) -> bool:
+    """Amid the prices, the word may be a team's beside a type, or in lower case a node's name."""
+    texts = list(filter(_LETTER.search, row.cells))
+    return len(texts) == 1 and not texts[0].islower() and _starts_as_total(row)
 
 
 def _read_sheet(sheet: Sheet, hours: float) -> Table:
