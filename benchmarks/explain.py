@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.checkouts import beside_option
 from benchmarks.commands import timed
 from benchmarks.markdown import table
 from benchmarks.speed.realistic import node_status, running_pod
@@ -36,9 +37,7 @@ def _objects(nodes: int, pods: int) -> list[dict]:
 @click.option("--nodes", default=1000, show_default=True)
 @click.option("--pods", default=10_000, show_default=True)
 @click.option("--rounds", default=5, show_default=True)
-@click.option(
-    "--beside", "checkouts", multiple=True, type=click.Path(exists=True), help="A checkout of another commit."
-)
+@beside_option
 def main(nodes: int, pods: int, rounds: int, checkouts: tuple[str, ...]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         listed, snapshot = Path(folder, "kubectl.json"), Path(folder, "snapshot.json")

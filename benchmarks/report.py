@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.checkouts import beside_option
 from benchmarks.commands import timed
 from benchmarks.markdown import table
 from tests.analysis.report.clusters import company
@@ -18,9 +19,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--snapshot", type=_FILE, help="A .json or .json.gz, in place of the generated cluster.")
 @click.option("--prices", type=_FILE, help="A price sheet.")
 @click.option("--rounds", default=3, type=click.IntRange(1))
-@click.option(
-    "--beside", "checkouts", multiple=True, type=click.Path(exists=True), help="A checkout of another commit."
-)
+@beside_option
 def main(nodes: int, snapshot: Path | None, prices: Path | None, rounds: int, checkouts: tuple[str, ...]) -> None:
     label = snapshot.name if snapshot else f"{nodes:,} generated nodes"
     report = ("report", "--prices", prices) if prices else ("report",)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.checkouts import beside_option
 from benchmarks.markdown import detail
 from benchmarks.speed import devices, report, workloads
 from benchmarks.speed.arena import PEER, SCHEDULERS, Arena
@@ -47,9 +48,7 @@ WORKLOADS = {
     type=click.File(),
     help="Run nothing, and print the results in this OUT.json. Repeat it to join runs; a later one's workload wins.",
 )
-@click.option(
-    "--beside", "checkouts", multiple=True, type=click.Path(exists=True), help="A checkout of another commit."
-)
+@beside_option
 def main(names, nodes, rounds, seconds, only, out, saved, checkouts) -> None:
     """Race bursar against kube-scheduler on the named workloads (default: all). Linux only.
 

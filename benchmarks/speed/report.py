@@ -78,7 +78,7 @@ def _rate_row(name: str, result: dict, nodes: int) -> list[object]:
         _pair(result, "with_events_per_second"),
         "-" if ours is None else f"{ours / limit:.2f} of {_number(limit)}",
         _pair(result, "cpu_ms_per_pod"),
-        _cell(result, BURSAR, "servers_ms_per_bind"),
+        _pair(result, "servers_ms_per_bind"),
         _pair(result, "peak_mib"),
     ]
 
@@ -96,7 +96,9 @@ def _was_cut_short(result: dict, scheduler: str, figure: str) -> bool:
     turns = result["turns"].get(scheduler, ())
     if figure == "pods_per_second":
         return any(turn["bound"] < result["pods"] for turn in turns)
-    return figure == "with_events_per_second" and any(figure not in turn for turn in turns)
+    return figure == "with_events_per_second" and any(
+        min(turn["events"], turn["bound"]) < result["pods"] for turn in turns
+    )
 
 
 def _pair(result: dict, figure: str, peer: str = PEER) -> str:
@@ -106,9 +108,7 @@ def _pair(result: dict, figure: str, peer: str = PEER) -> str:
 def _cell(result: dict, scheduler: str, figure: str) -> str:
     value = _median(result, scheduler, figure)
     mark = _CUT_SHORT if _was_cut_short(result, scheduler, figure) else ""
-    if value is None:
-        return mark or "-"
-    return _number(value) + mark
+    return "-" if value is None else _number(value) + mark
 
 
 def _ratio(result: dict, figure: str, peer: str = PEER) -> str:

@@ -54,15 +54,18 @@ class Turn:
 
             if wait(lambda: len(binds.times) > self.pods, 0.05):
                 figures = {"bound": self.pods, "pods_per_second": self.pods / (max(binds.times.values()) - began)}
-                figures["servers_ms_per_bind"] = (self.arena.servers_cpu_seconds() - servers_cpu) * 1000 / self.pods
-                if wait(lambda: self._events() >= self.pods, 0.2):
-                    figures["with_events_per_second"] = self.pods / (time.monotonic() - began)
+                servers_cpu = self.arena.servers_cpu_seconds() - servers_cpu
+                wait(lambda: self._events() >= self.pods, 0.2)
             else:
                 bound = len(binds.times) - 1
                 figures = {"bound": bound, "pods_per_second": bound / (time.monotonic() - began)}
+                servers_cpu = self.arena.servers_cpu_seconds() - servers_cpu
+            events = self._events()
+            figures["with_events_per_second"] = min(events, figures["bound"]) / (time.monotonic() - began)
             if figures["bound"]:
+                figures["servers_ms_per_bind"] = servers_cpu * 1000 / figures["bound"]
                 figures["cpu_ms_per_pod"] = (cpu_seconds(process) - cpu) * 1000 / figures["bound"]
-            return figures | {"events": self._events(), "peak_mib": peak_mib(process), "startup_seconds": startup}
+            return figures | {"events": events, "peak_mib": peak_mib(process), "startup_seconds": startup}
 
     def throughput_while_nodes_change(self) -> Figures:
         def relabel(number: int) -> None:
