@@ -74,7 +74,10 @@ class Services:
         self._kube.create(*nodes, controller(name, _REPLICAS, cpu="1200m", spec=spec, **placement))
 
     def is_settled(self):
-        nodes = [each["spec"].get("nodeName", "") for each in self._pods(self._kube)]
+        """A released pod counts, since its move may yet be undone: its node must not be deleted under it."""
+        labelled = ((each, each["metadata"].get("labels") or {}) for each in self._kube.list("pods", "default"))
+        pods = (each for each, labels in labelled if "pod-template-hash" in labels or RELEASED in labels)
+        nodes = [each["spec"].get("nodeName", "") for each in pods]
         return len(nodes) == sum(self.replicas.values()) and all(name.startswith("small") for name in nodes)
 
     def finish(self, patience):
