@@ -165,6 +165,7 @@ def test_a_repair_whose_new_room_was_taken_waits_for_nothing_and_blames_nobody(k
     assert (executor.memory.workloads, executor.memory.groups, executor.memory.launches) == ({}, {}, Breaker())
 
 
+@pytest.mark.recent
 def test_a_launch_that_fails_backs_off_whatever_is_to_blame(kube, stage):
     executor, clock = stage.operator, stage.operator.clock
     kube.create(node("old", price=0.8), node("guarded", price=0.8), *refuse_evictions("guarded"))

@@ -177,6 +177,7 @@ def test_once_a_node_has_started_one_pod_the_others_go_side_by_side(kube, stage)
     assert (stage.fill(), stage.floor().violations) == ({"new": 6}, [])
 
 
+@pytest.mark.recent
 def test_a_move_is_checked_against_the_cluster_as_it_is_now(kube, stage):
     executor = stage.operator
     sources = ["full", "refused", "shrunk", "protected", "budgeted"]

@@ -35,6 +35,7 @@ def test_a_replica_is_admitted_where_the_restricted_level_refuses_an_ordinary_po
 
 
 @pytest.mark.parametrize("zones", ["xxy", None], ids=["zones", "no zones"])
+@pytest.mark.recent
 def test_the_default_scheduler_keeps_the_replicas_apart_during_a_rollout(kube, start_scheduler, zones):
     """The last node is small, and has an old replica."""
     for number, cpu in enumerate(["64", "64", "1"] if zones else ["64", "1"]):
