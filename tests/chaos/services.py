@@ -131,8 +131,17 @@ class Services:
         status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         while not self._stopped.wait(_START_UP_SECONDS):
             with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError):
-                pods = (each for each in self._pods(kube) if each["spec"].get("nodeName"))
-                bound = {each["metadata"]["name"] for each in pods if each["status"]["phase"] == "Pending"}
+                pods = [each for each in self._pods(kube) if each["spec"].get("nodeName")]
+                nodes = {each["metadata"]["name"] for each in kube.list("nodes")}
+                pending = {
+                    each["metadata"]["name"]: each["spec"]["nodeName"]
+                    for each in pods
+                    if each["status"]["phase"] == "Pending"
+                }
+                bound = {name for name, host in pending.items() if host in nodes}
+                # A bind may cross a node's deletion, under any scheduler. The garbage collector then deletes the pod.
+                for name in pending.keys() - bound:
+                    kube.delete("pods", name)
                 for name in bound & seen:
                     kube.patch("pods", name, {"status": status}, subresource="status", kind="strategic-merge")
                 seen = bound
