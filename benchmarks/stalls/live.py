@@ -8,6 +8,7 @@ from benchmarks.speed.turns import Binds, Turn, repeating
 from benchmarks.speed.workloads import MEASURED, SHAPES, add_bound, add_nodes, add_starter, node_name, variant
 from bursar.framework import GANG_LABEL, ZONE
 from tests.support import eventually, node, pod, priority_class
+from tests.support.etcd import Etcd
 from tests.support.storage import DRIVER, claim, mounts, storage_class
 
 _SECONDS = 20
@@ -54,6 +55,8 @@ def gang(arena: Arena):
         "priorityClassName": "high",
     }
     pauses = []
+    # Each at a revision of its own, or a watch that reconnects would miss some members until the next sweep.
+    arena.etcd = Etcd(arena.control_plane, batch=1)
 
     def ask(_: int) -> None:
         asked = time.monotonic()
