@@ -18,6 +18,7 @@ from bursar._errors import BursarError
 from bursar._kube.client import STRATEGIC_PATCH, ApiError, Client
 from bursar._kube.resources import SECRETS, WEBHOOK_CONFIGURATIONS
 from bursar._plumbing.log_once import LogOnce
+from bursar._servers.tls_files import AUTHORITY, CERTIFICATE, KEY
 
 log = logging.getLogger("bursar")
 
@@ -57,13 +58,11 @@ class Certificates:
         """Raises BursarError if BURSAR_TLS_DIR is set and cannot be used."""
         if self._folder is None:
             return
-        from bursar._servers import x509  # Slow to import, and most replicas have no listener.
-
-        problem = f"cannot use {x509.CERTIFICATE} and {x509.KEY} in BURSAR_TLS_DIR"
+        problem = f"cannot use {CERTIFICATE} and {KEY} in BURSAR_TLS_DIR"
         try:
-            certificate = (self._folder / x509.CERTIFICATE).read_bytes()
-            key = (self._folder / x509.KEY).read_bytes()
-            authority_file = self._folder / x509.AUTHORITY
+            certificate = (self._folder / CERTIFICATE).read_bytes()
+            key = (self._folder / KEY).read_bytes()
+            authority_file = self._folder / AUTHORITY
             authority = authority_file.read_bytes() if authority_file.exists() else b""
             self._use(KeyPair(certificate, key, authority or certificate))
         except ssl.SSLError as error:
@@ -101,7 +100,7 @@ class Certificates:
             self.ready.set()
 
     async def _from_secret(self, client: Client) -> KeyPair:
-        from bursar._servers import x509
+        from bursar._servers import x509  # Slow to import, and most replicas have no listener.
 
         secret = await client.find(SECRETS, TLS_SECRET, self._namespace)
         found = {name: base64.b64decode(value) for name, value in ((secret or {}).get("data") or {}).items()}
@@ -113,7 +112,7 @@ class Certificates:
                 "PUT" if secret else "POST", SECRETS.path(TLS_SECRET if secret else "", self._namespace), body
             )
             log.info("Wrote a new certificate to the Secret %s/%s", self._namespace, TLS_SECRET)
-        return KeyPair(files[x509.CERTIFICATE], files[x509.KEY], files[x509.AUTHORITY])
+        return KeyPair(files[CERTIFICATE], files[KEY], files[AUTHORITY])
 
     async def _update_bundle(self, client: Client) -> None:
         from bursar._servers import x509

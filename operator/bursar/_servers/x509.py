@@ -11,10 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-CERTIFICATE = "tls.crt"
-KEY = "tls.key"
-AUTHORITY = "ca.crt"
-AUTHORITY_KEY = "ca.key"
+from bursar._servers.tls_files import AUTHORITY, AUTHORITY_KEY, CERTIFICATE, KEY
 
 # cluster-autoscaler reads the authority once, as it starts, so that must outlast many certificates.
 _AUTHORITY_LIFE = timedelta(days=3650)
