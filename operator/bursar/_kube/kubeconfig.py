@@ -85,19 +85,23 @@ def context_namespace(kubeconfig: str | None, context: str | None) -> str:
 def _find(kubeconfig: str | None) -> str | None:
     """None in a pod that has no kubeconfig."""
     path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    if any(Path(part).expanduser().is_file() for part in path.split(os.pathsep)):
+    if _files(path):
         return path
     if kubeconfig or "KUBERNETES_SERVICE_HOST" not in os.environ:
         raise BursarError(f"no kubeconfig at {path}; set KUBECONFIG or pass --kubeconfig")
     return None
 
 
+def _files(path: str) -> list[Path]:
+    """Those that exist, of a list such as KUBECONFIG's."""
+    return [file for part in path.split(os.pathsep) if (file := Path(part).expanduser()).is_file()]
+
+
 def _read(path: str, context: str | None) -> tuple[Any, Json]:
     from kubernetes.config.kube_config import KubeConfigMerger
 
     # kubectl passes over an empty file, and takes the first current context. The library does neither.
-    files = (Path(part).expanduser() for part in path.split(os.pathsep))
-    merger = KubeConfigMerger(os.pathsep.join(str(file) for file in files if file.is_file() and file.stat().st_size))
+    merger = KubeConfigMerger(os.pathsep.join(str(file) for file in _files(path) if file.stat().st_size))
     if (merged := merger.config) is None:
         raise BursarError("it is empty")
     current = (each.get("current-context") for each in merger.config_files.values())

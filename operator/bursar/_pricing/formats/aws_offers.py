@@ -1,6 +1,7 @@
 """AWS's offer file for EC2, as CSV, and its list of spot prices."""
 
 import csv
+from collections.abc import Iterator
 from typing import Any
 
 from bursar._cluster.types import Json
@@ -119,15 +120,21 @@ def read_spot_list(document: Any, only_region: str | None = None) -> Table:
     table = Table("AWS spot prices")
     for region in _entries(document.get("config") if isinstance(document, dict) else None, "regions", table):
         if only_region in (None, region.get("region")):
-            for family in _entries(region, "instanceTypes", table):
-                for size in _entries(family, "sizes", table):
-                    for column in _entries(size, "valueColumns", table):
-                        try:
-                            _add_spot_price(table, region, size, column)
-                        except ValueError as error:
-                            _pass_over(table, str(error))
+            for size, column in _columns(region, table):
+                try:
+                    _add_spot_price(table, region, size, column)
+                except ValueError as error:
+                    _pass_over(table, str(error))
     table.problems.clear()  # Types are listed more than once, and the first price counts.
     return table
+
+
+def _columns(region: Json, table: Table) -> Iterator[tuple[Json, Json]]:
+    """Each entry with a price, after that of its instance type."""
+    for family in _entries(region, "instanceTypes", table):
+        for size in _entries(family, "sizes", table):
+            for column in _entries(size, "valueColumns", table):
+                yield size, column
 
 
 def _add_spot_price(table: Table, region: Json, size: Json, column: Json) -> None:
