@@ -8,21 +8,7 @@ from bursar._kube.client import Client
 from bursar._kube.credentials import Credentials
 from bursar._kube.discovery import newer_than_known, version_warning
 from bursar.framework import Cluster
-
-
-def definition(kind, group, version):
-    plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Cluster",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}],
-        },
-    }
+from tests.support.objects import definition
 
 
 async def until(condition):
@@ -39,7 +25,7 @@ def test_kind_is_watched_once_the_server_offers_it(kube):
             await informers.wait_synced()
             assert not informers.optional["NodePool"].served
             assert await newer_than_known(client) == ""
-            kube.create(definition("NodePool", "karpenter.sh", "v1"))
+            kube.create(definition("karpenter.sh", "v1", "NodePool", "nodepools"))
             kube.create({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "general"}})
             await until(lambda: "general" in objects["NodePool"] and not objects[UNREADABLE])
             assert not informers.optional["NodeClaim"].served

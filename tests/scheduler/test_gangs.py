@@ -6,28 +6,9 @@ import pytest
 import yaml
 
 from tests.support import ROOT, consistently, eventually, node, pod, policy, priority_class
+from tests.support.objects import definition
 
-POD_GROUP_CRD = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {
-        "name": "podgroups.scheduling.x-k8s.io",
-        "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
-    },
-    "spec": {
-        "group": "scheduling.x-k8s.io",
-        "scope": "Namespaced",
-        "names": {"kind": "PodGroup", "plural": "podgroups"},
-        "versions": [
-            {
-                "name": "v1alpha1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-            }
-        ],
-    },
-}
+POD_GROUP_CRD = definition("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups", scope="Namespaced")
 
 
 def member(name, size=None, cpu=4, **spec):

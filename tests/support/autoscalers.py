@@ -9,6 +9,7 @@ import time
 import urllib3
 
 from tests.support.kube import ApiError, Kube, condition
+from tests.support.objects import definition
 
 _HOSTNAME = "kubernetes.io/hostname"
 
@@ -180,24 +181,8 @@ def _claim_spec():
 
 def karpenter_definitions():
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    versions = {
-        "NodePool": {"schema": {"openAPIV3Schema": anything}},
-        "NodeClaim": {
-            "schema": {"openAPIV3Schema": _object(["spec"], spec=_claim_spec(), status=anything)},
-            "subresources": {"status": {}},
-        },
-    }
+    claim = _object(["spec"], spec=_claim_spec(), status=anything)
     return [
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{kind.lower()}s.karpenter.sh"},
-            "spec": {
-                "group": "karpenter.sh",
-                "scope": "Cluster",
-                "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-                "versions": [{"name": "v1", "served": True, "storage": True, **version}],
-            },
-        }
-        for kind, version in versions.items()
+        definition("karpenter.sh", "v1", "NodePool", "nodepools"),
+        definition("karpenter.sh", "v1", "NodeClaim", "nodeclaims", schema=claim, subresources={"status": {}}),
     ]

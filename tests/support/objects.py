@@ -5,25 +5,29 @@ Extra keyword arguments become fields of `spec`, under Kubernetes' own names: `p
 
 import uuid
 
+
+def definition(group, version, kind, plural, *, scope="Cluster", schema=None, **more):
+    """A CustomResourceDefinition that by default takes any object. `more` are fields of its one version."""
+    schema = schema or {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    # Kubernetes' own groups ask for this annotation.
+    annotations = {"api-approved.kubernetes.io": "unapproved, for tests"}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}", "annotations": annotations},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [
+                {"name": version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}, **more}
+            ],
+        },
+    }
+
+
 # Stands in for metrics-server, so that a test can write the samples.
-METRICS_API = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "nodes.metrics.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}},
-    "spec": {
-        "group": "metrics.k8s.io",
-        "scope": "Cluster",
-        "names": {"kind": "NodeMetrics", "plural": "nodes"},
-        "versions": [
-            {
-                "name": "v1beta1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-            }
-        ],
-    },
-}
+METRICS_API = definition("metrics.k8s.io", "v1beta1", "NodeMetrics", "nodes")
 
 
 def node(
