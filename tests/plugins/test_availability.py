@@ -152,8 +152,9 @@ def test_a_wrong_adjustment_is_named(spec, said):
 
 def test_a_generated_fleet_is_safe_before_and_after_a_rebalance():
     fleet = Fleet(60, seed=2)
+    services = [each for each in fleet.controllers if each["metadata"]["name"].startswith("service")]
     for figures in map(fleet.figures, under_bursar(fleet)):
-        assert figures["services in all three zones"] == 59
+        assert figures["services in all three zones"] == len(services) == 59
         assert not any(count for name, count in figures.items() if "on spot" in name)
 
 
