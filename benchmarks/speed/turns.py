@@ -52,14 +52,14 @@ class Turn:
                     time.sleep(interval)
                 return True
 
-            if wait(lambda: len(binds.times) > self.pods, 0.05):
+            are_all_bound = wait(lambda: len(binds.times) > self.pods, 0.05)
+            servers_cpu = self.arena.servers_cpu_seconds() - servers_cpu
+            if are_all_bound:
                 figures = {"bound": self.pods, "pods_per_second": self.pods / (max(binds.times.values()) - began)}
-                servers_cpu = self.arena.servers_cpu_seconds() - servers_cpu
                 wait(lambda: self._events() >= self.pods, 0.2)
             else:
                 bound = len(binds.times) - 1
                 figures = {"bound": bound, "pods_per_second": bound / (time.monotonic() - began)}
-                servers_cpu = self.arena.servers_cpu_seconds() - servers_cpu
             events = self._events()
             figures["with_events_per_second"] = min(events, figures["bound"]) / (time.monotonic() - began)
             if figures["bound"]:
